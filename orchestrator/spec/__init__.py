@@ -1,0 +1,1 @@
+"""Reads and validates a job, and expands it into cases."""

@@ -1,0 +1,127 @@
+"""The job file's format."""
+
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, Field, JsonValue, create_model
+
+from orchestrator.spec import values
+from orchestrator.spec.case import Case, Variable, VariableValue
+from orchestrator.spec.values import choice
+
+Placement = Literal["each_kind", "each_node", "each_device"]
+Isolation = Literal["device", "node"]
+Sync = Literal["window", "step"]
+
+# Case keys that hold a mapping whose values sweep too.
+MAPPING_KEYS = frozenset({"args", "env"})
+BATCH_KEYS = ("batch_size", "global_batch_size")
+
+
+class TrialMeasure(BaseModel):
+    """How a case is measured. An entry may override the job's settings."""
+
+    model_config = values.STRICT
+
+    repeats: values.CountOrAuto = Field(
+        "auto", description="Trials per result. auto: until the interval is within tolerance."
+    )
+    max_repeats: values.Count = Field(20, description="The most trials that auto takes.")
+    tolerance: values.Share = Field(0.02, description="Half-width of the 95% interval.")
+    warmup: values.CountFromZeroOrAuto = Field(
+        "auto", description="Untimed steps. auto: until step time is steady."
+    )
+    steps: values.CountOrAuto = Field(
+        "auto", description="Timed steps. auto: enough for a stable window."
+    )
+    sync: Annotated[Sync, choice(Sync)] = Field(
+        "window", description="step: training waits after every step."
+    )
+    timeout: values.Seconds = Field(600.0, description="For one trial.")
+
+
+class Measure(TrialMeasure):
+    budget: values.Seconds | None = Field(None, description="For the run.")
+
+
+def axis(item: Any, may_be_null: bool = False) -> Any:
+    """The type of a key that takes one value or a list of them."""
+
+    def as_list(value: Any) -> list[Any]:
+        items = value if isinstance(value, list) else [value]
+        if not items or (None in items and not may_be_null):
+            raise ValueError("has no value. Give one, or remove the key.")
+        return items
+
+    return Annotated[list[item], BeforeValidator(as_list, json_schema_input_type=item | list[item])]
+
+
+def _axes() -> dict[str, Any]:
+    items: dict[str, Any] = {
+        name: field.rebuild_annotation() for name, field in Case.model_fields.items()
+    }
+    items["args"] = dict.__class_getitem__((str, axis(JsonValue, may_be_null=True)))
+    items["env"] = dict.__class_getitem__((Variable, axis(VariableValue)))
+    return {
+        name: (
+            axis(items[name], field.default is None and name not in BATCH_KEYS),
+            Field(None, description=field.description),
+        )
+        for name, field in Case.model_fields.items()
+    }
+
+
+if TYPE_CHECKING:
+
+    class _Axes(BaseModel): ...
+
+else:
+    _Axes = create_model("_Axes", __config__=values.STRICT, **_axes())
+
+
+class Sweep(_Axes):
+    """Case keys, each with a value or a list of values."""
+
+    def axes(self) -> dict[str, list[Any]]:
+        """The case keys that were given."""
+        given = self.model_fields_set
+        return {name: getattr(self, name) for name in Case.model_fields if name in given}
+
+
+class Entry(Sweep):
+    exclude: list[Sweep] = Field(
+        [], description="Leave out cases that match all of an item's keys."
+    )
+    measure: TrialMeasure | None = None
+
+
+class Only(BaseModel):
+    model_config = values.STRICT
+
+    gpus: list[values.Text] | None = Field(
+        None, description="Use these GPUs of each node only: indexes or UUIDs."
+    )
+
+
+class Job(BaseModel):
+    """What to measure."""
+
+    model_config = values.STRICT
+
+    name: values.Text | None = Field(None, description="The file's name unless given.")
+    placement: Annotated[Placement, choice(Placement)] = Field(
+        "each_kind", description="One result for each kind of hardware, node or device."
+    )
+    isolation: Annotated[Isolation, choice(Isolation)] = Field(
+        "device", description="node: nothing else runs on a trial's node."
+    )
+    only: Only = Field(default_factory=Only)
+    files: list[values.Text] = Field(
+        [], description="Files that model code reads but does not import; * matches."
+    )
+    defaults: Sweep = Field(default_factory=Sweep, description="Case keys shared by every entry.")
+    benchmarks: list[Entry] = Field(min_length=1)
+    measure: Measure = Field(default_factory=Measure)
+
+    def measure_of(self, entry: Entry) -> TrialMeasure:
+        own = entry.measure.model_dump(exclude_unset=True) if entry.measure else {}
+        return TrialMeasure(**self.measure.model_dump(exclude={"budget"}) | own)

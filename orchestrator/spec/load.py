@@ -1,0 +1,167 @@
+"""From a job file and its overrides to checked cases and the files that they need."""
+
+import glob
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+
+from orchestrator.errors import InputError
+from orchestrator.spec import document
+from orchestrator.spec.case import Case
+from orchestrator.spec.document import Located
+from orchestrator.spec.expand import axes_of, cases_of, count_cases
+from orchestrator.spec.job import BATCH_KEYS, Job, TrialMeasure
+from orchestrator.spec.models import BUILT_IN, is_function, model_file
+from orchestrator.spec.overrides import override
+from orchestrator.spec.problems import EXAMPLE, Location, invalid, problem
+from orchestrator.spec.sources import Source, exported_weights, read_source
+from orchestrator.spec.values import suggestion
+
+MAX_CASES = 100_000
+
+
+@dataclass
+class LoadedJob:
+    """A valid job. Its files and folders are keyed by the text that names them in a case."""
+
+    name: str
+    spec: Job
+    cases: list[tuple[Case, TrialMeasure]] = field(default_factory=list)
+    models: dict[str, Source] = field(default_factory=dict)
+    weights: dict[str, Source] = field(default_factory=dict)
+    data_folders: dict[str, str] = field(default_factory=dict)
+
+    def resolved(self) -> str:
+        """The job as YAML, with overrides applied and its settings spelt out."""
+        settings = self.spec.model_dump(mode="json", exclude={"defaults", "benchmarks"})
+        given = self.spec.model_dump(mode="json", exclude_unset=True)
+        whole = given | settings | {"name": self.name}
+        ordered = {key: whole[key] for key in Job.model_fields if key in whole}
+        return yaml.safe_dump(ordered, sort_keys=False, allow_unicode=True, default_flow_style=None)
+
+
+def load_job(path: str | os.PathLike[str], overrides: Sequence[str] = ()) -> LoadedJob:
+    """Reads a job file. Each override is a `KEY=VALUE`, as for `--set`."""
+    file = Path(path)
+    return load_document(document.read(file), file, overrides)
+
+
+def load_document(root: Located, file: Path, overrides: Sequence[str]) -> LoadedJob:
+    if not isinstance(root.value, dict):
+        raise InputError(f"{root.origin}: this is not a job. The smallest is {EXAMPLE}.")
+    for setting in overrides:
+        root = override(root, setting)
+    try:
+        spec = Job.model_validate(root.plain())
+    except ValidationError as error:
+        raise invalid(root, error) from None
+    _check_entries(root, spec)
+
+    job = LoadedJob(spec.name or file.stem, spec)
+    exported = _read_files(root, job, file.parent)
+    for entry in spec.benchmarks:
+        measure = spec.measure_of(entry)
+        for case in cases_of(spec, entry):
+            if case.model in exported and not case.weights:
+                case = case.model_copy(update={"weights": exported[case.model]})
+            job.cases.append((case, measure))
+    if not job.cases:
+        raise problem(root, ["benchmarks"], "exclude leaves no case. Narrow it.")
+    return job
+
+
+def _check_entries(root: Located, spec: Job) -> None:
+    total = 0
+    for number, entry in enumerate(spec.benchmarks):
+        total += count_cases(spec, entry, MAX_CASES)
+        if total > MAX_CASES:
+            cause = f"the job has over {MAX_CASES:,} cases. Shorten its lists, or split it."
+            raise problem(root, ["benchmarks", number], cause)
+
+    every_model: set[str] = set()
+    for number, entry in enumerate(spec.benchmarks):
+        here: Location = ["benchmarks", number]
+        axes = axes_of(spec, entry)
+        if "model" not in axes:
+            raise problem(root, [*here, "model"], "is missing. Add one, such as resnet18_v1.")
+        if not all(pattern.axes() for pattern in entry.exclude):
+            raise problem(root, [*here, "exclude"], "has an empty item. Give it keys to match.")
+        shapes = [shape for shape in axes.get("input", []) if isinstance(shape, str)]
+        if BUILT_IN.keys() & axes["model"] and any(shape.count("x") != 2 for shape in shapes):
+            raise problem(
+                root,
+                [*(here if "input" in entry.axes() else ["defaults"]), "input"],
+                "built-in models take channels x height x width. Write it like 3x224x224; "
+                "a list would sweep its items.",
+            )
+        _check_keys(root, here, entry.axes(), set(axes["model"]))
+        every_model.update(axes["model"])
+    _check_keys(root, ["defaults"], spec.defaults.axes(), every_model)
+
+
+def _check_keys(root: Located, here: Location, axes: dict[str, Any], models: set[str]) -> None:
+    if axes.keys() >= set(BATCH_KEYS):
+        raise problem(root, [*here, "global_batch_size"], "contradicts batch_size. Keep one.")
+    if any(axes.get("args", [])) and not any(map(is_function, models)):
+        cause = "go to a file.py:function model, and there is none here. Remove them."
+        raise problem(root, [*here, "args"], cause)
+    if any(axes.get("classes", [])) and not models & BUILT_IN.keys():
+        raise problem(root, [*here, "classes"], "is for built-in models. Pass it in args.")
+
+
+def _given(spec: Job, key: str) -> Iterator[tuple[Location, str]]:
+    """Each value of a case key that some entry uses, with where it stands."""
+    for number, entry in enumerate(spec.benchmarks):
+        here: Location = ["benchmarks", number] if key in entry.axes() else ["defaults"]
+        for index, value in enumerate(axes_of(spec, entry).get(key, [])):
+            if value is not None:
+                yield [*here, key, index], value
+
+
+def _read_files(root: Located, job: LoadedJob, folder: Path) -> dict[str, str]:
+    """Fills in the job's files, and returns the weights that lie beside exported models."""
+
+    def locate(location: Location, name: str) -> Path:
+        path = Path(os.path.expanduser(name))  # noqa: PTH111 (Path's raises for ~nobody)
+        typed_in_a_shell = root.find(location).origin.startswith("--")
+        base = Path() if typed_in_a_shell and os.path.lexists(path) else folder
+        return Path(os.path.normpath(base.absolute() / path))
+
+    def read(location: Location, path: Path) -> Source:
+        try:
+            return read_source(path, extra)
+        except OSError as error:
+            near = sorted(glob.glob(f"*{glob.escape(path.suffix)}", root_dir=path.parent))[:20]  # noqa: PTH207
+            hint = suggestion(path.name, near) if near else "Paths are relative to the job."
+            cause = f"cannot read {error.filename}: {error.strerror}. {hint}"
+            raise problem(root, location, cause) from None
+
+    extra: list[Path] = []
+    for index, pattern in enumerate(job.spec.files):
+        names = glob.glob(pattern, root_dir=folder, recursive=True)  # noqa: PTH207
+        found = [path for name in names if (path := locate([], name)).is_file()]
+        if not found:
+            cause = f"no file matches {pattern!r}. Paths are relative to the job."
+            raise problem(root, ["files", index], cause)
+        extra += found
+
+    exported = {}
+    for location, model in _given(job.spec, "model"):
+        if (name := model_file(model)) and model not in job.models:
+            path = locate(location, name)
+            job.models[model] = read(location, path)
+            if not is_function(model) and (weights := exported_weights(path)):
+                exported[model] = str(Path(name).with_name(weights.name))
+                job.weights[exported[model]] = read(location, weights)
+    for location, name in _given(job.spec, "weights"):
+        if name not in job.weights:
+            job.weights[name] = read(location, locate(location, name))
+    for location, name in _given(job.spec, "data"):
+        if name not in ("synthetic", "mnist"):
+            job.data_folders[name] = str(locate(location, name))
+    return exported
