@@ -1,0 +1,62 @@
+"""Says in one line why a trial gave no figure."""
+
+from __future__ import annotations
+
+import re
+import traceback
+from pathlib import Path
+
+from .request import Request
+
+_OUT_OF_MEMORY = re.compile(
+    r"out of memory|Failed to (find|get) any [\w ]*convolution algorithm"
+    r"|Failed to allocate CPU Memory|std::bad_alloc|(CUDNN|CUBLAS)_STATUS_ALLOC_FAILED"
+)
+
+
+class CaseError(Exception):
+    """The message is the whole story, for the user."""
+
+    status = "failed"
+
+
+class ImpossibleCaseError(CaseError):
+    """A combination that cannot exist, which only the loaded model shows."""
+
+    status = "skipped"
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    return isinstance(error, MemoryError) or bool(_OUT_OF_MEMORY.search(str(error)))
+
+
+def one_line(error: BaseException) -> str:
+    """An engine's message comes wrapped in a native stack trace and source positions."""
+    lines = [line for line in str(error).splitlines() if line.strip()]
+    said = [line for line in lines if not line.startswith((" ", "Traceback", "Stack trace"))]
+    text = " ".join((said or lines)[:3])
+    text = re.sub(r"\[\d\d:\d\d:\d\d\] \S+:\d+: |MXNetError: ", "", text).strip()
+    kind = type(error).__name__
+    if kind == "MXNetError" or isinstance(error, CaseError):
+        return text[:500]
+    return f"{kind}: {text}"[:500] if text else kind
+
+
+def describe(error: BaseException, request: Request) -> dict[str, str]:
+    reason = one_line(error)
+    if isinstance(error, CaseError):
+        return {"status": error.status, "reason": reason}
+    if is_out_of_memory(error):
+        return {"status": "out_of_memory", "reason": reason}
+    if "no kernel image is available" in str(error):
+        reason = f"this build of {request.engine} has no code for this GPU's architecture"
+    return {"status": "failed", "reason": reason + _place_in_users_code(error, request)}
+
+
+def _place_in_users_code(error: BaseException, request: Request) -> str:
+    if request.model_file:
+        folder = Path(request.model_file).resolve().parent
+        for frame in reversed(traceback.extract_tb(error.__traceback__)):
+            if folder in Path(frame.filename).parents:
+                return f" ({Path(frame.filename).relative_to(folder)}, line {frame.lineno})"
+    return ""

@@ -1,0 +1,82 @@
+"""Asks the NVIDIA driver itself which GPUs this process has, and how they are clocked."""
+
+from __future__ import annotations
+
+import ctypes
+import uuid
+from dataclasses import dataclass
+from typing import Callable
+
+from .failures import CaseError
+from .request import Request
+
+_CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76  # CUdevice_attribute
+_SM_CLOCK = 1  # nvmlClockType_t
+
+
+@dataclass(frozen=True)
+class Card:
+    uuid: str
+    compute_capability: tuple[int, int]
+
+
+def confirm(request: Request) -> list[Card]:
+    """The GPUs of the trial. Raises unless they are exactly those that it was given."""
+    cards = _visible()
+    seen = [card.uuid for card in cards]
+    if request.gpus and sorted(seen) != sorted(request.gpus):
+        raise CaseError(
+            f"the trial was given {', '.join(request.gpus)} but sees {', '.join(seen) or 'no GPU'}"
+        )
+    if len(cards) < request.device_count:
+        raise CaseError(f"the case needs {request.device_count} GPUs and CUDA shows {len(cards)}")
+    return cards[: request.device_count]
+
+
+def _visible() -> list[Card]:
+    try:
+        cuda = ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        raise CaseError("the trial sees no NVIDIA driver: libcuda.so.1 is missing") from None
+
+    def call(name: str, *arguments: object) -> None:
+        code = getattr(cuda, name)(*arguments)
+        if code:
+            raise CaseError(f"the trial cannot use its GPUs: {name} gave CUDA error {code}")
+
+    count, device, major, minor = (ctypes.c_int() for _ in range(4))
+    call("cuInit", 0)
+    call("cuDeviceGetCount", ctypes.byref(count))
+    cards = []
+    for index in range(count.value):
+        raw = ctypes.create_string_buffer(16)
+        call("cuDeviceGet", ctypes.byref(device), index)
+        call("cuDeviceGetUuid", raw, device)
+        call("cuDeviceGetAttribute", ctypes.byref(major), _CAPABILITY_MAJOR, device)
+        call("cuDeviceGetAttribute", ctypes.byref(minor), _CAPABILITY_MINOR, device)
+        cards.append(Card(f"GPU-{uuid.UUID(bytes=raw.raw)}", (major.value, minor.value)))
+    return cards
+
+
+def clock_reader(cards: list[Card]) -> Callable[[], list[int]]:
+    """Reads each card's SM clock in MHz. A card that does not tell is left out."""
+    try:
+        nvml = ctypes.CDLL("libnvidia-ml.so.1")
+    except OSError:
+        return list
+    nvml.nvmlInit_v2()
+    handles = []
+    for card in cards:
+        handle = ctypes.c_void_p()
+        if nvml.nvmlDeviceGetHandleByUUID(card.uuid.encode(), ctypes.byref(handle)) == 0:
+            handles.append(handle)
+
+    def read() -> list[int]:
+        mhz = ctypes.c_uint()
+        return [
+            mhz.value
+            for handle in handles
+            if nvml.nvmlDeviceGetClockInfo(handle, _SM_CLOCK, ctypes.byref(mhz)) == 0
+        ]
+
+    return read

@@ -1,0 +1,71 @@
+"""One trial: a JSON request in, a JSON reply out."""
+
+from __future__ import annotations
+
+import importlib
+import json
+import os
+import sys
+import traceback
+from typing import Any
+
+from . import channel, gpus, timing
+from .failures import describe
+from .request import Request
+from .workload import Engine
+
+USAGE = """usage: python WORKER_FOLDER '{"model": "resnet18_v1", "mode": "training"}'"""
+
+
+def main() -> None:
+    replies = channel.take_stdout()
+    text = sys.argv[1] if len(sys.argv) > 1 else channel.read_request_and_die_with_owner()
+    try:
+        request = Request(**json.loads(text))
+    except (TypeError, ValueError) as error:
+        print(f"not a request: {error}\n{USAGE}", file=sys.stderr)
+        sys.exit(2)
+    try:
+        reply = json.dumps({"status": "ok", **run(request)}, allow_nan=False)
+    except BaseException as error:  # a model may call sys.exit
+        traceback.print_exc()
+        reply, code = json.dumps(describe(error, request)), 1
+    else:
+        code = 0
+    # The reply comes first and no clean-up follows: MXNet can crash or hang at exit.
+    channel.reply_and_exit(replies, reply, code)
+
+
+def run(request: Request) -> dict[str, Any]:
+    threads = _configure(request)
+    engine: Engine = importlib.import_module(f".{request.engine}_engine", __package__)
+    cards = gpus.confirm(request) if request.device == "gpu" else []
+    workload = engine.build(request)
+    has_tf32 = any(card.compute_capability >= (8, 0) for card in cards)
+    setup = {
+        **workload.describe(),
+        "threads": threads,
+        "precision": "float32" if request.dtype == "tf32" and not has_tf32 else request.dtype,
+    }
+    if request.purpose == "profile":
+        return {"setup": setup, "profile": timing.profile(workload, request)}
+    clocks = gpus.clock_reader(cards) if cards else None
+    return {"setup": setup, "timing": timing.measure(workload, request, clocks)}
+
+
+def _configure(request: Request) -> int:
+    """Everything that libraries read once, when they load. Returns the threads per device."""
+    if request.cpus:
+        os.sched_setaffinity(0, request.cpus)
+    if request.gpus:
+        os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(request.gpus)
+    if request.dtype == "float32":
+        os.environ["NVIDIA_TF32_OVERRIDE"] = "0"
+    else:
+        os.environ.pop("NVIDIA_TF32_OVERRIDE", None)
+    # Left alone, MXNet takes half of the cores that it sees.
+    threads = request.threads or max(1, len(os.sched_getaffinity(0)) // request.device_count)
+    os.environ.update({"OMP_NUM_THREADS": str(threads), **request.env})
+    threads = int(os.environ["OMP_NUM_THREADS"])
+    os.environ.update({"OPENBLAS_NUM_THREADS": str(threads), **request.env})
+    return threads

@@ -1,0 +1,23 @@
+"""The MXNet engine."""
+
+from __future__ import annotations
+
+import os
+
+from ..request import Request
+from ..workload import Workload
+
+# With these on, a static graph is profiled in bulk, under joined operator names.
+_BULK_EXECUTION = (
+    "MXNET_EXEC_BULK_EXEC_TRAIN",
+    "MXNET_EXEC_BULK_EXEC_INFERENCE",
+    "MXNET_EXEC_BULK_EXEC_MAX_NODE_TRAIN",
+)
+
+
+def build(request: Request) -> Workload:
+    if request.purpose == "profile":
+        os.environ.update(dict.fromkeys(_BULK_EXECUTION, "0"))
+    from .workload import MxnetWorkload  # MXNet reads its variables as it loads
+
+    return MxnetWorkload(request)

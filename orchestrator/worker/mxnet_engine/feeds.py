@@ -1,0 +1,59 @@
+"""Where batches come from. A batch is one `Share` for each device."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import mxnet as mx
+
+from ..request import InputSpec, Request
+from .objective import Output
+
+
+class Share(NamedTuple):
+    inputs: list[Any]
+    labels: list[Any]
+
+
+def input_dtype(spec: InputSpec, request: Request) -> str:
+    if spec.dtype != "float":
+        return spec.dtype
+    return "float16" if request.dtype == "float16" else "float32"
+
+
+def input_symbols(names: list[str], request: Request) -> list[Any]:
+    """Typed, because a SymbolBlock's weights take their types from its inputs."""
+    return [
+        mx.sym.var(name, dtype=input_dtype(spec, request))
+        for name, spec in zip(names, request.inputs)
+    ]
+
+
+def random_inputs(request: Request, batch: int, device: Any) -> list[Any]:
+    def draw(spec: InputSpec) -> Any:
+        shape, dtype = (batch, *spec.shape), input_dtype(spec, request)
+        if spec.dtype == "float":
+            return mx.nd.random.uniform(-1, 1, shape, dtype=dtype, ctx=device)
+        return mx.nd.random.randint(0, spec.high, shape, dtype=dtype, ctx=device)
+
+    return [draw(spec) for spec in request.inputs]
+
+
+def synthetic_batch(
+    request: Request, outputs: dict[int, list[Output]], devices: list[Any]
+) -> list[Share]:
+    """One random batch that stays on the devices, so that nothing but compute is timed."""
+
+    def labels(output: Output, device: Any) -> Any:
+        if not output.classes:
+            return mx.nd.random.uniform(0, 1, output.label_shape, ctx=device)
+        drawn = mx.nd.random.randint(0, output.classes, output.label_shape, ctx=device)
+        return drawn.astype("float32")
+
+    return [
+        Share(
+            random_inputs(request, size, device),
+            [labels(output, device) for output in outputs[size]],
+        )
+        for size, device in zip(request.shares, devices)
+    ]

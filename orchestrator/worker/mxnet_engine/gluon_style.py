@@ -1,0 +1,86 @@
+"""The four Gluon styles: hybrid, imperative, block and symbol_block."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import mxnet as mx
+from mxnet import autograd, gluon
+from mxnet.contrib import amp
+
+from ..request import Request
+from . import objective
+from .feeds import Share, input_symbols
+from .graphs import flatten
+from .network import Network
+
+
+class GluonStyle:
+    def __init__(
+        self, api: str, request: Request, network: Network, devices: list[Any], optimizer: Any
+    ) -> None:
+        self._request, self._outputs = request, network.outputs
+        self._trainable = {name: network.parameters[name] for name in network.trainable}
+        for parameter in network.parameters.values():
+            if request.mode == "inference":
+                parameter.grad_req = "null"
+            parameter.reset_ctx(devices)
+
+        self._block = network.block
+        if api == "block":
+            self._block = gluon.nn.Sequential()
+            self._block.add(*_layers(network.block))
+        elif api == "symbol_block" and not isinstance(network.block, gluon.SymbolBlock):
+            inputs = input_symbols(network.input_names, request)
+            self._block = gluon.SymbolBlock(network.symbol, inputs, network.block.collect_params())
+        if api in ("hybrid", "symbol_block"):
+            self._block.hybridize(
+                static_alloc=request.static_alloc, static_shape=request.static_shape
+            )
+
+        self._trainer = None
+        if request.mode == "training":
+            self._trainer = gluon.Trainer(
+                list(self._trainable.values()),
+                optimizer,
+                kvstore=request.kvstore,
+                # Loss scaling has to see the summed gradients before the update.
+                update_on_kvstore=False if request.dtype == "amp" else None,
+            )
+            if request.dtype == "amp":
+                amp.init_trainer(self._trainer)
+
+    def infer(self, batch: list[Share]) -> list[list[Any]]:
+        return [flatten(self._block(*share.inputs)) for share in batch]
+
+    def learn(self, batch: list[Share]) -> list[list[Any]]:
+        half = self._request.dtype in ("float16", "amp")
+        with autograd.record():
+            outputs = self.infer(batch)
+            losses = [
+                objective.loss(mx.nd, self._outputs[size], found, share.labels, half)
+                for size, found, share in zip(self._request.shares, outputs, batch)
+            ]
+            if self._trainer is not None and self._request.dtype == "amp":
+                with amp.scale_loss(losses, self._trainer) as scaled:
+                    autograd.backward(scaled)
+            else:
+                autograd.backward(losses)
+        return [[loss, *found] for loss, found in zip(losses, outputs)]
+
+    def update(self) -> None:
+        assert self._trainer is not None
+        # The optimizer already divides by the batch size.
+        self._trainer.step(1, ignore_stale_grad=True)
+
+    def weights(self) -> dict[str, list[Any]]:
+        return {name: parameter.list_data() for name, parameter in self._trainable.items()}
+
+
+def _layers(block: Any) -> list[Any]:
+    """A block that is not simply a chain of layers counts as one layer."""
+    if type(block) in (gluon.nn.HybridSequential, gluon.nn.Sequential):
+        return [layer for child in block for layer in _layers(child)]
+    if type(block).__module__.startswith("mxnet.gluon.model_zoo") and hasattr(block, "features"):
+        return _layers(block.features) + _layers(block.output)
+    return [block]

@@ -1,0 +1,150 @@
+"""A network, an API style and data, put together for the timing loop."""
+
+from __future__ import annotations
+
+import math
+import platform
+from collections import deque
+from typing import Any, Callable
+
+import mxnet as mx
+import numpy as np
+
+from ..failures import CaseError
+from ..request import Request
+from . import graphs, profiler
+from .feeds import Share, synthetic_batch
+from .gluon_style import GluonStyle
+from .loader import NO_LABEL, Loader
+from .network import load_model, prepare
+from .styles import Style, choose_api, make_optimizer
+from .symbolic_styles import ExecutorStyle, ModuleStyle
+
+# Batches of real data that may be queued ahead; without a limit they would fill the device.
+STEPS_AHEAD = 2
+
+
+class MxnetWorkload:
+    def __init__(self, request: Request) -> None:
+        self._request = request
+        self._loader = None if request.data == "synthetic" else Loader(request)
+        model = load_model(request)
+        self._devices = _devices(request)
+        np.random.seed(0)
+        mx.random.seed(0)
+        network = self._network = prepare(model, request, self._devices[0])
+        if request.mode != "inference" and not network.trainable:
+            raise CaseError(f"the model has no trainable weights, which {request.mode} needs")
+
+        self._api = choose_api(request, network)
+        self._optimizer = make_optimizer(request)
+        style: Any = {"module": ModuleStyle, "executor": ExecutorStyle}.get(self._api, GluonStyle)
+        self.style: Style = style(self._api, request, network, self._devices, self._optimizer)
+        self._outputs = network.outputs[request.shares[0]]
+        self._batch: list[Share] = []
+        if self._loader:
+            if request.mode != "inference":
+                self._loader.check_labels(self._outputs)
+            self._loader.begin_cycling()
+        else:
+            self._batch = synthetic_batch(request, network.outputs, self._devices)
+        if request.epochs:
+            # Warm-up does all of a step's work but must not learn ahead of the first epoch.
+            self._optimizer.set_learning_rate(0)
+
+        # Per device: the loss if there is one, then the outputs.
+        self.last: list[list[Any]] = []
+        self._queued: deque[Any] = deque()
+        self._scores: list[Any] | None = None
+        self.wait()
+        for device in self._devices:
+            if device.device_type == "gpu":
+                device.empty_cache()
+
+    @property
+    def steps_per_epoch(self) -> int | None:
+        return self._loader.steps_per_epoch if self._loader else None
+
+    @property
+    def data_wait(self) -> float | None:
+        return self._loader.waited if self._loader else None
+
+    def describe(self) -> dict[str, Any]:
+        batch = self._request.shares[0]
+        return {
+            "api": self._api,
+            "parameters": sum(self._network.trainable.values()),
+            "input_shapes": [[batch, *spec.shape] for spec in self._request.inputs],
+            "output_shapes": [output.shape for output in self._outputs],
+            "versions": {
+                "mxnet": mx.__version__,
+                "numpy": np.__version__,
+                "python": platform.python_version(),
+            },
+        }
+
+    def step(self) -> None:
+        if self._loader:
+            if len(self._queued) > STEPS_AHEAD:
+                self._queued.popleft().wait_to_read()
+            self._batch = self._loader.next(self._devices, len(self._outputs))
+        if self._request.mode == "inference":
+            self.last = self.style.infer(self._batch)
+            return
+        self.last = self.style.learn(self._batch)
+        if self._request.mode == "training":
+            self.style.update()
+        if self._loader:
+            self._queued.append(self._score())
+
+    def wait(self) -> None:
+        mx.nd.waitall()
+
+    def check(self) -> None:
+        if not all(np.isfinite(array.asnumpy()).all() for found in self.last for array in found):
+            hint = "; try a lower learning_rate" if self._request.mode == "training" else ""
+            raise CaseError(f"the output or loss is not finite (NaN or infinity){hint}")
+
+    def begin_epoch(self, steps: int) -> None:
+        assert self._loader
+        self._loader.begin_epoch(steps)
+        self._optimizer.set_learning_rate(self._request.learning_rate)
+        self._epoch_samples = steps * self._request.global_batch_size
+        self._scores = [mx.nd.zeros(2, device, dtype="float64") for device in self._devices]
+
+    def end_epoch(self, most_steps: int | None) -> dict[str, float | None]:
+        assert self._loader
+        assert self._scores
+        loss, correct = np.sum([score.asnumpy() for score in self._scores], 0) / self._epoch_samples
+        if not math.isfinite(loss):
+            raise CaseError("the epoch's loss is not finite; try a lower learning_rate")
+        right = seen = 0
+        for _ in range(self._loader.begin_validation(most_steps)):
+            batch = self._loader.next(self._devices, len(self._outputs))
+            for share, outputs in zip(batch, self.style.infer(batch)):
+                labels = share.labels[0].asnumpy()
+                right += int((outputs[0].asnumpy().argmax(axis=1) == labels).sum())
+                seen += int((labels != NO_LABEL).sum())
+        validation = right / seen if seen else None
+        return {"loss": loss, "accuracy": correct, "validation_accuracy": validation}
+
+    def profile(self, run: Callable[[], object]) -> dict[str, Any]:
+        network, idle = self._network, set()
+        if self._request.mode != "inference" and network.symbol is not None:
+            idle = graphs.without_gradient(network.symbol, set(network.trainable))
+        return profiler.profile(run, idle)
+
+    def _score(self) -> Any:
+        """Adds up loss and hits on the devices. Returns an array that is ready with the step."""
+        for score, share, (loss, output, *_) in zip(self._scores or [], self._batch, self.last):
+            hits = (output.argmax(axis=1).astype("float32") == share.labels[0]).sum()
+            score += mx.nd.concat(loss, hits, dim=0).astype("float64")
+        return self.last[-1][0].copy()
+
+
+def _devices(request: Request) -> list[Any]:
+    if request.device == "cpu":
+        return [mx.cpu(index) for index in range(request.device_count)]
+    if mx.context.num_gpus() < request.device_count:
+        raise CaseError("this MXNet cannot use the GPUs: it is a CPU build, or CUDA did not start")
+    return [mx.gpu(index) for index in range(request.device_count)]

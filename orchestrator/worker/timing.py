@@ -1,0 +1,137 @@
+"""The one timing loop, for every engine and mode."""
+
+from __future__ import annotations
+
+import math
+import time
+from dataclasses import dataclass, replace
+from typing import Any
+
+from . import warmup
+from .request import Request
+from .warmup import Clock, GpuClocks, Warmup
+from .workload import Workload
+
+WINDOW_SECONDS = 2.0
+FEWEST_STEPS = 5
+# A window this much faster than the steps before it shows that warm-up was not over.
+STILL_WARMING = 0.10
+MOST_RETAKES = 4
+PROFILE_WARMUP, PROFILE_STEPS, MOST_PROFILE_STEPS = 3, 10, 100
+
+
+@dataclass(frozen=True)
+class Window:
+    started: float
+    ended: float
+    steps: int
+    step_times: list[float]
+    data_wait: float | None
+
+    @property
+    def seconds(self) -> float:
+        return self.ended - self.started
+
+
+def time_window(workload: Workload, steps: int, wait_each: bool, clock: Clock) -> Window:
+    """Engines return before their work is done, so a wait precedes both clock reads."""
+    step_times = []
+    waited = workload.data_wait
+    workload.wait()
+    started = last = clock()
+    for _ in range(steps):
+        workload.step()
+        if wait_each:
+            workload.wait()
+            now = clock()
+            step_times.append(now - last)
+            last = now
+    workload.wait()
+    ended = clock()
+    data_wait = None if waited is None else (workload.data_wait or 0) - waited
+    return Window(started, ended, steps, step_times, data_wait)
+
+
+def measure(
+    workload: Workload,
+    request: Request,
+    gpu_clocks: GpuClocks | None = None,
+    clock: Clock = time.monotonic,
+) -> dict[str, Any]:
+    # Without an optimizer nothing ties a step to the one before, and queued steps would overlap.
+    wait_each = request.mode != "training" or request.sync == "step"
+    if isinstance(request.warmup, int):
+        warm = warmup.fixed(workload, request.warmup, clock)
+    else:
+        warm = warmup.until_steady(workload, clock, gpu_clocks)
+
+    epochs = []
+    if request.epochs and workload.steps_per_epoch:
+        most = request.steps if isinstance(request.steps, int) else None
+        steps = min(workload.steps_per_epoch, most or workload.steps_per_epoch)
+        windows = []
+        for _ in range(request.epochs):
+            workload.begin_epoch(steps)
+            windows.append(time_window(workload, steps, wait_each, clock))
+            workload.check()
+            samples = steps * request.global_batch_size
+            scores = workload.end_epoch(most)
+            epochs.append({"seconds": windows[-1].seconds, "samples": samples, **scores})
+    else:
+        window, warm = _steady_window(workload, request, warm, wait_each, clock)
+        workload.check()
+        windows = [window]
+
+    steps = sum(window.steps for window in windows)
+    waits = [window.data_wait for window in windows if window.data_wait is not None]
+    return {
+        "steps": steps,
+        "samples": steps * request.global_batch_size,
+        "seconds": sum(window.seconds for window in windows),
+        "windows": [[window.started, window.ended] for window in windows],
+        "warmup_steps": warm.steps,
+        "steady": warm.steady,
+        "latency_ms": _percentiles([step for window in windows for step in window.step_times]),
+        "data_wait_seconds": sum(waits) if waits else None,
+        "epochs": epochs,
+    }
+
+
+def _steady_window(
+    workload: Workload, request: Request, warm: Warmup, wait_each: bool, clock: Clock
+) -> tuple[Window, Warmup]:
+    """A window that turns out to be warm-up, or too short, joins the warm-up."""
+    expected = warm.step_seconds
+    for retakes_left in range(MOST_RETAKES, -1, -1):
+        if isinstance(request.steps, int):
+            steps = request.steps
+        else:
+            steps = max(FEWEST_STEPS, math.ceil(WINDOW_SECONDS / expected) if expected else 0)
+        window = time_window(workload, steps, wait_each, clock)
+        pace = window.seconds / steps
+        warming = request.warmup == "auto" and pace < (1 - STILL_WARMING) * (expected or 0)
+        short = request.steps == "auto" and window.seconds < WINDOW_SECONDS / 2
+        if not (warming or short):
+            break
+        if retakes_left:
+            warm, expected = replace(warm, steps=warm.steps + steps), pace
+        else:
+            warm = replace(warm, steady=False)
+    return window, warm
+
+
+def _percentiles(times: list[float]) -> dict[str, float] | None:
+    """Nearest rank: each figure is the time of a step that really ran."""
+    ordered = sorted(times)
+    if not ordered:
+        return None
+    return {f"p{p}": 1000 * ordered[math.ceil(len(ordered) * p / 100) - 1] for p in (50, 90, 99)}
+
+
+def profile(workload: Workload, request: Request) -> dict[str, Any]:
+    steps = request.steps if isinstance(request.steps, int) else PROFILE_STEPS
+    steps = min(steps, MOST_PROFILE_STEPS)
+    warmup.fixed(workload, PROFILE_WARMUP, time.monotonic)
+    found = workload.profile(lambda: time_window(workload, steps, True, time.monotonic))
+    workload.check()
+    return {"steps": steps, **found}

@@ -1,0 +1,83 @@
+"""Runs a workload until its step time, and on a GPU its clocks, have stopped changing."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from statistics import fmean, median
+from typing import Callable, List
+
+from .workload import Workload
+
+Clock = Callable[[], float]
+GpuClocks = Callable[[], List[int]]
+
+# Times count from the end of the first step, which compiles and autotunes.
+CPU_SECONDS = 1.0
+GPU_SECONDS = 5.0
+GIVE_UP_SECONDS = 30.0
+FEWEST_STEPS = 8
+# Equally slow first steps look steady, so this many are taken unless they last that long.
+WANTED_STEPS, WANTED_SECONDS = 25, 4.0
+LOOK_EVERY_SECONDS = 0.1
+STEP_DRIFT = 0.02
+CLOCK_DRIFT = 0.01
+
+
+@dataclass(frozen=True)
+class Warmup:
+    steps: int
+    step_seconds: float | None
+    steady: bool | None
+
+
+def fixed(workload: Workload, steps: int, clock: Clock) -> Warmup:
+    times = [_timed_step(workload, clock) for _ in range(steps)]
+    return Warmup(steps, _recent(times) if steps > 1 else None, None)
+
+
+def until_steady(workload: Workload, clock: Clock, gpu_clocks: GpuClocks | None) -> Warmup:
+    _timed_step(workload, clock)
+    workload.check()
+    started = looked = clock()
+    times: list[float] = []
+    megahertz: list[list[int]] = []
+    while True:
+        times.append(_timed_step(workload, clock))
+        if clock() - looked < LOOK_EVERY_SECONDS:
+            continue
+        looked = clock()
+        megahertz.append(gpu_clocks() if gpu_clocks else [])
+        elapsed = looked - started
+        if (
+            len(times) >= FEWEST_STEPS
+            and elapsed >= (GPU_SECONDS if gpu_clocks else CPU_SECONDS)
+            and (len(times) >= WANTED_STEPS or elapsed >= WANTED_SECONDS)
+        ):
+            steady = _level(times, STEP_DRIFT) and all(
+                _level(list(card), CLOCK_DRIFT) for card in zip(*megahertz)
+            )
+            if steady or elapsed >= GIVE_UP_SECONDS:
+                return Warmup(len(times) + 1, _recent(times), steady)
+
+
+def _timed_step(workload: Workload, clock: Clock) -> float:
+    started = clock()
+    workload.step()
+    workload.wait()
+    return clock() - started
+
+
+def _recent(times: list[float]) -> float:
+    return median(times[-max(1, len(times) // 4) :])
+
+
+def _level(series: list[float], drift: float) -> bool:
+    """Whether the last two quarters agree, within the drift allowed or within their noise."""
+    size = max(2, len(series) // 4)
+    recent = series[-2 * size :]
+    before, after = fmean(recent[:size]), fmean(recent[size:])
+    # Second differences measure noise and are blind to a trend or a single jump.
+    wobble = median(abs(a - 2 * b + c) for a, b, c in zip(recent, recent[1:], recent[2:]))
+    noise = 0.6 * wobble * math.sqrt(2 / size)
+    return abs(after - before) <= max(drift * after, 2 * noise)
