@@ -1,0 +1,1 @@
+"""From trials to figures that can be trusted. Pure functions."""

@@ -1,0 +1,168 @@
+"""Summarises a run's trials as one result for each planned case."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from statistics import fmean, median
+from typing import Any
+
+from orchestrator.analysis.intervals import estimate, half_width, trials_wanted
+from orchestrator.records.result import Environment, Estimate, Report, Result
+from orchestrator.records.run import Ending, PlannedCase, Run
+from orchestrator.records.trial import Epoch, Latency, Setup, Timing, Trial
+
+_CUT_SHORT: dict[Ending | None, str] = {
+    "budget": "the budget ran out",
+    "interrupted": "the run was interrupted",
+    "complete": "its trials are missing",
+    None: "the run has not finished",
+}
+
+
+def summarise(run: Run, trials: Iterable[Trial]) -> Report:
+    by_case = defaultdict(list)
+    environments = {}
+    for trial in trials:
+        by_case[trial.case_id].append(trial)
+        for place in trial.places if trial.setup else ():
+            environments[place.node, place.environment] = place, trial.setup
+    results = [_result(case, by_case[case.id], run.ending) for case in run.cases]
+    return Report(
+        name=run.name,
+        version=run.version,
+        started=run.started,
+        ending=run.ending,
+        nodes=run.nodes,
+        environments=[
+            Environment(
+                versions=setup.versions if setup else {},
+                **place.model_dump(include={"node", "runtime", "environment", "driver"}),
+            )
+            for place, setup in environments.values()
+        ],
+        results=_with_memory_limits(run.cases, results),
+    )
+
+
+def _result(planned: PlannedCase, attempts: list[Trial], ending: Ending | None) -> Result:
+    attempts = sorted(attempts, key=lambda trial: (trial.number, trial.attempt))
+    trials = list({trial.id: trial for trial in attempts}.values())
+    timed = [trial for trial in trials if trial.status == "ok" and trial.timing]
+    fields: dict[str, Any] = {
+        **{
+            key: getattr(planned, key)
+            for key in ("id", "case", "measure", "hardware", "node", "gpus")
+        },
+        "runtime": next((place.runtime for trial in trials for place in trial.places), None),
+        "trials": len(timed),
+        "targets": len({trial.unit for trial in timed}),
+    }
+    if planned.status == "skipped":
+        return Result(**fields, status="skipped", reason=planned.reason)
+    # The trials that survived a fault are not a fair sample, so the result has no figure.
+    for trial in trials:
+        if trial.status != "ok" and (trial.status != "lost" or not timed):
+            status = "failed" if trial.status == "lost" else trial.status
+            return Result(**fields, status=status, reason=trial.reason, log=trial.log)
+    if not timed:
+        return Result(**fields, status="skipped", reason=f"not measured: {_CUT_SHORT[ending]}")
+
+    timings = [trial.timing for trial in timed if trial.timing]
+    values = [timing.throughput for timing in timings]
+    throughput = estimate(values, [trial.unit for trial in timed], planned.measure)
+    shortfall = _shortfall(planned, values, throughput, ending)
+    assert timed[0].setup
+    fields |= _setup_fields(planned, timed[0].setup) | _timing_fields(timings, throughput)
+    for trial in trials:
+        if trial.profile:
+            profile = trial.profile
+            fields |= {"operators": profile.operators, "profile_steps": profile.steps}
+            fields["trace"] = profile.trace
+    notes = [shortfall, *_cautions(attempts, timings)]
+    return Result(
+        **fields, status="ok", within_tolerance=not shortfall, notes=list(filter(None, notes))
+    )
+
+
+def _setup_fields(planned: PlannedCase, setup: Setup) -> dict[str, Any]:
+    used: dict[str, Any] = {"api": setup.api}
+    if setup.api not in ("hybrid", "symbol_block"):
+        used |= {"static_alloc": None, "static_shape": None}
+    shown = {"parameters", "precision", "input_shapes", "output_shapes"}
+    return {"case": planned.case.model_copy(update=used), **setup.model_dump(include=shown)}
+
+
+def _timing_fields(timings: list[Timing], throughput: Estimate) -> dict[str, Any]:
+    fields: dict[str, Any] = {
+        "throughput": throughput,
+        "ms_per_sample": 1000 / throughput.mean,
+        "seconds_per_step": timings[0].samples / timings[0].steps / throughput.mean,
+    }
+    if latencies := [timing.latency_ms for timing in timings if timing.latency_ms]:
+        fields["latency_ms"] = Latency(
+            **{key: median(getattr(one, key) for one in latencies) for key in Latency.model_fields}
+        )
+    if timings[0].data_wait_seconds is not None:
+        fields["data_wait_share"] = fmean((t.data_wait_seconds or 0) / t.seconds for t in timings)
+    if timings[0].epochs:
+        fields["epochs"] = list(map(_mean_epoch, zip(*(t.epochs for t in timings), strict=False)))
+    return fields
+
+
+def _mean_epoch(epochs: tuple[Epoch, ...]) -> Epoch:
+    measured = {key for key, value in epochs[0] if value is not None} - {"samples"}
+    means = {key: fmean(getattr(epoch, key) or 0 for epoch in epochs) for key in measured}
+    return epochs[0].model_copy(update=means)
+
+
+def _shortfall(
+    planned: PlannedCase, values: list[float], throughput: Estimate, ending: Ending | None
+) -> str | None:
+    """Why the figure is less sure than the job asked for, if it is."""
+    measure, spread = planned.measure, throughput.spread
+    cut_short = len(values) < trials_wanted(values, measure)
+    if spread is not None and spread <= measure.tolerance:
+        return None
+    if cut_short:
+        cause = _CUT_SHORT[ending]
+    elif spread is not None and half_width(values, measure) <= measure.tolerance * fmean(values):
+        cause = "its devices differ, or are too few to speak for their kind"
+    elif measure.repeats == "auto":
+        cause = f"max_repeats is {measure.max_repeats}"
+    else:
+        cause = f"repeats is {measure.repeats}"
+    if spread is None:
+        return f"one trial gives no interval: {cause}"
+    return f"short of its {measure.tolerance * 100:g}% tolerance: {cause}"
+
+
+def _cautions(attempts: list[Trial], timings: list[Timing]) -> list[str]:
+    cautions = [f"a trial was lost: {one.reason}" for one in attempts if one.status == "lost"]
+    if unsteady := sum(timing.steady is False for timing in timings):
+        cautions.append(f"step time had not settled in {unsteady} of {len(timings)} trials")
+    return list(dict.fromkeys(cautions))
+
+
+def _with_memory_limits(cases: list[PlannedCase], results: list[Result]) -> list[Result]:
+    """A batch above one that ran out of memory is not tried, and has the same finding."""
+    if not any(result.status == "out_of_memory" for result in results):
+        return results
+    families = defaultdict(list)
+    for index, case in enumerate(cases):
+        if case.status == "planned":
+            families[case.family()].append(index)
+    results = list(results)
+    for members in families.values():
+        fitted = too_large = None
+        for index in sorted(members, key=lambda index: cases[index].case.global_batch_size or 0):
+            result, batch = results[index], cases[index].case.global_batch_size
+            update: dict[str, Any] = {"largest_batch": fitted}
+            if result.status == "ok":
+                fitted = batch
+            elif result.status == "out_of_memory":
+                too_large = too_large or batch
+                results[index] = result.model_copy(update=update)
+            elif too_large and result.status == "skipped":
+                reason = f"not tried: global batch {too_large} already ran out of memory"
+                update |= {"status": "out_of_memory", "reason": reason}
+                results[index] = result.model_copy(update=update)
+    return results

@@ -1,0 +1,36 @@
+"""Which devices and cores are taken. Each is one bit, so a clash is one `&`."""
+
+from orchestrator.planning.plan import Target
+from orchestrator.records.hardware import Node
+from orchestrator.spec.job import Isolation
+
+
+class Board:
+    def __init__(self, nodes: list[Node], isolation: Isolation) -> None:
+        self.busy = 0
+        self._isolation = isolation
+        self._machines = {node.name: node.machine for node in nodes}
+        self._bits: dict[tuple[str, str | int], int] = {}
+        self._whole = {
+            node.name: self._mask(
+                node.name,
+                [*(gpu.uuid for gpu in node.gpus), *(c for core in node.cores for c in core)],
+            )
+            for node in nodes
+        }
+
+    def claim_of(self, target: Target) -> int:
+        """What no other trial may use while one runs on the target."""
+        claim = 0
+        for seat in target:
+            alone = self._isolation == "node" or not seat.gpus
+            claim |= (
+                self._whole[seat.node] if alone else self._mask(seat.node, [*seat.gpus, *seat.cpus])
+            )
+        return claim
+
+    def _mask(self, node: str, parts: list[str | int]) -> int:
+        mask = 0
+        for part in parts:
+            mask |= 1 << self._bits.setdefault((self._machines[node], part), len(self._bits))
+        return mask

@@ -1,0 +1,1 @@
+"""What a run knows and stores: hardware, cases, trials and results."""

@@ -1,0 +1,115 @@
+"""The run folder. `trials.jsonl` is the source of truth; reports are made from it."""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from datetime import datetime
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from orchestrator.errors import InputError
+from orchestrator.records.base import FORMAT
+from orchestrator.records.run import Run
+from orchestrator.records.trial import Trial
+
+_OWN_NAMES = (
+    *("run.json", "trials.jsonl", "job.yaml", "report.json", "report.html"),
+    *("logs", "models", "traces"),
+)
+
+
+class RunFolder:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path)
+
+    @classmethod
+    def unused(cls, name: str, now: datetime) -> "RunFolder":
+        safe = re.sub(r"[^\w.-]+", "-", name).strip(".-")[:50] or "run"
+        return cls(Path("runs", f"{safe}-{now:%Y%m%d-%H%M%S}-{os.urandom(2).hex()}"))
+
+    def check_free(self) -> None:
+        """Raises unless a run can be written here with nothing overwritten."""
+        for name in _OWN_NAMES:
+            if os.path.lexists(self.path / name):
+                held = "a run" if name == "run.json" else f"a {name}, which a run would overwrite"
+                raise InputError(f"{self.path} already holds {held}. Choose another --out.")
+        nearest = next(path for path in (self.path, *self.path.parents) if os.path.lexists(path))
+        if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
+            raise InputError(f"{nearest} is not a folder you can write in. Choose another --out.")
+
+    def create(self, run: Run, job: str) -> None:
+        self.check_free()
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            (self.path / "trials.jsonl").touch(exist_ok=False)
+        except FileExistsError:
+            raise InputError(f"another run has taken {self.path}. Choose another --out.") from None
+        (self.path / "logs").mkdir()
+        self.write("job.yaml", job)
+        self.write_run(run)
+
+    def write(self, name: str, text: str) -> str:
+        """Whole or not at all. Returns the name."""
+        path = self.path / name
+        path.parent.mkdir(exist_ok=True)
+        partial = path.with_name(f".{path.name}.partial")
+        partial.write_text(text, encoding="utf-8")
+        partial.replace(path)
+        return name
+
+    def write_run(self, run: Run) -> None:
+        self.write("run.json", run.model_dump_json(indent=1) + "\n")
+
+    def append(self, trial: Trial) -> None:
+        with (self.path / "trials.jsonl").open("ab") as file:
+            file.write(trial.model_dump_json().encode() + b"\n")
+            file.flush()
+            os.fsync(file.fileno())
+
+    def read_run(self) -> Run:
+        path = self.path / "run.json"
+        try:
+            content = json.loads(path.read_bytes())
+        except OSError:
+            raise InputError(f"{self.path} is not a run folder: it has no run.json.") from None
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"{path} is damaged: {error}. Copy the run again.") from None
+        if isinstance(content, dict) and content.get("format") not in (FORMAT, None):
+            raise InputError(
+                f"{path} has format {content['format']}, and this release reads format {FORMAT}. "
+                "Upgrade orchestrate."
+            )
+        try:
+            return Run.model_validate(content)
+        except ValidationError as error:
+            raise InputError(f"{path} is damaged: {_first(error)}. Copy the run again.") from None
+
+    def read_trials(self, run: Run) -> Iterator[Trial]:
+        """Each attempt once. A last line with no end was cut off while being written."""
+        path = self.path / "trials.jsonl"
+        known, seen = {case.id for case in run.cases}, set()
+        if not path.is_file():
+            raise InputError(f"{path} is missing. Copy the whole run folder.")
+        with path.open("rb") as file:
+            for number, line in enumerate(file, 1):
+                try:
+                    trial = Trial.model_validate_json(line.removeprefix(b"\xef\xbb\xbf"))
+                except ValidationError as error:
+                    if not line.strip() or (not line.endswith(b"\n") and run.ending != "complete"):
+                        continue
+                    raise InputError(
+                        f"{path}:{number} is damaged: {_first(error)}. "
+                        "Copy the run again, or delete the line to do without that trial."
+                    ) from None
+                if trial.case_id not in known:
+                    raise InputError(f"{path}:{number} is from another run. Delete the line.")
+                if (trial.id, trial.attempt) not in seen:
+                    seen.add((trial.id, trial.attempt))
+                    yield trial
+
+
+def _first(error: ValidationError) -> str:
+    first = error.errors()[0]
+    return ": ".join(filter(None, [".".join(map(str, first["loc"])), first["msg"]]))

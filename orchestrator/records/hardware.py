@@ -1,0 +1,43 @@
+"""Nodes, their GPUs, and the part of a node that a trial gets."""
+
+from orchestrator.records.base import Record
+
+
+class Gpu(Record):
+    """As NVML describes it. None is a field that the device or its driver does not give."""
+
+    index: int
+    uuid: str
+    name: str
+    memory_mib: int | None = None
+    compute_capability: tuple[int, int] | None = None
+    power_limit_w: float | None = None
+    pcie_generation: int | None = None
+    pcie_width: int | None = None
+    pcie_bus_id: str | None = None
+    nvlinks: int | None = None
+    near_cpus: list[int] | None = None
+
+
+class Node(Record):
+    name: str
+    # Nodes with one boot id share cores, as containers on one host do.
+    machine: str
+    architecture: str
+    cpu: str
+    # The logical CPUs of each physical core that trials may use.
+    cores: list[list[int]]
+    memory_mib: int
+    driver: str | None = None
+    gpus: list[Gpu] = []
+    # Why a node that has an NVIDIA driver shows no GPU, or not all of them.
+    gpu_problem: str | None = None
+
+
+class Seat(Record):
+    """One node's part of a target."""
+
+    node: str
+    gpus: tuple[str, ...]
+    cpus: tuple[int, ...]
+    threads: int

@@ -1,0 +1,95 @@
+"""Results, and the report that holds them: the content of `report.json`."""
+
+from datetime import datetime
+from typing import Literal
+
+from orchestrator.records.base import FORMAT, Record
+from orchestrator.records.hardware import Node
+from orchestrator.records.run import Ending
+from orchestrator.records.trial import Epoch, Latency, Operator, RuntimeName
+from orchestrator.spec.case import Case, Dtype
+from orchestrator.spec.job import TrialMeasure
+
+ResultStatus = Literal["ok", "skipped", "out_of_memory", "timeout", "failed"]
+
+
+class Estimate(Record):
+    """A mean and its 95% interval, which one trial cannot give."""
+
+    mean: float
+    low: float | None = None
+    high: float | None = None
+
+    @property
+    def spread(self) -> float | None:
+        """The interval's half-width, as a share of the mean."""
+        return None if self.high is None else self.high / self.mean - 1
+
+
+class Result(Record):
+    id: str
+    case: Case
+    measure: TrialMeasure
+    hardware: str | None
+    node: str | None
+    gpus: list[int] | None
+    runtime: RuntimeName | None = None
+    status: ResultStatus
+    reason: str | None = None
+    log: str | None = None
+    trials: int = 0
+    # How many different devices, or groups of devices, the trials ran on.
+    targets: int = 0
+    within_tolerance: bool | None = None
+    notes: list[str] = []
+    parameters: int | None = None
+    precision: Dtype | None = None
+    input_shapes: list[list[int]] | None = None
+    output_shapes: list[list[int]] | None = None
+    throughput: Estimate | None = None
+    ms_per_sample: float | None = None
+    seconds_per_step: float | None = None
+    latency_ms: Latency | None = None
+    data_wait_share: float | None = None
+    epochs: list[Epoch] | None = None
+    operators: list[Operator] | None = None
+    profile_steps: int | None = None
+    trace: str | None = None
+    # Of a case that ran out of memory: the largest global batch that fitted.
+    largest_batch: int | None = None
+
+
+class Environment(Record):
+    """One set of conditions that trials ran under."""
+
+    node: str
+    runtime: RuntimeName
+    environment: str
+    driver: str | None
+    versions: dict[str, str]
+
+
+class Report(Record):
+    format: int = FORMAT
+    name: str
+    version: str
+    started: datetime
+    ending: Ending | None
+    nodes: list[Node]
+    environments: list[Environment]
+    results: list[Result]
+
+    @property
+    def succeeded(self) -> bool:
+        """Skips and out-of-memory are findings, unless skips are all there is."""
+
+        def ran(results: list[Result]) -> bool:
+            return any(result.status in ("ok", "out_of_memory") for result in results)
+
+        on_gpus = [result for result in self.results if result.case.device == "gpu"]
+        has_gpus = any(node.gpus or node.gpu_problem for node in self.nodes)
+        return (
+            ran(self.results)
+            and not any(result.status in ("failed", "timeout") for result in self.results)
+            and not (has_gpus and on_gpus and not ran(on_gpus))
+        )

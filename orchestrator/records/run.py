@@ -1,0 +1,45 @@
+"""A run as `run.json` holds it: what was planned, on what, and how it ended."""
+
+from datetime import datetime
+from typing import Literal
+
+from orchestrator.records.base import FORMAT, Record
+from orchestrator.records.hardware import Node
+from orchestrator.spec.case import Case
+from orchestrator.spec.job import Isolation, Placement, TrialMeasure
+
+Ending = Literal["complete", "budget", "interrupted"]
+
+
+class PlannedCase(Record):
+    """A case on one kind of hardware, node or device: what becomes one result."""
+
+    id: str
+    case: Case
+    measure: TrialMeasure
+    # None where the cluster has no hardware of the sort that the case asks for.
+    hardware: str | None
+    node: str | None = None
+    gpus: list[int] | None = None
+    status: Literal["planned", "skipped"]
+    reason: str | None
+
+    def family(self) -> str:
+        """Equal for cases that differ only in batch size, on the same hardware."""
+        case = self.case.key("batch_size", "global_batch_size")
+        return f"{self.hardware} {self.node} {self.gpus} {case}"
+
+
+class Run(Record):
+    format: int = FORMAT
+    name: str
+    version: str
+    started: datetime
+    ended: datetime | None = None
+    # None while it runs, and for ever if it was killed.
+    ending: Ending | None = None
+    seed: int
+    placement: Placement
+    isolation: Isolation
+    nodes: list[Node]
+    cases: list[PlannedCase]

@@ -1,0 +1,149 @@
+"""A trial: the order that a node gets, the worker's reply, and the stored record."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from pydantic import Field, model_validator
+
+from orchestrator.records.base import NotNegative, Positive, Record
+from orchestrator.records.hardware import Gpu, Seat
+from orchestrator.spec.case import Api, Case, Dtype
+from orchestrator.spec.job import TrialMeasure
+
+Purpose = Literal["timing", "profile"]
+RuntimeName = Literal["docker", "process"]
+# `lost` is the cluster's fault rather than the case's, so the trial is taken again.
+Status = Literal["ok", "skipped", "out_of_memory", "timeout", "failed", "lost"]
+
+
+class Setup(Record):
+    """What the worker built."""
+
+    api: Api
+    parameters: Annotated[int, Field(ge=0)]
+    precision: Dtype
+    threads: int
+    input_shapes: list[list[int]]
+    output_shapes: list[list[int]]
+    versions: dict[str, str]
+
+
+class Latency(Record):
+    p50: Positive
+    p90: Positive
+    p99: Positive
+
+
+class Epoch(Record):
+    seconds: Positive
+    samples: int
+    loss: float
+    accuracy: float
+    validation_accuracy: float | None
+
+
+class Timing(Record):
+    steps: Annotated[int, Field(gt=0)]
+    samples: Annotated[int, Field(gt=0)]
+    seconds: Positive
+    # Start and end of each timed stretch, on the node's monotonic clock.
+    windows: list[tuple[float, float]]
+    warmup_steps: int
+    # None where the job fixed the warm-up.
+    steady: bool | None
+    latency_ms: Latency | None
+    data_wait_seconds: NotNegative | None
+    epochs: list[Epoch]
+
+    @property
+    def throughput(self) -> float:
+        return self.samples / self.seconds
+
+
+class Operator(Record):
+    name: str
+    calls: int
+    total_ms: NotNegative
+    backward_of: str | None
+    needs_no_gradient: bool
+
+
+class Profile(Record):
+    steps: int
+    operators: list[Operator]
+    # The trace itself in a reply; its path in the run folder once stored.
+    trace: str
+
+
+class Reply(Record):
+    status: Status
+    reason: str | None = None
+    setup: Setup | None = None
+    timing: Timing | None = None
+    profile: Profile | None = None
+
+    @model_validator(mode="after")
+    def _ok_has_figures(self) -> "Reply":
+        if self.status == "ok" and not (self.setup and (self.timing or self.profile)):
+            raise ValueError("an ok trial must have its figures")
+        return self
+
+
+class Place(Record):
+    """Where, and in what, one rank of a trial ran."""
+
+    node: str
+    cpu: str
+    cpus: list[int]
+    gpus: list[Gpu]
+    driver: str | None
+    runtime: RuntimeName
+    # The lock's hash, or the image's id.
+    environment: str
+    # The most trials that ran on the node beside this one.
+    beside: int
+
+
+class Order(Record):
+    """What the driver asks of a node."""
+
+    trial: str
+    purpose: Purpose
+    case: Case
+    measure: TrialMeasure
+    seat: Seat
+    model_hash: str | None
+    weights_hash: str | None
+    data_folder: str | None
+
+
+class Outcome(Record):
+    """A node's answer to an order."""
+
+    reply: Reply
+    place: Place | None = None
+    log: str = ""
+
+
+class Trial(Reply):
+    """A line of `trials.jsonl`."""
+
+    id: str
+    attempt: int
+    case_id: str
+    # Its place in the order in which its case's trials were started.
+    number: int
+    purpose: Purpose
+    started: datetime
+    wall_seconds: NotNegative
+    seats: list[Seat]
+    places: list[Place]
+    env: dict[str, str]
+    model_hash: str | None
+    weights_hash: str | None
+    log: str | None
+
+    @property
+    def unit(self) -> str:
+        """Equal for trials that ran on the same devices."""
+        return " ".join(f"{seat.node}:{','.join(seat.gpus)}" for seat in self.seats)
