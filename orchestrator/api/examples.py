@@ -1,0 +1,43 @@
+"""The shipped jobs, and the schema that editors use for jobs."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from orchestrator.errors import InputError
+from orchestrator.shipped import shipped
+from orchestrator.spec.job import Job
+from orchestrator.spec.values import suggestion
+
+SCHEMA_FILE = "job.schema.json"
+
+
+def shipped_jobs() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(shipped("jobs").glob("*.yaml"))}
+
+
+def job_schema() -> dict[str, Any]:
+    return Job.model_json_schema()
+
+
+def schema_text() -> str:
+    return json.dumps(job_schema(), indent=1) + "\n"
+
+
+def init_job(name: str, folder: str | os.PathLike[str] = ".") -> Path:
+    """Writes a shipped job into a folder, with the schema beside it. A job is never overwritten."""
+    jobs = shipped_jobs()
+    stem = Path(name).stem.lower().replace("_", "-")
+    if stem not in jobs:
+        raise InputError(f"There is no shipped job {name}. {suggestion(stem, jobs)}")
+    target = Path(folder, jobs[stem].name)
+    try:
+        with target.open("xb") as file:
+            file.write(f"# yaml-language-server: $schema={SCHEMA_FILE}\n".encode())
+            file.write(jobs[stem].read_bytes())
+    except FileExistsError:
+        raise InputError(f"{target} exists already. Move it, or work in another folder.") from None
+    if not (schema := Path(folder, SCHEMA_FILE)).exists():
+        schema.write_text(schema_text())
+    return target

@@ -1,0 +1,28 @@
+"""The commands that help to write a job."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+
+def init(
+    name: Annotated[str, typer.Argument(help="Which shipped job.")] = "resnet",
+    list_jobs: Annotated[bool, typer.Option("--list", help="List the shipped jobs.")] = False,
+) -> None:
+    """Write a shipped job into the current folder."""
+    from orchestrator.api.examples import init_job, shipped_jobs
+
+    if list_jobs:
+        for job, path in shipped_jobs().items():
+            print(f"{job:<12} {path.read_text(encoding='utf-8').splitlines()[0].lstrip('# ')}")
+        return
+    path = init_job(name)
+    print(f"Wrote {path}. Run it with: orchestrate submit {path}", file=sys.stderr)
+
+
+def schema() -> None:
+    """Print the JSON Schema of job files, for editors."""
+    from orchestrator.api.examples import schema_text
+
+    print(schema_text(), end="")

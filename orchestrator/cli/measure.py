@@ -1,0 +1,69 @@
+"""The commands that take a job."""
+
+import json
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+import orchestrator
+from orchestrator.cli.options import Address, JobFile, Out, Settings
+
+if TYPE_CHECKING:
+    from orchestrator.spec.load import LoadedJob
+
+
+def submit(
+    job: JobFile, settings: Settings = None, out: Out = None, address: Address = None
+) -> None:
+    """Run a job and write its report."""
+    _run(orchestrator.load_job(job, settings or ()), out, address)
+
+
+def plan(
+    job: JobFile,
+    settings: Settings = None,
+    address: Address = None,
+    format: Annotated[Literal["text", "json"], typer.Option()] = "text",
+) -> None:
+    """Show what a job would run where, and what is skipped."""
+    cases = orchestrator.plan(orchestrator.load_job(job, settings or ()), address=address)
+    if format == "json":
+        print(json.dumps({"cases": [case.model_dump(mode="json") for case in cases]}, indent=1))
+    else:
+        from orchestrator.report.plan import plan_text
+
+        print(plan_text(cases), end="")
+
+
+def run(
+    model: Annotated[str, typer.Option(help="A model, or all 34 of the zoo.")] = "all",
+    batch_size: Annotated[
+        int, typer.Option(help="The global batch. 0 sweeps 1, 32, 64, 128 and 256.")
+    ] = 0,
+    num_batches: Annotated[int, typer.Option(help="Timed steps, after 10 of warm-up.")] = 10,
+    gpus: Annotated[str, typer.Option(help="GPUs to use together, as in 0,1. None: the CPU.")] = "",
+    mode: Annotated[Literal["inference", "training", "all"], typer.Option("--type")] = "inference",
+    settings: Settings = None,
+    out: Out = None,
+    address: Address = None,
+) -> None:
+    """Run a job from the flags of MXNet's benchmark_gluon.py."""
+    from orchestrator.spec.flags import job_from_flags
+
+    _run(job_from_flags(model, batch_size, num_batches, gpus, mode, settings or ()), out, address)
+
+
+def _run(job: "LoadedJob", out: Path | None, address: str | None) -> None:
+    from orchestrator.report.progress import showing_progress
+    from orchestrator.report.terminal import show
+
+    with showing_progress() as watcher:
+        finished = orchestrator.submit(job, out=out, address=address, watcher=watcher)
+    show(finished.report, finished.folder)
+    if finished.report.ending == "interrupted":
+        raise typer.Exit(130)
+    if not finished.report.succeeded:
+        print("Not every case could be measured: see above.", file=sys.stderr)
+        raise typer.Exit(1)

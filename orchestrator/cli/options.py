@@ -1,0 +1,23 @@
+"""Arguments that several commands take."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+JobFile = Annotated[Path, typer.Argument(metavar="JOB", help="A job file.", show_default=False)]
+Settings = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--set",
+        metavar="KEY=VALUE",
+        help="Override a key in every entry (batch_size=2) or in the job (measure.repeats=1).",
+    ),
+]
+Address = Annotated[
+    str | None,
+    typer.Option(metavar="HOST:PORT", help="An existing Ray cluster. Default: this machine."),
+]
+Out = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="The run folder. Default: a new one in runs/.")
+]

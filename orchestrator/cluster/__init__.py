@@ -1,0 +1,1 @@
+"""The only importer of Ray: connecting, the actors, and the driver's loop."""

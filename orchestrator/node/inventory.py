@@ -1,0 +1,53 @@
+"""What this machine has."""
+
+import math
+import os
+import platform
+import re
+import socket
+from pathlib import Path
+
+import psutil
+
+from orchestrator.node import nvml
+from orchestrator.records.hardware import Node
+
+
+def take_inventory() -> Node:
+    driver, gpus, problem = nvml.inventory(os.environ.get("CUDA_VISIBLE_DEVICES"))
+    model = re.search(r"^model name\s*:\s*(.+)", _read("/proc/cpuinfo"), re.MULTILINE)
+    return Node(
+        name=socket.gethostname(),
+        machine=_read("/proc/sys/kernel/random/boot_id"),
+        architecture=f"{platform.system()} {platform.machine()}",
+        cpu=" ".join(model[1].split()) if model else platform.machine(),
+        cores=_cores(),
+        memory_mib=psutil.virtual_memory().total // 2**20,
+        driver=driver,
+        gpus=gpus,
+        gpu_problem=problem,
+    )
+
+
+def _read(path: str) -> str:
+    try:
+        return Path(path).read_text().strip()
+    except OSError:
+        return ""
+
+
+def _cores() -> list[list[int]]:
+    """Hyperthreads stay together, since two trials on one core would slow each other."""
+    affinity = getattr(os, "sched_getaffinity", None)
+    cores: dict[str, list[int]] = {}
+    for cpu in sorted(affinity(0)) if affinity else range(os.cpu_count() or 1):
+        siblings = _read(f"/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list")
+        cores.setdefault(siblings or str(cpu), []).append(cpu)
+    return list(cores.values())[: _quota()]
+
+
+def _quota() -> int | None:
+    """A container's CPU limit. More threads than that would be throttled, mid-step."""
+    old = [_read(f"/sys/fs/cgroup/cpu/cpu.cfs_{name}_us") for name in ("quota", "period")]
+    quota, period = _read("/sys/fs/cgroup/cpu.max").split() or old
+    return max(1, math.floor(int(quota) / int(period))) if quota.isdigit() else None

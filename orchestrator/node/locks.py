@@ -1,0 +1,65 @@
+"""Machine-wide locks on GPUs and cores. Two Rays on one machine know nothing of each other."""
+
+import contextlib
+import os
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from orchestrator.node.cache import Say
+from orchestrator.records.hardware import Seat
+
+
+def lock_folder() -> Path:
+    """One for all users, so not under HOME or TMPDIR."""
+    folder = Path(os.environ.get("ORCHESTRATE_LOCKS", "/tmp/orchestrate-locks"))
+    folder.mkdir(parents=True, exist_ok=True)
+    with contextlib.suppress(PermissionError):  # another user made it, and did this
+        folder.chmod(0o777)
+    return folder
+
+
+class MachineLocks:
+    """The kernel frees them when their process dies, however it dies."""
+
+    def __init__(self, holder: str) -> None:
+        self._holder = holder
+        self._held: list[FileLock] = []
+
+    def try_take(self, seats: Iterable[Seat]) -> str | None:
+        """Takes all or nothing. Returns None, or what is in use and by whom."""
+        folder = lock_folder()
+        parts = {part for seat in seats for part in (*seat.gpus, *(f"CPU-{n}" for n in seat.cpus))}
+        for part in sorted(parts):
+            lock = FileLock(folder / f"{part}.lock", mode=0o666, thread_local=False)
+            note = folder / f"{part}.holder"
+            try:
+                lock.acquire(blocking=False)
+            except Timeout:
+                holder = "another run"
+                with contextlib.suppress(OSError, ValueError), note.open() as file:
+                    holder = file.read(500)
+                if holder == self._holder:
+                    continue  # a second node of this run, on the same machine
+                self.release()
+                return f"{part} is in use by {holder}"
+            self._held.append(lock)
+            note.unlink(missing_ok=True)
+            with note.open("x") as file:
+                file.write(self._holder)
+        return None
+
+    def release(self) -> None:
+        while self._held:
+            self._held.pop().release()
+
+
+def wait_until_free(attempt: Callable[[], str | None], say: Say) -> None:
+    told = None
+    while busy := attempt():
+        if busy != told:
+            say(f"Waiting: {busy}.")
+            told = busy
+        time.sleep(1)

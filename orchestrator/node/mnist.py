@@ -1,0 +1,47 @@
+"""Downloads MNIST (LeCun, Cortes and Burges) into the cache."""
+
+import hashlib
+import http.client
+import os
+import urllib.request
+from pathlib import Path
+
+from orchestrator.errors import OrchestrateError
+from orchestrator.node.cache import Say, make_once
+
+MIRROR = "https://ossci-datasets.s3.amazonaws.com/mnist"
+SHA256 = {
+    "train-images-idx3-ubyte.gz": (
+        "440fcabf73cc546fa21475e81ea370265605f56be210a4024d2ca8f203523609"
+    ),
+    "train-labels-idx1-ubyte.gz": (
+        "3552534a0a558bbed6aed32b30c495cca23d567ec52cac8be1a0730e8010255c"
+    ),
+    "t10k-images-idx3-ubyte.gz": (
+        "8d422c7b0a1c1c79245a5bcf07fe86e33eeafee792b84584aec276f5a2dbc4e6"
+    ),
+    "t10k-labels-idx1-ubyte.gz": (
+        "f7ae60f92e00ec6debd23a6088c31dbd2371eca3ffa0defaefb259924204aec6"
+    ),
+}
+_MOST_BYTES = 50_000_000
+_REMEDY = "put its four idx files in a folder and use --set data=FOLDER"
+
+
+def fetch_mnist(cache: Path, say: Say) -> Path:
+    mirror = os.environ.get("ORCHESTRATE_MNIST_URL", MIRROR).rstrip("/")
+
+    def download(folder: Path) -> None:
+        say("Downloading MNIST (once).")
+        folder.mkdir()
+        for name, checksum in SHA256.items():
+            try:
+                with urllib.request.urlopen(f"{mirror}/{name}", timeout=20) as response:
+                    content = response.read(_MOST_BYTES)
+            except (OSError, ValueError, http.client.HTTPException) as error:
+                raise OrchestrateError(f"cannot download MNIST ({error}); {_REMEDY}") from None
+            if hashlib.sha256(content).hexdigest() != checksum:
+                raise OrchestrateError(f"the download of {name} has a wrong checksum; {_REMEDY}")
+            (folder / name).write_bytes(content)
+
+    return make_once(cache / "data" / "mnist", next(iter(SHA256)), download, say)

@@ -1,0 +1,18 @@
+"""A plan as text. Plain strings, so that a plan of any size prints at once."""
+
+from collections import defaultdict
+
+from orchestrator.records.run import PlannedCase
+from orchestrator.report import words
+
+
+def plan_text(cases: list[PlannedCase]) -> str:
+    planned = [case for case in cases if case.status == "planned"]
+    labels = words.labels(planned)
+    by_place = defaultdict(list)
+    for case in planned:
+        by_place[words.where(case)].append(f"  {labels[case.id]}")
+    lines = [line for place, own in by_place.items() for line in (place, *own)]
+    return "\n".join(
+        [*lines, *words.skips(cases), f"{words.plural(len(planned), 'case')} to run.\n"]
+    )
