@@ -11,9 +11,8 @@ benchmarks:
   # Two CPU contexts sum their gradients through a real kvstore, as two GPUs would.
   - model: resnet18_v1
     device: cpu
-    input: 3x128x128
     batch_size: 2
     device_count: [1, 2]
     kvstore: local
     exclude: [{mode: inference, device_count: 2}]
-    measure: {max_repeats: 5}
+    measure: {max_repeats: 5, warmup: 5}

@@ -49,8 +49,7 @@ def drive(
         for call in ready:
             flight = flights.pop(call)
             trial = _store(flight, answer(flight.order.seat.node, call), folder)
-            throughput = trial.timing.throughput if trial.timing else None
-            schedule.finish(flight.assignment, trial.status, throughput, trial.wall_seconds)
+            schedule.finish(flight.assignment, trial)
             watcher.finished(trial)
 
 

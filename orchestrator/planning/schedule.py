@@ -15,7 +15,7 @@ from orchestrator.analysis.intervals import trials_wanted
 from orchestrator.planning.board import Board
 from orchestrator.planning.plan import Plan, Pool, Target
 from orchestrator.records.run import PlannedCase
-from orchestrator.records.trial import Purpose, Status
+from orchestrator.records.trial import Purpose, Trial
 from orchestrator.spec.job import Isolation
 
 MOST_ATTEMPTS = 3
@@ -126,9 +126,9 @@ class Schedule:
                 heapq.heappush(heads, (head, position))
         return started
 
-    def finish(
-        self, assignment: Assignment, status: Status, throughput: float | None, seconds: float
-    ) -> None:
+    def finish(self, assignment: Assignment, trial: Trial) -> None:
+        status, seconds = trial.status, trial.wall_seconds
+        throughput = trial.timing.throughput if trial.timing else None
         ticket, claim = self._running.pop(assignment)
         self._board.busy &= ~claim
         series = ticket.series

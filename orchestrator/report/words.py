@@ -10,6 +10,7 @@ from orchestrator.records.result import Estimate, Result
 from orchestrator.records.run import PlannedCase
 from orchestrator.report.safe import printable
 from orchestrator.spec.case import Case
+from orchestrator.spec.models import BUILT_IN
 
 MISSING = "–"
 Row = Result | PlannedCase
@@ -101,20 +102,29 @@ def _telling(settings: list[dict[str, Any]]) -> list[str]:
     ]
 
 
+def _unusual(case: Case) -> list[str]:
+    """Keys that change a figure so much that a reader must not assume their defaults."""
+    usual = {
+        "engine": "mxnet",
+        "dtype": "float32",
+        "data": "synthetic",
+        "input": BUILT_IN.get(case.model, case.input),
+    }
+    return [key for key, value in usual.items() if getattr(case, key) != value]
+
+
 def variants(rows: Sequence[Row]) -> list[str]:
-    """For each row, what sets it apart from the other rows of its model."""
+    """For each row, what is unusual in it or sets it apart from other rows of its model."""
     settings = list(map(_settings, rows))
     by_model = defaultdict(list)
     for row, one in zip(rows, settings, strict=True):
         by_model[row.case.model].append(one)
-    shared = [key for key in _telling(settings) if key in ("dtype", "engine")]
-    keys = {model: dict.fromkeys(shared + _telling(own)) for model, own in by_model.items()}
-    return [
-        printable(
-            ", ".join(_setting(k, one[k]) for k in keys[row.case.model] if one.get(k) is not None)
-        )
-        for row, one in zip(rows, settings, strict=True)
-    ]
+    telling = {model: _telling(own) for model, own in by_model.items()}
+    texts = []
+    for row, one in zip(rows, settings, strict=True):
+        keys = dict.fromkeys(_unusual(row.case) + telling[row.case.model])
+        texts.append(", ".join(_setting(key, one[key]) for key in keys if one.get(key) is not None))
+    return list(map(printable, texts))
 
 
 def labels(rows: Sequence[Row]) -> dict[str, str]:

@@ -34,6 +34,15 @@ def find_images(folder: Path) -> Images:
     return _image_folders(folder)
 
 
+def is_whole(image: bytes) -> bool:
+    """OpenCV decodes a file that was cut short without complaint, as grey or black."""
+    if image.startswith(b"\xff\xd8"):
+        return image.rfind(b"\xff\xd9") > image.rfind(b"\xff\xda") > 0
+    if image.startswith(b"BM"):
+        return len(image) >= int.from_bytes(image[2:6], "little")
+    return image.rfind(b"IEND") > 0
+
+
 def _idx_images(folder: Path) -> Images:
     labels: list[int] = []
     pixels, counts, sizes = b"", [], set()

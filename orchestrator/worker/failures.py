@@ -35,7 +35,7 @@ def one_line(error: BaseException) -> str:
     lines = [line for line in str(error).splitlines() if line.strip()]
     said = [line for line in lines if not line.startswith((" ", "Traceback", "Stack trace"))]
     text = " ".join((said or lines)[:3])
-    text = re.sub(r"\[\d\d:\d\d:\d\d\] \S+:\d+: |MXNetError: ", "", text).strip()
+    text = re.sub(r"\[\d\d:\d\d:\d\d\] \S+:\d+: |MXNetError: |Check failed: ", "", text).strip()
     kind = type(error).__name__
     if kind == "MXNetError" or isinstance(error, CaseError):
         return text[:500]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import math
 import time
@@ -12,7 +13,7 @@ from typing import Any, Iterable, Iterator
 import mxnet as mx
 import numpy as np
 
-from ..datasets import Images, find_images
+from ..datasets import Images, find_images, is_whole
 from ..failures import CaseError
 from ..request import Request
 from .feeds import Share, input_dtype
@@ -46,12 +47,11 @@ class _Samples:
 
     def _decode(self, index: int) -> Any:
         path = self._images.files[index]
-        try:
-            return mx.image.imdecode(Path(path).read_bytes(), int(self._shape[0] == 3)).asnumpy()
-        except (OSError, mx.MXNetError):
-            raise CaseError(
-                f"data: {path} is damaged or unreadable; replace or remove it"
-            ) from None
+        with contextlib.suppress(OSError, mx.MXNetError):
+            content = Path(path).read_bytes()
+            if is_whole(content):
+                return mx.image.imdecode(content, int(self._shape[0] == 3)).asnumpy()
+        raise CaseError(f"data: {path} is damaged or unreadable; replace or remove it")
 
 
 class _Order:

@@ -27,7 +27,7 @@ class Network:
     input_names: list[str]
     # For each size of a device's batch.
     outputs: dict[int, list[Output]]
-    trainable: dict[str, int]
+    trainable: list[str]
     # None for a block that cannot be hybridized, with the reason.
     symbol: Any
     why_no_symbol: str | None
@@ -65,7 +65,9 @@ def prepare(model: Any, request: Request, device: Any) -> Network:
             parameter.initialize(ctx=device, default_init=initializer, force_reinit=True)
 
     def run(batch: int) -> list[Any]:
-        outputs = graphs.flatten(block(*random_inputs(request, batch, device)))
+        inputs = random_inputs(request, batch, device)
+        mx.random.seed(0)  # the first pass draws the weights: the same ones for any batch size
+        outputs = graphs.flatten(block(*inputs))
         if not outputs or not all(isinstance(output, mx.nd.NDArray) for output in outputs):
             raise CaseError("the model must return an NDArray, or a list of them")
         return outputs
@@ -90,11 +92,11 @@ def prepare(model: Any, request: Request, device: Any) -> Network:
 
     if request.dtype == "amp":
         amp.init()
-    trainable = {
-        name: math.prod(parameter.shape)
+    trainable = [
+        name
         for name, parameter in block.collect_params().items()
         if parameter.grad_req != "null" and weights.ready(parameter)
-    }
+    ]
     network = Network(block, names, outputs, trainable, *_try_tracing(block, names))
     _confirm_precision(network, request)
     return network

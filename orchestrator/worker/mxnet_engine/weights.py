@@ -41,6 +41,12 @@ def ready(parameter: Any) -> bool:
     return parameter._data is not None
 
 
+def is_counted(parameter: Any) -> bool:
+    """Trainable, or the fixed scale or shift of a BatchNorm, which published counts include."""
+    fixed_norm = parameter.name.endswith(("gamma", "beta")) and not parameter._differentiable
+    return bool(parameter.grad_req != "null" or fixed_norm)
+
+
 def read_weights(path: str) -> dict[str, Any]:
     try:
         arrays = mx.nd.load(path)

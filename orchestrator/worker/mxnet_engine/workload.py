@@ -12,7 +12,7 @@ import numpy as np
 
 from ..failures import CaseError
 from ..request import Request
-from . import graphs, profiler
+from . import graphs, profiler, weights
 from .feeds import Share, synthetic_batch
 from .gluon_style import GluonStyle
 from .loader import NO_LABEL, Loader
@@ -36,6 +36,8 @@ class MxnetWorkload:
         if request.mode != "inference" and not network.trainable:
             raise CaseError(f"the model has no trainable weights, which {request.mode} needs")
 
+        counted = filter(weights.is_counted, network.parameters.values())
+        self._parameters = sum(math.prod(parameter.shape) for parameter in counted)
         self._api = choose_api(request, network)
         self._optimizer = make_optimizer(request)
         style: Any = {"module": ModuleStyle, "executor": ExecutorStyle}.get(self._api, GluonStyle)
@@ -73,7 +75,7 @@ class MxnetWorkload:
         batch = self._request.shares[0]
         return {
             "api": self._api,
-            "parameters": sum(self._network.trainable.values()),
+            "parameters": self._parameters,
             "input_shapes": [[batch, *spec.shape] for spec in self._request.inputs],
             "output_shapes": [output.shape for output in self._outputs],
             "versions": {

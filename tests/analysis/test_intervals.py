@@ -1,0 +1,45 @@
+import pytest
+from interval_coverage import SHAPES, simulate
+
+from orchestrator.analysis.intervals import estimate, trials_wanted
+from orchestrator.analysis.rankings import ratio
+from orchestrator.records.result import Estimate
+from orchestrator.spec.job import TrialMeasure
+
+
+@pytest.mark.parametrize("level", [0.003, 0.01, 0.015, 0.02, 0.03, 0.05])
+def test_the_interval_covers_the_truth_with_the_stopping_rule_in_the_loop(level):
+    share, _ = simulate(SHAPES["normal"], level, 6000)
+    assert 0.94 <= share < 0.99
+
+
+@pytest.mark.parametrize("cards", [2, 4, 8])
+def test_it_covers_the_kinds_mean_when_cards_differ(cards):
+    share, _ = simulate(SHAPES["normal"], 0.005, 4000, cards, between_cards=0.015)
+    assert share >= 0.94
+
+
+def test_a_fixed_count_gets_students_interval():
+    found = estimate([9, 10, 11], ["a"] * 3, TrialMeasure(repeats=3))
+    assert (found.low, found.mean, found.high) == pytest.approx((7.5159, 10, 12.4841), abs=1e-4)
+
+
+def test_one_trial_has_no_interval():
+    assert estimate([5], ["a"], TrialMeasure()) == Estimate(mean=5, low=None, high=None)
+
+
+def test_a_card_counts_once_however_many_trials_it_ran():
+    assert estimate([10, 10, 10, 20], ["a", "a", "a", "b"], TrialMeasure()).mean == 15
+
+
+def test_trials_go_where_the_noise_is():
+    measure = TrialMeasure()
+    assert trials_wanted([], measure) == 5
+    assert trials_wanted([100, 100.1, 99.9, 100, 100], measure) == 5
+    assert trials_wanted([97, 103, 100, 98, 102], measure) == 13
+    assert trials_wanted([80, 120, 100, 90, 110], measure) == 20
+
+
+def test_a_ratio_carries_the_uncertainty_of_both_sides():
+    found = ratio(Estimate(mean=200, low=194, high=206), Estimate(mean=100, low=96, high=104))
+    assert (found.low, found.mean, found.high) == pytest.approx((1.903, 2, 2.103), abs=1e-3)

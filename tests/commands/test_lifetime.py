@@ -1,0 +1,118 @@
+"""What a run starts, what it listens on, and what is left when it ends."""
+
+import ipaddress
+import json
+import os
+import re
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+
+import psutil
+import pytest
+from support.commands import QUICK, assert_gone, orchestrate, start, submit, trials_in, until
+from support.needs import need
+
+SMALL = "benchmarks: [{model: small.py:dense, input: 8, device: cpu}]\n" + QUICK
+pytestmark = pytest.mark.usefixtures("mxnet")
+
+
+def test_the_embedded_ray_binds_and_dials_loopback_only(home):
+    need(shutil.which("strace") and shutil.which("ip") and os.geteuid() == 0, "strace, ip and root")
+    # In a network of its own with a default route to nowhere, so a slip shows but goes nowhere.
+    network = (
+        "ip link set lo up && ip link add v0 type veth peer name v1 && ip link set v0 up && "
+        "ip addr add 192.0.2.1/24 dev v0 && ip route add default dev v0 && "
+        'exec strace -f -qq --seccomp-bpf -e trace=bind,connect -o calls "$@"'
+    )
+    submit(home, SMALL, prefix=["unshare", "--net", "sh", "-c", network, "sh"])
+    found = re.findall(r'inet_(?:addr\(|pton\(AF_INET6, )"([^"]+)"', (home / "calls").read_text())
+    assert found
+    assert all(ipaddress.ip_address(one.removeprefix("::ffff:")).is_loopback for one in found)
+
+
+def test_a_second_run_waits_for_the_first_and_says_so(home):
+    (home / "job.yaml").write_text(SMALL)
+    runs = [start("submit", "job.yaml", "--out", name) for name in "ab"]
+    said = "".join(run.communicate()[1] for run in runs)
+    assert [run.returncode for run in runs] == [0, 0], said
+    assert re.search(r"Waiting: CPU-\d+ is in use by the run \S+/[ab] \(process", said)
+    first, second = sorted(
+        (json.loads((home / name / "run.json").read_text()) for name in "ab"),
+        key=lambda run: run["started"],
+    )
+    assert first["ended"] < second["started"]
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=str)
+def test_a_stopped_run_keeps_its_trials_and_leaves_no_process(home, how):
+    (home / "job.yaml").write_text(
+        f"benchmarks: [{{model: delay.py:net, input: 8, args: {{flag: {home}/busy}}}}]\n"
+        "measure: {repeats: 50, warmup: 1, steps: 50}"
+    )
+    run = start("submit", "job.yaml", "--out", "run", "--set", "device=cpu")
+    until(lambda: trials_in("run"))
+    (home / "busy").unlink()
+    until((home / "busy").exists)
+    family = psutil.Process(run.pid).children(recursive=True)
+    # A terminal sends Ctrl-C to the whole group.
+    (os.killpg if how == signal.SIGINT else os.kill)(run.pid, how)
+    _, said = run.communicate()
+    assert_gone(family)
+    assert "Traceback" not in said
+    assert run.returncode == (-how if how == signal.SIGKILL else 130)
+    (result,) = json.loads(orchestrate("report", "run", "--format", "json").stdout)["results"]
+    assert (result["trials"], result["within_tolerance"]) == (1, False)
+    assert (home / "run" / "report.html").exists() == (how != signal.SIGKILL)
+
+
+HEAD = """
+import sys
+from orchestrator.cluster.connect import embedded
+with embedded(0) as address:
+    print(address, flush=True)
+    sys.stdin.read()
+"""
+
+
+def test_a_job_runs_on_an_existing_cluster_and_leaves_it_up(home):
+    env = {"RAY_AUTH_TOKEN": "ab" * 32, "RAY_AUTH_MODE": "token"}
+    env["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(
+        [sys.executable, "-c", HEAD], env=os.environ | env, cwd="/", **pipes
+    ) as head:
+        address = ("--address", head.stdout.readline().strip())
+        assert submit(home, SMALL, *address, env=env).results[0]["status"] == "ok"
+        assert "1 case to run" in orchestrate("plan", "job.yaml", *address, env=env).stdout
+        refused = orchestrate("plan", "job.yaml", *address, env=env | {"RAY_AUTH_TOKEN": "cd" * 32})
+        assert refused.returncode == 1
+        assert "wants its token" in refused.stderr
+
+
+def test_a_wrong_address_is_named(home):
+    with socket.create_server(("127.0.0.1", 0)) as closed:
+        address = f"127.0.0.1:{closed.getsockname()[1]}"
+    assert (
+        f"Nothing answers at {address}"
+        in submit(home, SMALL, "--address", address, code=1).done.stderr
+    )
+
+
+def test_bad_input_and_plan_never_import_ray(home):
+    (home / "ray.py").write_text("raise SystemExit('Ray was imported')")
+    bad = submit(home, SMALL, "--set", "kvstore=locl", code=2)
+    assert (
+        bad.done.stderr
+        == "--set kvstore=locl: kvstore: 'locl' is not a known value. Did you mean local?\n"
+    )
+    assert not bad.folder.exists()
+    (case,) = json.loads(orchestrate("plan", "job.yaml", "--format", "json").stdout)["cases"]
+    assert (case["status"], case["reason"], case["case"]["batch_size"]) == ("planned", None, 32)
+
+
+def test_a_job_with_nothing_to_run_exits_1(home):
+    run = submit(home, SMALL, "--set", "dtype=float16", code=1)
+    assert run.results[0]["status"] == "skipped"

@@ -1,0 +1,42 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+from support.commands import MODELS
+from support.needs import need
+from support.workers import Interpreter
+
+from orchestrator.node.environments import ENVIRONMENTS
+from orchestrator.node.process import install
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_locks(tmp_path_factory):
+    """The tests neither wait for a real run nor hold one up."""
+    os.environ["ORCHESTRATE_LOCKS"] = str(tmp_path_factory.mktemp("locks"))
+
+
+@pytest.fixture(scope="session")
+def mxnet():
+    """The real pinned environment, installed as a first run would install it."""
+    return Interpreter(install(ENVIRONMENTS["mxnet-cpu"], print))
+
+
+@pytest.fixture(scope="session")
+def fashion():
+    folder = Path("/usr/share/datasets/fashion-mnist")
+    need(folder.is_dir(), "Debian's dataset-fashion-mnist package")
+    return folder
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    """An empty working folder with the test models in it."""
+    shutil.copytree(MODELS, tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+    return tmp_path

@@ -1,0 +1,48 @@
+import itertools
+
+import pytest
+from support.simulated import Simulation, node, plan, trial
+
+from orchestrator.planning.schedule import Schedule
+
+MODELS = "[vgg11, vgg13, vgg16, vgg19, alexnet]"
+
+
+def test_repeats_go_in_rounds_that_are_shuffled():
+    spans = Simulation(
+        f"benchmarks: [{{model: {MODELS}}}]\nmeasure: {{repeats: 4}}", [node()]
+    ).spans
+    order = [assignment.planned.case.model for _, _, assignment in spans]
+    rounds = [tuple(order[start : start + 5]) for start in range(0, 20, 5)]
+    assert all(len(set(one)) == 5 for one in rounds)
+    assert len(set(rounds)) > 1
+
+
+def test_a_cases_trials_spread_over_the_cards_of_its_kind():
+    trials = Simulation("benchmarks: [{model: vgg11}]", [node("a", 4), node("b", 4)]).trials
+    assert len({one.unit for one in trials}) == 5
+
+
+def test_a_wide_case_is_not_starved_by_narrow_ones():
+    text = f"""
+    benchmarks: [{{model: {MODELS}, dtype: [float32, tf32]}}, {{model: vgg11, device_count: 8}}]
+    measure: {{repeats: 20}}
+    """
+    simulation = Simulation(text, [node(gpus=8)], lambda one: ("ok", 100, 10 + one.number % 7))
+    rounds = [one.number for _, _, one in simulation.spans]
+    assert all(later >= earlier - 1 for earlier, later in itertools.pairwise(rounds))
+
+
+def test_a_models_error_is_not_repeated():
+    simulation = Simulation("benchmarks: [{model: vgg11}]", [node()], lambda _: ("failed", 0, 1))
+    assert len(simulation.trials) == 1
+
+
+def test_the_time_left_counts_devices_that_work_at_once():
+    machine = node(gpus=2)
+    planned = plan("benchmarks: [{model: vgg11}]\nmeasure: {repeats: 10}", machine)
+    schedule = Schedule(planned, "device", None, 0)
+    assert schedule.seconds_left(0) is None
+    for assignment in schedule.start(0):
+        schedule.finish(assignment, trial(assignment, {"a": machine}, "ok", 100, 30))
+    assert schedule.seconds_left(30) == pytest.approx(120)

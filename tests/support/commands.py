@@ -1,0 +1,99 @@
+"""Drives the real command."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+ROOT = Path(__file__).parents[2]
+MODELS = ROOT / "tests" / "models"
+COMMAND = [sys.executable, "-m", "orchestrator"]
+QUICK = "measure: {repeats: 1, warmup: 1, steps: 3}\n"
+
+
+def orchestrate(*arguments, env=None, cwd=None, prefix=()):
+    done = subprocess.run(
+        [*prefix, *COMMAND, *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        env=os.environ | (env or {}),
+        cwd=cwd,
+        timeout=900,
+    )
+    assert "Traceback" not in done.stderr, done.stderr
+    return done
+
+
+def start(*arguments, env=None):
+    return subprocess.Popen(
+        [*COMMAND, *map(str, arguments)],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        env=os.environ | (env or {}),
+        start_new_session=True,
+    )
+
+
+def trials_in(folder):
+    path = Path(folder, "trials.jsonl")
+    lines = path.read_text().splitlines(keepends=True) if path.exists() else []
+    return [json.loads(line) for line in lines if line.endswith("\n")]
+
+
+@dataclass
+class Submitted:
+    folder: Path
+    done: subprocess.CompletedProcess
+
+    @property
+    def results(self):
+        return json.loads((self.folder / "report.json").read_text())["results"]
+
+    @property
+    def trials(self):
+        return trials_in(self.folder)
+
+    def result(self, **case):
+        (found,) = (one for one in self.results if case.items() <= one["case"].items())
+        return found
+
+
+def submit(folder, job, *options, code=0, out="run", **how):
+    """Writes the job's text into the folder, and runs it there."""
+    if isinstance(job, str):
+        (folder / "job.yaml").write_text(job)
+        job = "job.yaml"
+    done = orchestrate("submit", job, "--out", out, *options, cwd=folder, **how)
+    assert done.returncode == code, done.stdout + done.stderr
+    return Submitted(folder / out, done)
+
+
+def until(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"still not true after {seconds} s"
+        time.sleep(0.1)
+    return value
+
+
+def assert_gone(processes, seconds=10):
+    deadline = time.monotonic() + seconds
+    while alive(processes) and time.monotonic() < deadline:
+        time.sleep(0.1)
+    assert not [process.cmdline()[:3] for process in alive(processes)]
+
+
+def alive(processes):
+    def runs(process):
+        try:
+            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return False
+
+    return [process for process in processes if runs(process)]

@@ -1,0 +1,131 @@
+"""Simulated hardware, and a simulated clock to run the real planner against."""
+
+import heapq
+import itertools
+from datetime import datetime, timezone
+from pathlib import Path
+
+from orchestrator.planning.plan import make_plan
+from orchestrator.planning.schedule import Schedule
+from orchestrator.records.hardware import Gpu, Node
+from orchestrator.records.run import Run
+from orchestrator.records.trial import Place, Setup, Timing, Trial
+from orchestrator.spec.document import parse
+from orchestrator.spec.load import load_document
+
+WHEN = datetime(2026, 1, 1, tzinfo=timezone.utc)
+
+
+def job(text, *overrides):
+    root = parse(text.encode(), lambda line: f"job.yaml:{line}")
+    return load_document(root, Path("job.yaml"), overrides)
+
+
+def node(name="a", gpus=0, cores=16, gpu="Simulated A", **traits):
+    traits = {"memory_mib": 16384, "compute_capability": (8, 0), "power_limit_w": 300} | traits
+    return Node(
+        name=name,
+        machine=name,
+        architecture="Linux x86_64",
+        cpu="Simulated CPU",
+        cores=[[core] for core in range(cores)],
+        memory_mib=65536,
+        gpus=[Gpu(index=i, uuid=f"GPU-{name}-{i}", name=gpu, **traits) for i in range(gpus)],
+    )
+
+
+def plan(text, *nodes):
+    loaded = job(text)
+    return make_plan(loaded.spec, loaded.cases, list(nodes))
+
+
+def trial(assignment, nodes, status, throughput, seconds):
+    case, measured = assignment.planned.case, status == "ok"
+    setup = Setup(
+        api=case.api or "hybrid",
+        parameters=1000,
+        precision=case.dtype,
+        threads=1,
+        input_shapes=[[1, 8]],
+        output_shapes=[[1, 2]],
+        versions={case.engine: "1.0"},
+    )
+    samples = 10 * case.global_batch_size
+    timing = measured and Timing(
+        steps=10,
+        samples=samples,
+        seconds=samples / throughput,
+        windows=[],
+        warmup_steps=1,
+        steady=True,
+        latency_ms=dict.fromkeys(("p50", "p90", "p99"), 100 * samples / throughput)
+        if case.mode == "inference"
+        else None,
+        data_wait_seconds=None,
+        epochs=[],
+    )
+    places = [
+        Place(
+            node=seat.node,
+            cpu="Simulated CPU",
+            cpus=list(seat.cpus),
+            gpus=[gpu for gpu in nodes[seat.node].gpus if gpu.uuid in seat.gpus],
+            driver=nodes[seat.node].driver,
+            runtime="process",
+            environment="simulated",
+            beside=0,
+        )
+        for seat in assignment.target
+    ]
+    return Trial(
+        id=assignment.id,
+        attempt=assignment.attempt,
+        case_id=assignment.planned.id,
+        number=assignment.number,
+        purpose=assignment.purpose,
+        status=status,
+        reason=None if measured else f"simulated {status}",
+        setup=setup if measured else None,
+        timing=timing or None,
+        started=WHEN,
+        wall_seconds=seconds,
+        seats=list(assignment.target),
+        places=places,
+        env={},
+        model_hash=None,
+        weights_hash=None,
+        log=None,
+    )
+
+
+class Simulation:
+    """`behave(assignment)` gives a trial's status, throughput and seconds."""
+
+    def __init__(self, text, nodes, behave=lambda _: ("ok", 100.0, 10.0), seed=0):
+        loaded = job(text)
+        self.plan = make_plan(loaded.spec, loaded.cases, nodes)
+        self.schedule = Schedule(self.plan, loaded.spec.isolation, loaded.spec.measure.budget, seed)
+        self.trials, self.spans, self.now = [], [], 0.0
+        by_name = {one.name: one for one in nodes}
+        running, order = [], itertools.count()
+        while True:
+            for assignment in self.schedule.start(self.now):
+                outcome = behave(assignment)
+                self.spans.append((self.now, self.now + outcome[2], assignment))
+                heapq.heappush(running, (self.now + outcome[2], next(order), assignment, outcome))
+            if not running:
+                break
+            self.now, _, assignment, outcome = heapq.heappop(running)
+            self.trials.append(trial(assignment, by_name, *outcome))
+            self.schedule.finish(assignment, self.trials[-1])
+        self.run = Run(
+            name=loaded.name,
+            version="0",
+            started=WHEN,
+            ending="budget" if self.schedule.out_of_budget else "complete",
+            seed=seed,
+            placement=loaded.spec.placement,
+            isolation=loaded.spec.isolation,
+            nodes=nodes,
+            cases=self.plan.cases,
+        )

@@ -1,0 +1,42 @@
+"""Runs the worker, or a look inside it, in an engine's own environment."""
+
+import json
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from orchestrator.node.runtime import WORKER
+from support.commands import MODELS, ROOT
+
+
+def model(name):
+    return f"{MODELS / name}"
+
+
+@dataclass
+class Interpreter:
+    folder: Path
+
+    def _run(self, *arguments):
+        done = subprocess.run(
+            [self.folder / "bin" / "python", *arguments],
+            capture_output=True,
+            text=True,
+            env={"LD_LIBRARY_PATH": str(self.folder / "native"), "PYTHONPATH": str(ROOT)},
+        )
+        assert done.stdout, done.stderr
+        return json.loads(done.stdout.splitlines()[-1])
+
+    def trial(self, worker=WORKER, **request):
+        return self._run(worker, json.dumps({"warmup": 1, "steps": 2, "batch_size": 2} | request))
+
+    def probe(self, name, /, **arguments):
+        """Calls `file:function` of tests/probes, and returns what it returns."""
+        file, function = name.split(":")
+        code = (
+            "import json, os, runpy, sys;"
+            "print(json.dumps(runpy.run_path(sys.argv[1])[sys.argv[2]](**json.loads(sys.argv[3]))),"
+            " flush=True); os._exit(0)"
+        )
+        path = ROOT / "tests" / "probes" / f"{file}.py"
+        return self._run("-c", code, path, function, json.dumps(arguments))

@@ -1,0 +1,87 @@
+"""The timing loop, against a fake clock and an engine that only queues its work."""
+
+import random
+
+import pytest
+
+from orchestrator.worker import timing
+from orchestrator.worker.request import Request
+
+
+class Queueing:
+    steps_per_epoch = data_wait = None
+
+    def __init__(self, cost):
+        self.cost, self.now, self.queued, self.steps, self.waits = cost, 0.0, 0.0, 0, 0
+
+    def step(self):
+        self.queued += self.cost(self.steps, self.now + self.queued)
+        self.steps += 1
+
+    def wait(self):
+        self.now, self.queued, self.waits = self.now + self.queued, 0.0, self.waits + 1
+
+    def check(self):
+        pass
+
+
+def measure(cost, clocks=None, **request):
+    workload = Queueing(cost)
+    reader = clocks and (lambda: [clocks(workload.now)])
+    found = timing.measure(workload, Request("m", **request), reader, lambda: workload.now)
+    return found | {"step": found["seconds"] / found["steps"], "waits": workload.waits}
+
+
+@pytest.mark.parametrize("mode", ["inference", "training", "forward_backward"])
+@pytest.mark.parametrize(
+    "cost",
+    [
+        lambda step, now: 0.02,
+        lambda step, now: 30 if step == 0 else 0.02,
+        lambda step, now: 0.1 if step < 20 else 0.02,
+        lambda step, now: 0.1 if step < 35 else 0.02,
+        lambda step, now: 0.5 if step < 11 else 0.02,
+        lambda step, now: 0.02 + 0.05 * 0.95**step,
+    ],
+    ids=["even", "autotuning", "plateau", "plateau-into-window", "slow-plateau", "decay"],
+)
+def test_slow_first_steps_are_left_out(mode, cost):
+    found = measure(cost, mode=mode)
+    assert found["step"] == pytest.approx(0.02, rel=0.01)
+    assert found["steady"]
+
+
+def test_noise_neither_biases_the_figure_nor_holds_up_the_warm_up():
+    noise = random.Random(1)
+    runs = [measure(lambda step, now: noise.lognormvariate(0, 0.1) / 50) for _ in range(100)]
+    assert sum(run["step"] for run in runs) / 100 == pytest.approx(0.0201, rel=0.005)
+    assert max(run["warmup_steps"] for run in runs) < 250
+
+
+def test_a_gpu_warms_up_until_its_clock_stops_falling():
+    def megahertz(now):
+        return max(1200, 1900 - 70 * now)
+
+    assert measure(lambda step, now: 0.01, megahertz)["windows"][0][0] > 10
+    assert 5 <= measure(lambda step, now: 0.01, lambda now: 1900)["windows"][0][0] < 6
+
+
+def test_a_workload_that_never_settles_is_measured_and_marked():
+    assert measure(lambda step, now: 0.01 * (1 + now))["steady"] is False
+
+
+def test_fixed_counts_are_taken_as_given():
+    found = measure(lambda step, now: 0.01, warmup=3, steps=7, batch_size=4, device_count=2)
+    assert (found["warmup_steps"], found["steps"], found["samples"]) == (3, 7, 56)
+
+
+def test_training_keeps_its_pipeline_unless_asked_to_wait():
+    fixed = {"mode": "training", "warmup": 0, "steps": 50}
+    pipelined = measure(lambda step, now: 0.01, **fixed)
+    assert (pipelined["waits"], pipelined["latency_ms"]) == (2, None)
+    assert measure(lambda step, now: 0.01, sync="step", **fixed)["waits"] == 52
+
+
+def test_latency_percentiles_are_those_of_the_steps():
+    found = measure(lambda step, now: (step + 1) / 1000, warmup=0, steps=100)
+    assert found["latency_ms"] == pytest.approx({"p50": 50, "p90": 90, "p99": 99})
