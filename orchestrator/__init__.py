@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from orchestrator.api.plan import plan as plan
     from orchestrator.api.reports import load_report as load_report
     from orchestrator.api.reports import render as render
+    from orchestrator.api.resume import resume as resume
     from orchestrator.api.submit import submit as submit
     from orchestrator.records.progress import Watcher as Watcher
     from orchestrator.spec.load import load_job as load_job
@@ -19,6 +20,7 @@ _HOMES = {
     "load_job": "spec.load",
     "plan": "api.plan",
     "submit": "api.submit",
+    "resume": "api.resume",
     "load_report": "api.reports",
     "render": "api.reports",
     "Watcher": "records.progress",

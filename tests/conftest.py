@@ -19,6 +19,8 @@ settings.load_profile("seeded")
 def _own_locks(tmp_path_factory):
     """The tests neither wait for a real run nor hold one up."""
     os.environ["ORCHESTRATE_LOCKS"] = str(tmp_path_factory.mktemp("locks"))
+    # Nor do they use or replace the user's images.
+    os.environ["ORCHESTRATE_IMAGES"] = "orchestrate-unbuilt"
 
 
 @pytest.fixture(scope="session")

@@ -6,10 +6,13 @@ from statistics import fmean, median
 from typing import Any
 
 from orchestrator.analysis.intervals import estimate, half_width, trials_wanted
-from orchestrator.records.result import Environment, Estimate, Report, Result
+from orchestrator.analysis.scaling import scaled, with_scaling
+from orchestrator.analysis.telemetry import gpu_use
+from orchestrator.records.result import Environment, Estimate, GpuUse, Report, Result
 from orchestrator.records.run import Ending, PlannedCase, Run
-from orchestrator.records.trial import Epoch, Latency, Setup, Timing, Trial
+from orchestrator.records.trial import MOST_ATTEMPTS, Epoch, Latency, Setup, Timing, Trial
 
+NOTABLE_THROTTLING = 0.05
 _CUT_SHORT: dict[Ending | None, str] = {
     "budget": "the budget ran out",
     "interrupted": "the run was interrupted",
@@ -24,14 +27,15 @@ def summarise(run: Run, trials: Iterable[Trial]) -> Report:
     for trial in trials:
         by_case[trial.case_id].append(trial)
         for place in trial.places if trial.setup else ():
-            environments[place.node, place.environment] = place, trial.setup
-    results = [_result(case, by_case[case.id], run.ending) for case in run.cases]
+            environments[place.node, place.environment, place.driver] = place, trial.setup
+    results = [_result(case, by_case[case.id], run) for case in run.cases]
     return Report(
         name=run.name,
         version=run.version,
         started=run.started,
         ending=run.ending,
         nodes=run.nodes,
+        set_aside=run.set_aside,
         environments=[
             Environment(
                 versions=setup.versions if setup else {},
@@ -39,11 +43,12 @@ def summarise(run: Run, trials: Iterable[Trial]) -> Report:
             )
             for place, setup in environments.values()
         ],
-        results=_with_memory_limits(run.cases, results),
+        results=with_scaling(_with_memory_limits(run.cases, results)),
     )
 
 
-def _result(planned: PlannedCase, attempts: list[Trial], ending: Ending | None) -> Result:
+def _result(planned: PlannedCase, attempts: list[Trial], run: Run) -> Result:
+    cut_short = run.stranded.get(planned.id) or _CUT_SHORT[run.ending]
     attempts = sorted(attempts, key=lambda trial: (trial.number, trial.attempt))
     trials = list({trial.id: trial for trial in attempts}.values())
     timed = [trial for trial in trials if trial.status == "ok" and trial.timing]
@@ -60,24 +65,35 @@ def _result(planned: PlannedCase, attempts: list[Trial], ending: Ending | None) 
         return Result(**fields, status="skipped", reason=planned.reason)
     # The trials that survived a fault are not a fair sample, so the result has no figure.
     for trial in trials:
-        if trial.status != "ok" and (trial.status != "lost" or not timed):
+        if trial.status != "ok" and (trial.status != "lost" or trial.attempt >= MOST_ATTEMPTS):
             status = "failed" if trial.status == "lost" else trial.status
             return Result(**fields, status=status, reason=trial.reason, log=trial.log)
     if not timed:
-        return Result(**fields, status="skipped", reason=f"not measured: {_CUT_SHORT[ending]}")
+        failed = planned.id in run.stranded
+        log = trials[-1].log if trials else None
+        reason = f"not measured: {cut_short}"
+        return Result(**fields, status="failed" if failed else "skipped", reason=reason, log=log)
 
     timings = [trial.timing for trial in timed if trial.timing]
     values = [timing.throughput for timing in timings]
     throughput = estimate(values, [trial.unit for trial in timed], planned.measure)
-    shortfall = _shortfall(planned, values, throughput, ending)
+    shortfall = _shortfall(planned, values, throughput, cut_short)
     assert timed[0].setup
     fields |= _setup_fields(planned, timed[0].setup) | _timing_fields(timings, throughput)
+    fields |= {"telemetry": gpu_use(timed), "disturbed": any(trial.disturbed for trial in timed)}
+    if gradient_bytes := timed[0].setup.gradient_bytes:
+        per_sample = 2 * gradient_bytes / 1e9 / (planned.case.global_batch_size or 1)
+        fields |= {
+            "bandwidth": scaled(throughput, per_sample),
+            "throughput": None,
+            "ms_per_sample": None,
+        }
     for trial in trials:
         if trial.profile:
             profile = trial.profile
             fields |= {"operators": profile.operators, "profile_steps": profile.steps}
             fields["trace"] = profile.trace
-    notes = [shortfall, *_cautions(attempts, timings)]
+    notes = [shortfall, *_cautions(attempts, timed, fields["telemetry"])]
     return Result(
         **fields, status="ok", within_tolerance=not shortfall, notes=list(filter(None, notes))
     )
@@ -115,15 +131,14 @@ def _mean_epoch(epochs: tuple[Epoch, ...]) -> Epoch:
 
 
 def _shortfall(
-    planned: PlannedCase, values: list[float], throughput: Estimate, ending: Ending | None
+    planned: PlannedCase, values: list[float], throughput: Estimate, cut_short: str
 ) -> str | None:
     """Why the figure is less sure than the job asked for, if it is."""
     measure, spread = planned.measure, throughput.spread
-    cut_short = len(values) < trials_wanted(values, measure)
     if spread is not None and spread <= measure.tolerance:
         return None
-    if cut_short:
-        cause = _CUT_SHORT[ending]
+    if len(values) < trials_wanted(values, measure):
+        cause = cut_short
     elif spread is not None and half_width(values, measure) <= measure.tolerance * fmean(values):
         cause = "its devices differ, or are too few to speak for their kind"
     elif measure.repeats == "auto":
@@ -135,10 +150,20 @@ def _shortfall(
     return f"short of its {measure.tolerance * 100:g}% tolerance: {cause}"
 
 
-def _cautions(attempts: list[Trial], timings: list[Timing]) -> list[str]:
-    cautions = [f"a trial was lost: {one.reason}" for one in attempts if one.status == "lost"]
-    if unsteady := sum(timing.steady is False for timing in timings):
-        cautions.append(f"step time had not settled in {unsteady} of {len(timings)} trials")
+def _cautions(attempts: list[Trial], timed: list[Trial], use: GpuUse | None) -> list[str]:
+    """A retry never hides the attempt before it."""
+    cautions = [
+        f"an attempt on {', '.join(sorted(one.nodes))} ended as {one.status}: {one.reason}"
+        for one in attempts
+        if one.status != "ok"
+    ]
+    if disturbed := [trial.disturbed for trial in timed if trial.disturbed]:
+        cautions.append(f"disturbed in {len(disturbed)} of {len(timed)} trials: {disturbed[0]}")
+    if unsteady := sum(trial.timing.steady is False for trial in timed if trial.timing):
+        cautions.append(f"step time had not settled in {unsteady} of {len(timed)} trials")
+    for cause, share in ((use and use.throttled) or {}).items():
+        if share >= NOTABLE_THROTTLING:
+            cautions.append(f"clocks were held down ({cause}) for {share:.0%} of the time")
     return list(dict.fromkeys(cautions))
 
 

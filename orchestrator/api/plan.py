@@ -1,13 +1,20 @@
 """What a job would run, and where."""
 
+import contextlib
 import os
 import socket
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from orchestrator.node.inventory import take_inventory
 from orchestrator.planning.plan import make_plan
+from orchestrator.records.hardware import Node
 from orchestrator.records.progress import Watcher
 from orchestrator.records.run import PlannedCase
 from orchestrator.spec.load import LoadedJob
+
+if TYPE_CHECKING:
+    from orchestrator.cluster.fleet import Fleet
 
 
 def holder(what: str) -> str:
@@ -15,15 +22,20 @@ def holder(what: str) -> str:
     return f"{what} (process {os.getpid()} on {socket.gethostname()})"
 
 
-def plan(job: LoadedJob, *, address: str | None = None) -> list[PlannedCase]:
-    """The job's cases on this machine, or on the Ray cluster at `address`. Nothing is run."""
-    if address is None:
-        return make_plan(job.spec, job.cases, [take_inventory()]).cases
-
+@contextlib.contextmanager
+def surveyed(address: str) -> Iterator[tuple[list[Node], "Fleet"]]:
     from orchestrator.cluster.connect import existing
 
     with existing(address):
-        from orchestrator.cluster.fleet import Fleet
+        from orchestrator.cluster.fleet import Fleet  # Ray reads its settings as it loads
 
-        nodes = Fleet(holder("a plan"), Watcher()).survey()
-    return make_plan(job.spec, job.cases, nodes).cases
+        fleet = Fleet(holder("a survey"), Watcher())
+        yield fleet.survey(), fleet
+
+
+def plan(job: LoadedJob, *, address: str | None = None) -> list[PlannedCase]:
+    """The job's cases on this machine, or on the Ray cluster at `address`. Nothing is run."""
+    if address is None:
+        return make_plan(job, [take_inventory()]).cases
+    with surveyed(address) as (nodes, _):
+        return make_plan(job, nodes).cases

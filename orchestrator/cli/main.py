@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from orchestrator.cli import examples, measure, results
+from orchestrator.cli import examples, machines, measure, results
 from orchestrator.errors import OrchestrateError
 from orchestrator.report.safe import printable
 from orchestrator.version import __version__
@@ -23,11 +23,14 @@ for command in (
     measure.submit,
     measure.plan,
     measure.run,
+    measure.resume,
     results.report,
+    machines.doctor,
     examples.init,
     examples.schema,
 ):
     app.command()(command)
+app.add_typer(machines.image, name="image")
 
 
 def _show_version(wanted: bool) -> None:

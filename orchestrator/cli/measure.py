@@ -1,24 +1,34 @@
 """The commands that take a job."""
 
 import json
+import shlex
 import sys
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 import orchestrator
-from orchestrator.cli.options import Address, JobFile, Out, Settings
+from orchestrator.cli.options import Address, JobFile, Out, RunDir, Runtime, Settings
+from orchestrator.errors import OrchestrateError, RunStoppedError
+from orchestrator.report.safe import printable
 
 if TYPE_CHECKING:
-    from orchestrator.spec.load import LoadedJob
+    from orchestrator.api.running import FinishedRun
 
 
 def submit(
-    job: JobFile, settings: Settings = None, out: Out = None, address: Address = None
+    job: JobFile,
+    settings: Settings = None,
+    out: Out = None,
+    address: Address = None,
+    runtime: Runtime = "auto",
 ) -> None:
     """Run a job and write its report."""
-    _run(orchestrator.load_job(job, settings or ()), out, address)
+    loaded = orchestrator.load_job(job, settings or ())
+    _watch(partial(orchestrator.submit, loaded, out=out, runtime=runtime), address)
 
 
 def plan(
@@ -48,21 +58,36 @@ def run(
     settings: Settings = None,
     out: Out = None,
     address: Address = None,
+    runtime: Runtime = "auto",
 ) -> None:
     """Run a job from the flags of MXNet's benchmark_gluon.py."""
     from orchestrator.spec.flags import job_from_flags
 
-    _run(job_from_flags(model, batch_size, num_batches, gpus, mode, settings or ()), out, address)
+    loaded = job_from_flags(model, batch_size, num_batches, gpus, mode, settings or ())
+    _watch(partial(orchestrator.submit, loaded, out=out, runtime=runtime), address)
 
 
-def _run(job: "LoadedJob", out: Path | None, address: str | None) -> None:
+def resume(run: RunDir, address: Address = None) -> None:
+    """Finish an interrupted run."""
+    _watch(partial(orchestrator.resume, run), address)
+
+
+def _watch(start: Callable[..., "FinishedRun"], address: str | None) -> None:
     from orchestrator.report.progress import showing_progress
     from orchestrator.report.terminal import show
 
-    with showing_progress() as watcher:
-        finished = orchestrator.submit(job, out=out, address=address, watcher=watcher)
+    def how_to_go_on(folder: Path) -> str:
+        words = ["orchestrate", "resume", str(folder), *(["--address", address] if address else [])]
+        return f"Finish the run with: {shlex.join(words)}"
+
+    try:
+        with showing_progress() as watcher:
+            finished = start(address=address, watcher=watcher)
+    except RunStoppedError as error:
+        raise OrchestrateError(f"{error}\n{how_to_go_on(error.folder)}") from None
     show(finished.report, finished.folder)
     if finished.report.ending == "interrupted":
+        print(printable(how_to_go_on(finished.folder)), file=sys.stderr)
         raise typer.Exit(130)
     if not finished.report.succeeded:
         print("Not every case could be measured: see above.", file=sys.stderr)

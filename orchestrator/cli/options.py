@@ -1,7 +1,7 @@
 """Arguments that several commands take."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -17,6 +17,11 @@ Settings = Annotated[
 Address = Annotated[
     str | None,
     typer.Option(metavar="HOST:PORT", help="An existing Ray cluster. Default: this machine."),
+]
+RunDir = Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.", show_default=False)]
+Runtime = Annotated[
+    Literal["auto", "docker", "process"],
+    typer.Option(help="Where trials run. docker never falls back."),
 ]
 Out = Annotated[
     Path | None, typer.Option(metavar="DIR", help="The run folder. Default: a new one in runs/.")

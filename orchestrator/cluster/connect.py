@@ -13,6 +13,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+import psutil
+
+from orchestrator.cluster.janitor import janitor
 from orchestrator.errors import InputError, OrchestrateError
 from orchestrator.node.cache import cache_folder
 
@@ -55,8 +58,11 @@ def embedded(gpus: int) -> Iterator[str]:
             "object_store_memory": 128 * 2**20,
             "_temp_dir": home,
         }
+        before = set(psutil.Process().children(recursive=True))
         with _session(settings, options) as address:
-            yield address
+            started = set(psutil.Process().children(recursive=True)) - before
+            with janitor(home, started):
+                yield address
 
 
 @contextlib.contextmanager

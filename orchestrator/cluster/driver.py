@@ -1,93 +1,116 @@
-"""The driver's loop: starts what the schedule names, and stores what comes back."""
+"""The driver's loop: starts what the schedule names, stores what comes back, survives nodes."""
 
 import time
-from dataclasses import dataclass
-from datetime import datetime, timezone
 from typing import Any
 
 import ray
 
-from orchestrator.cluster.fleet import BEAT_SECONDS, Fleet, answer
-from orchestrator.planning.schedule import Assignment, Schedule
+from orchestrator.cluster.fleet import BEAT_SECONDS, answer
+from orchestrator.cluster.flight import Flight
+from orchestrator.cluster.provision import Provision
+from orchestrator.errors import OrchestrateError
+from orchestrator.node.agent import SILENCE_SECONDS
+from orchestrator.planning.schedule import Schedule
 from orchestrator.records.folder import RunFolder
-from orchestrator.records.progress import Watcher
-from orchestrator.records.trial import Order, Outcome, Trial
-from orchestrator.spec.load import LoadedJob
+from orchestrator.records.trial import Outcome, Reply
+
+# The forecast looks at every case, so it gets no more than this share of the driver's time.
+FORECAST_SHARE = 0.02
 
 
-@dataclass(frozen=True)
-class _Flight:
-    assignment: Assignment
-    order: Order
-    started: datetime
-    clock: float
+class Driver:
+    def __init__(self, provision: Provision, schedule: Schedule, folder: RunFolder) -> None:
+        self._provision, self._schedule, self._folder = provision, schedule, folder
+        self._fleet, self._watcher = provision.fleet, provision.fleet.watcher
+        # Each call that is out, with its node. One with no flight is restoring the node.
+        self._calls: dict[Any, tuple[str, Flight | None]] = {}
+        self._named: set[str] = set()
+        self._changed = True
+        self._began = time.monotonic()
+        self._next_forecast = 0.0
+        self._forecast: tuple[int, float | None] = (0, None)
 
+    def run(self) -> None:
+        while True:
+            dead, silent = self._fleet.beat()
+            for node in dead:
+                self._lose(node, "its actor died")
+            for node in silent:
+                self._lose(node, f"it did not answer for {SILENCE_SECONDS:g} s", for_good=True)
+            if self._changed:
+                self._changed = False
+                self._start()
+                self._tell()
+            if not self._calls:
+                return
+            for call in ray.wait(list(self._calls), timeout=BEAT_SECONDS)[0]:
+                self._receive(call)
 
-def drive(
-    job: LoadedJob, schedule: Schedule, fleet: Fleet, folder: RunFolder, watcher: Watcher
-) -> None:
-    began = time.monotonic()
-    flights: dict[Any, _Flight] = {}
-    changed = True
-    while True:
-        fleet.beat()
-        if changed:
-            elapsed = time.monotonic() - began
-            for assignment in schedule.start(elapsed):
-                order = _order(job, assignment)
-                call = fleet.actors[order.seat.node].run.remote(order)
-                flights[call] = _Flight(
-                    assignment, order, datetime.now(timezone.utc), time.monotonic()
-                )
-            running = [assignment.planned.id for assignment in schedule.running]
-            total = schedule.done + schedule.left()
-            watcher.progress(running, schedule.done, total, schedule.seconds_left(elapsed))
-        if not flights:
+    def _start(self) -> None:
+        for assignment in self._schedule.start(time.monotonic() - self._began):
+            flight = Flight(assignment, self._provision)
+            for order in flight.orders:
+                node = order.seat.node
+                self._calls[self._fleet.actors[node].run.remote(order)] = node, flight
+
+    def _tell(self) -> None:
+        schedule, now = self._schedule, time.monotonic()
+        for node in schedule.set_aside.keys() - self._named:
+            self._watcher.message(f"Set {node} aside: {schedule.set_aside[node]}.")
+            self._named.add(node)
+        if now >= self._next_forecast or not self._calls:
+            self._forecast = (
+                schedule.done + schedule.left(),
+                schedule.seconds_left(now - self._began),
+            )
+            self._next_forecast = now + (time.monotonic() - now) / FORECAST_SHARE
+        running = [assignment.planned.id for assignment in schedule.running]
+        self._watcher.progress(running, schedule.done, *self._forecast)
+
+    def _receive(self, call: Any) -> None:
+        node, flight = self._calls[call]
+        self._changed = True
+        try:
+            found = answer(node, call)
+            if flight is None:
+                self._provision.confirm(node, found)
+        except OrchestrateError as error:
+            died = isinstance(error.__cause__, ray.exceptions.RayActorError)
+            self._lose(node, "its actor died" if died else str(error).rstrip("."))
             return
-        ready, _ = ray.wait(list(flights), timeout=BEAT_SECONDS)
-        changed = bool(ready)
-        for call in ready:
-            flight = flights.pop(call)
-            trial = _store(flight, answer(flight.order.seat.node, call), folder)
-            schedule.finish(flight.assignment, trial)
-            watcher.finished(trial)
+        del self._calls[call]
+        if flight is None:
+            self._schedule.paused.discard(node)
+            return
+        if found.reply.fault == "node":
+            self._schedule.strike(node, found.reply.reason)
+        self._land(flight, node, found)
 
+    def _land(self, flight: Flight, node: str, outcome: Outcome) -> None:
+        flight.outcomes[node] = outcome
+        if not flight.awaited:
+            trial = flight.store(self._folder)
+            self._schedule.finish(flight.assignment, trial)
+            self._watcher.finished(trial)
+        elif outcome.reply.status != "ok":
+            # A rank waits for ever for one that has gone.
+            for other in self._fleet.actors.keys() & flight.awaited:
+                self._fleet.actors[other].cancel.remote(flight.name)
 
-def _order(job: LoadedJob, assignment: Assignment) -> Order:
-    case = assignment.planned.case
-    return Order(
-        trial=assignment.id,
-        purpose=assignment.purpose,
-        case=case,
-        measure=assignment.planned.measure,
-        seat=assignment.target[0],
-        model_hash=job.models[case.model].digest if case.model in job.models else None,
-        weights_hash=job.weights[case.weights].digest if case.weights else None,
-        data_folder=job.data_folders.get(case.data),
-    )
-
-
-def _store(flight: _Flight, outcome: Outcome, folder: RunFolder) -> Trial:
-    assignment, order, reply = flight.assignment, flight.order, dict(outcome.reply)
-    name = assignment.id + f"-attempt{assignment.attempt}" * (assignment.attempt > 1)
-    if profile := outcome.reply.profile:
-        trace = folder.write(f"traces/{name}.json", profile.trace)
-        reply["profile"] = profile.model_copy(update={"trace": trace})
-    trial = Trial(
-        id=assignment.id,
-        attempt=assignment.attempt,
-        case_id=assignment.planned.id,
-        number=assignment.number,
-        purpose=assignment.purpose,
-        started=flight.started,
-        wall_seconds=time.monotonic() - flight.clock,
-        seats=list(assignment.target),
-        places=[outcome.place] if outcome.place else [],
-        env=order.case.env,
-        model_hash=order.model_hash,
-        weights_hash=order.weights_hash,
-        log=folder.write(f"logs/{name}.log", outcome.log) if outcome.log else None,
-        **reply,
-    )
-    folder.append(trial)
-    return trial
+    def _lose(self, node: str, reason: str, for_good: bool = False) -> None:
+        """Its trials are lost. The node gets a new actor, unless it is gone or keeps failing."""
+        self._changed = True
+        self._fleet.dismiss(node)
+        alive = {one["NodeID"] for one in ray.nodes() if one["Alive"]}  # type: ignore[no-untyped-call]
+        if self._fleet.ray_nodes[node]["NodeID"] not in alive:
+            reason, for_good = "it left the cluster", True
+        reply = Reply(status="lost", reason=f"lost {node}: {reason}", fault="node")
+        for call, (owner, flight) in list(self._calls.items()):
+            if owner == node:
+                del self._calls[call]
+                if flight:
+                    self._land(flight, node, Outcome(reply=reply, log=f"{reply.reason}\n"))
+        (self._schedule.drop if for_good else self._schedule.strike)(node, reason)
+        if node not in self._schedule.set_aside:
+            self._schedule.paused.add(node)
+            self._calls[self._provision.revive(node)] = node, None

@@ -1,30 +1,38 @@
 """A run's agent on one node: it prepares the node and runs the trials that it is given."""
 
-import json
-import shutil
 import tempfile
 import threading
 import time
 from collections import deque
+from dataclasses import dataclass
 from pathlib import Path
 
 from orchestrator.errors import OrchestrateError
 from orchestrator.node.cache import cache_folder
-from orchestrator.node.environments import environment_of
+from orchestrator.node.environments import ENVIRONMENTS
+from orchestrator.node.health import check_health
 from orchestrator.node.inventory import take_inventory
-from orchestrator.node.locks import MachineLocks
+from orchestrator.node.launch import make_launch
+from orchestrator.node.locks import MachineLocks, Owner
 from orchestrator.node.mnist import fetch_mnist
 from orchestrator.node.process import ProcessRuntime
-from orchestrator.node.runtime import WORKER, Launch, Runtime
+from orchestrator.node.runtime import Runtime
 from orchestrator.node.supervise import supervise
+from orchestrator.node.telemetry import Sampler
 from orchestrator.records.hardware import Node, Seat
+from orchestrator.records.health import Health
+from orchestrator.records.run import Software
 from orchestrator.records.trial import Order, Outcome, Place, Reply
-from orchestrator.spec.case import Case
-from orchestrator.spec.models import is_function
 from orchestrator.spec.sources import Source
 
-# With no word from the driver for this long, it is dead or cut off.
-SILENCE_SECONDS = 30.0
+# A driver or a node that says nothing for this long is dead or cut off.
+SILENCE_SECONDS = 20.0
+
+
+@dataclass
+class _Running:
+    # The most trials that have run beside it.
+    beside: int = 0
 
 
 class Agent:
@@ -33,19 +41,22 @@ class Agent:
     def __init__(self, holder: str) -> None:
         self._node = take_inventory()
         self._locks = MachineLocks(holder)
-        self._files = tempfile.TemporaryDirectory(prefix="orchestrate-files-")
-        self._paths: dict[str, Path] = {}
-        self._runtimes: dict[str, Runtime] = {}
-        self._mnist: Path | OrchestrateError | None = None
+        self._owner: Owner | None = None
+        self._files: dict[str, Path] = {}
+        self._runtimes: dict[tuple[str, str], Runtime] = {}
+        self._no_mnist = ""
         self._messages: deque[str] = deque()
         self._heard = time.monotonic()
         self._closing = False
-        # For each running trial, the most that have run beside it.
-        self._beside: dict[str, int] = {}
+        self._running: dict[str, _Running] = {}
+        self._cancelled: set[str] = set()
         self._changed = threading.Condition()
 
     def inventory(self) -> Node:
         return self._node
+
+    def health(self) -> Health:
+        return check_health(self._node)
 
     def heartbeat(self) -> list[str]:
         """Returns what the node has to tell the user."""
@@ -55,73 +66,82 @@ class Agent:
     def try_lock(self, seats: list[Seat]) -> str | None:
         return self._locks.try_take(seats)
 
-    def receive(self, source: Source) -> None:
-        self._paths[source.digest] = source.write(Path(self._files.name))
+    def prepare(self, needs: list[Software], mnist: bool, *sources: Source) -> list[str]:
+        """Installs and downloads now, not beside a trial. Returns each software's identity."""
+        say = self._messages.append
+        self._owner = self._owner or Owner(Path(tempfile.gettempdir()))
+        for source in sources:
+            self._files[source.digest] = source.write(self._owner.folder)
+        for software in needs:
+            if (software.runtime, software.name) in self._runtimes:
+                continue
+            runtime: Runtime
+            if software.runtime == "docker":
+                from orchestrator.node.containers.runtime import DockerRuntime
 
-    def prepare(self, cases: list[Case]) -> None:
-        """Installs and downloads now, so that no trial runs beside such work."""
-        for environment in dict.fromkeys(map(environment_of, cases)):
-            self._runtimes[environment.name] = ProcessRuntime(environment, self._messages.append)
-        if any(case.data == "mnist" for case in cases):
+                runtime = DockerRuntime(software, self._owner.name, say)
+            else:
+                runtime = ProcessRuntime(ENVIRONMENTS[software.name], self._owner.folder, say)
+            self._runtimes[software.runtime, software.name] = runtime
+        if mnist:
             try:
-                self._mnist = fetch_mnist(cache_folder(), self._messages.append)
+                self._files["mnist"] = fetch_mnist(cache_folder(), say)
             except OrchestrateError as error:
-                self._mnist = error
+                self._no_mnist = str(error)
+        return [self._runtimes[one.runtime, one.name].identity for one in needs]
 
     def run(self, order: Order) -> Outcome:
-        if order.case.data == "mnist" and isinstance(self._mnist, OrchestrateError):
-            return Outcome(
-                reply=Reply(status="failed", reason=str(self._mnist)), log=f"{self._mnist}\n"
-            )
-        runtime, launch = self._runtimes[environment_of(order.case).name], self._launch(order)
+        if order.case.data == "mnist" and self._no_mnist:
+            return Outcome(reply=Reply(status="failed", reason=self._no_mnist), log=self._no_mnist)
+        runtime = self._runtimes[order.runtime, order.case.environment]
+        launch = make_launch(order, self._node, self._files, runtime.root)
+        running = _Running()
         with self._changed:
-            self._beside[order.trial] = 0
-            others = len(self._beside) - 1
-            self._beside = {trial: max(most, others) for trial, most in self._beside.items()}
+            self._running[order.trial] = running
+            for one in self._running.values():
+                one.beside = max(one.beside, len(self._running) - 1)
         try:
-            reply, log = supervise(runtime.start(launch), order.measure.timeout, self._why_stop)
+            with Sampler(order.seat.gpus) as sampler:
+                reply, log = supervise(
+                    runtime.start(launch), order.measure.timeout, lambda: self._why_stop(order)
+                )
+        except (OrchestrateError, OSError) as error:
+            reason = f"{order.seat.node} could not start a worker: {error}"
+            reply, log = Reply(status="lost", reason=reason, fault="node"), reason
         finally:
             with self._changed:
-                beside = self._beside.pop(order.trial)
+                del self._running[order.trial]
                 self._changed.notify_all()
+        if reply.reason and runtime.root:
+            reply = reply.model_copy(update={"reason": reply.reason.replace(runtime.root, "")})
         place = Place(
             node=order.seat.node,
             cpu=self._node.cpu,
-            cpus=list(order.seat.cpus),
             gpus=[gpu for gpu in self._node.gpus if gpu.uuid in order.seat.gpus],
             driver=self._node.driver,
             runtime=runtime.name,
             environment=runtime.identity,
-            beside=beside,
+            beside=running.beside,
+            foreign_cores=reply.timing.foreign_cores if reply.timing else None,
+            telemetry=sampler.over(reply.timing.windows) if reply.timing else [],
         )
         return Outcome(reply=reply, place=place, log=f"request: {launch.request}\n{log}")
+
+    def cancel(self, trial: str) -> None:
+        self._cancelled.add(trial)
 
     def close(self) -> None:
         self._closing = True
         with self._changed:
-            self._changed.wait_for(lambda: not self._beside, timeout=10)
+            self._changed.wait_for(lambda: not self._running, timeout=10)
         self._locks.release()
-        shutil.rmtree(self._files.name, ignore_errors=True)
+        if self._owner:
+            self._owner.release()
 
-    def _why_stop(self) -> str | None:
-        if self._closing:
-            return "the run was stopped"
+    def _why_stop(self, order: Order) -> Reply | None:
+        if self._closing or order.trial in self._cancelled:
+            return Reply(status="lost", reason="it was stopped by the driver", fault="peer")
         if time.monotonic() - self._heard > SILENCE_SECONDS:
-            return f"{self._node.name} heard nothing from the driver for {SILENCE_SECONDS:g} s"
+            reason = f"{order.seat.node} heard nothing from the driver for {SILENCE_SECONDS:g} s"
+            return Reply(status="lost", reason=reason)
         return None
-
-    def _launch(self, order: Order) -> Launch:
-        case, folders = order.case, [WORKER, Path(self._files.name)]
-        request = case.model_dump(mode="json", exclude={"nodes", "profile"})
-        request = {key: value for key, value in request.items() if value is not None}
-        request |= order.measure.model_dump(include={"warmup", "steps", "sync"})
-        request |= order.seat.model_dump(exclude={"node"}) | {"purpose": order.purpose}
-        if order.model_hash:
-            function = f":{case.model.rpartition(':')[2]}" if is_function(case.model) else ""
-            request["model"] = f"{self._paths[order.model_hash]}{function}"
-        if order.weights_hash:
-            request["weights"] = str(self._paths[order.weights_hash])
-        if case.data != "synthetic":
-            request["data"] = order.data_folder or str(self._mnist)
-            folders.append(Path(request["data"]))
-        return Launch(json.dumps(request), order.seat, case.env, folders)

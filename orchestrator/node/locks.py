@@ -1,13 +1,16 @@
 """Machine-wide locks on GPUs and cores. Two Rays on one machine know nothing of each other."""
 
 import contextlib
+import fcntl
 import os
+import shutil
 import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from orchestrator.errors import OrchestrateError
 from orchestrator.node.cache import Say
 from orchestrator.records.hardware import Seat
 
@@ -56,10 +59,52 @@ class MachineLocks:
             self._held.pop().release()
 
 
-def wait_until_free(attempt: Callable[[], str | None], say: Say) -> None:
-    told = None
+def wait_until_free(attempt: Callable[[], str | None], patience: float, say: Say) -> None:
+    told, deadline = None, time.monotonic() + patience
     while busy := attempt():
+        if time.monotonic() > deadline:
+            raise OrchestrateError(
+                f"Gave up after {patience:g} s: {busy}. Try later, or raise measure.max_wait."
+            )
         if busy != told:
             say(f"Waiting: {busy}.")
             told = busy
         time.sleep(1)
+
+
+class Owner:
+    """A name for what an agent makes on this machine, with a lock that lasts as long as it does.
+
+    What a killed agent left is cleared by the next one.
+    """
+
+    def __init__(self, scratch: Path) -> None:
+        self.name = os.urandom(8).hex()
+        self._lock = FileLock(_owner_lock(self.name), mode=0o666, thread_local=False)
+        self._lock.acquire()
+        for left in scratch.glob("orchestrate-owner-*"):
+            if is_abandoned(left.name.rpartition("-")[2], if_unknown=False):
+                shutil.rmtree(left, ignore_errors=True)
+        self.folder = scratch / f"orchestrate-owner-{self.name}"
+        self.folder.mkdir(mode=0o700)
+
+    def release(self) -> None:
+        shutil.rmtree(self.folder, ignore_errors=True)
+        _owner_lock(self.name).unlink(missing_ok=True)
+        self._lock.release()
+
+
+def _owner_lock(name: str) -> Path:
+    return lock_folder() / f"owner-{name}.lock"
+
+
+def is_abandoned(owner: str, if_unknown: bool) -> bool:
+    """An owner that keeps its locks elsewhere, as in another container, is not known."""
+    if not owner.isalnum() or not _owner_lock(owner).exists():
+        return if_unknown
+    with _owner_lock(owner).open("rb") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
+    return True

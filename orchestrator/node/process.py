@@ -12,7 +12,7 @@ from pathlib import Path
 from uv import find_uv_bin
 
 from orchestrator.errors import OrchestrateError
-from orchestrator.node.cache import Say, cache_folder, make_once
+from orchestrator.node.cache import Say, cache_folder, make_once, relay
 from orchestrator.node.environments import LINK_LIBRARIES, Environment
 from orchestrator.node.runtime import STDERR, STDOUT, WORKER, Exit, Launch
 from orchestrator.records.trial import RuntimeName
@@ -22,68 +22,66 @@ _INHERITED = ("PATH", "HOME", "USER", "LD_LIBRARY_PATH")
 _CHUNK = 1 << 16
 
 
+def baked(environment: Environment) -> Path | None:
+    """Where the node image has the environment, if this is that image and it has."""
+    home = os.environ.get("ORCHESTRATE_BAKED")
+    return folder if home and (folder := Path(home, environment.folder_name)).is_dir() else None
+
+
+def _kernel_kills() -> str:
+    """How often the kernel has killed a process for want of memory."""
+    return Path("/proc/vmstat").read_text().partition("oom_kill ")[2].partition("\n")[0]
+
+
 def install(environment: Environment, say: Say) -> Path:
+    versions = f">={environment.pythons[0]},<={environment.pythons[-1]}.99"
+
     def make(folder: Path) -> None:
         say(f"Installing {environment.name} (once; about {environment.size} to download).")
         uv, python = find_uv_bin(), str(folder / "bin" / "python")
         for command in (
-            [uv, "venv", "--quiet", "--no-project", "--python", environment.python, str(folder)],
+            [uv, "venv", "--quiet", "--no-project", "--python", versions, str(folder)],
             [
                 *(uv, "pip", "install", "--python", python, "--no-deps", "--require-hashes"),
                 *("--only-binary", ":all:", "--compile-bytecode", "-r", str(environment.lock)),
             ],
             [python, "-I", str(LINK_LIBRARIES)],
         ):
-            if failure := _run(command, folder.parent, say):
+            if failure := relay(command, folder.parent, say):
                 raise OrchestrateError(
                     f"Could not install {environment.name}:\n{failure}\nIt needs Python "
-                    f"{environment.python}, installed or for uv to download, and a package index. "
+                    f"{' or '.join(environment.pythons)}, installed or for uv to download, and a "
+                    "package index. "
                     "For a mirror set UV_DEFAULT_INDEX; for a private CA, SSL_CERT_FILE."
                 )
 
-    folder = cache_folder() / "environments" / f"{environment.name}-{environment.digest[:12]}"
+    folder = cache_folder() / "environments" / environment.folder_name
     return make_once(folder, "bin/python", make, say)
-
-
-def _run(command: list[str], folder: Path, say: Say) -> str | None:
-    """Relays uv's progress. Returns the end of the output if the command fails."""
-    lines = []
-    with subprocess.Popen(
-        command,
-        cwd=folder,
-        env={**os.environ, "NO_COLOR": "1"},
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        errors="replace",
-    ) as child:
-        for line in child.stdout or ():
-            lines.append(line.rstrip())
-            if line.lstrip().startswith(("Download", "Installed")):
-                say(f"  {line.strip()}")
-    return "\n".join(lines[-8:]) or f"exit code {child.returncode}" if child.returncode else None
 
 
 class ProcessRuntime:
     name: RuntimeName = "process"
+    root = ""
 
-    def __init__(self, environment: Environment, say: Say) -> None:
+    def __init__(self, environment: Environment, scratch: Path, say: Say) -> None:
         self.identity = f"{environment.name}@sha256:{environment.digest}"
-        self._folder = install(environment, say)
+        self._folder, self._scratch = baked(environment) or install(environment, say), scratch
 
     def start(self, launch: Launch) -> "ProcessWorker":
         env = {name: os.environ[name] for name in _INHERITED if name in os.environ}
         env |= {"LANG": "C.UTF-8", "CUDA_VISIBLE_DEVICES": ",".join(launch.seat.gpus), **launch.env}
         libraries = [str(self._folder / "native"), env.get("LD_LIBRARY_PATH")]
         env["LD_LIBRARY_PATH"] = ":".join(filter(None, libraries))
-        return ProcessWorker(
-            [str(self._folder / "bin" / "python"), str(WORKER)], env, launch.request
-        )
+        command = [str(self._folder / "bin" / "python"), str(WORKER)]
+        return ProcessWorker(command, env, launch.request, self._scratch)
 
 
 class ProcessWorker:
-    def __init__(self, command: list[str], env: dict[str, str], request: str) -> None:
-        self._scratch = tempfile.mkdtemp(prefix="orchestrate-trial-")
+    def __init__(
+        self, command: list[str], env: dict[str, str], request: str, scratch: Path
+    ) -> None:
+        self._kills_before = _kernel_kills()
+        self._scratch = tempfile.mkdtemp(dir=scratch)
         self._child = subprocess.Popen(
             command,
             cwd=self._scratch,
@@ -112,7 +110,9 @@ class ProcessWorker:
 
     def exit(self) -> Exit | None:
         code = self._child.poll()
-        return None if code is None else Exit(code)
+        if code is None:
+            return None
+        return Exit(code, code == -signal.SIGKILL and _kernel_kills() != self._kills_before)
 
     def close(self) -> None:
         with contextlib.suppress(ProcessLookupError):

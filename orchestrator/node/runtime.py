@@ -19,6 +19,8 @@ class Launch:
     env: dict[str, str]
     # What the worker reads, at the paths that the request names.
     folders: list[Path]
+    memory_mib: int
+    spans_nodes: bool
 
 
 @dataclass(frozen=True)
@@ -45,5 +47,7 @@ class Runtime(Protocol):
     name: RuntimeName
     # The lock's hash, or the image's id.
     identity: str
+    # Where a worker finds this machine's `/`.
+    root: str
 
     def start(self, launch: Launch) -> Worker: ...

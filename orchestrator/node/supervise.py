@@ -33,7 +33,7 @@ class Log:
 
 
 def supervise(
-    worker: Worker, timeout: float, why_stop: Callable[[], str | None]
+    worker: Worker, timeout: float, why_stop: Callable[[], Reply | None]
 ) -> tuple[Reply, str]:
     """Returns the reply and the log. The worker is gone afterwards."""
     log, answer = Log(), bytearray()
@@ -61,8 +61,8 @@ def supervise(
                 drain()
                 reply = _validated(answer) if answer.endswith(b"}\n") else _died(ended, log.text())
                 return reply, log.text()
-            if reason := why_stop():
-                return Reply(status="lost", reason=reason), log.text()
+            if stopped := why_stop():
+                return stopped, log.text()
             if time.monotonic() > deadline:
                 reason = f"no result after {timeout:g} s; raise measure.timeout if it is only slow"
                 return Reply(status="timeout", reason=reason), log.text()
@@ -84,9 +84,13 @@ def _validated(answer: bytearray) -> Reply:
 
 def _died(ended: Exit, log: str) -> Reply:
     if ended.out_of_memory:
-        return Reply(status="out_of_memory", reason="the container reached its memory limit")
+        return Reply(
+            status="out_of_memory", reason="the trial was killed for using too much host memory"
+        )
+    if -ended.code in (signal.SIGKILL, signal.SIGTERM):  # from outside, unlike a crash
+        return Reply(status="lost", reason=f"the worker was killed by signal {-ended.code}")
     if ended.code < 0:
-        how = f"was killed by signal {-ended.code} ({signal.strsignal(-ended.code)})"
+        how = f"crashed with signal {-ended.code} ({signal.strsignal(-ended.code)})"
     else:
         how = f"exited with code {ended.code}"
     last = next((line for line in reversed(log.splitlines()) if line.strip()), "")

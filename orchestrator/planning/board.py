@@ -1,6 +1,9 @@
 """Which devices and cores are taken. Each is one bit, so a clash is one `&`."""
 
-from orchestrator.planning.plan import Target
+import functools
+import operator
+
+from orchestrator.planning.pools import Target
 from orchestrator.records.hardware import Node
 from orchestrator.spec.job import Isolation
 
@@ -28,6 +31,9 @@ class Board:
                 self._whole[seat.node] if alone else self._mask(seat.node, [*seat.gpus, *seat.cpus])
             )
         return claim
+
+    def claim_of_nodes(self, names: set[str]) -> int:
+        return functools.reduce(operator.or_, (self._whole[name] for name in names), 0)
 
     def _mask(self, node: str, parts: list[str | int]) -> int:
         mask = 0

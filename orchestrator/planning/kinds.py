@@ -25,20 +25,25 @@ def cpu_kinds(nodes: list[Node]) -> list[Kind]:
     return [Kind(name, group) for name, group in members.items()]
 
 
-def gpu_kinds(nodes: list[Node]) -> list[Kind]:
-    """A kind has its device's name, and whatever tells it from others of that name."""
+def gpu_kinds(nodes: list[Node], named_among: list[Node]) -> list[Kind]:
+    """A kind has its device's name, and whatever tells it from others of that name.
+
+    A resumed run names kinds among its stored nodes, so that a name keeps its meaning.
+    """
+    known = {_traits(node, gpu) for node in named_among for gpu in node.gpus}
     found: dict[tuple[str, ...], dict[str, tuple[Node, list[Gpu]]]] = defaultdict(dict)
     for node in nodes:
         for gpu in node.gpus:
             found[_traits(node, gpu)].setdefault(node.name, (node, []))[1].append(gpu)
     kinds = []
     for traits, members in found.items():
-        namesakes = [other for other in found if other[0] == traits[0]]
+        namesakes = [other for other in known if other[0] == traits[0]]
         telling = [
             trait
             for index, trait in enumerate(traits)
             if any(other[index] != trait for other in namesakes)
         ]
+        telling = telling if traits in known else list(traits)
         name = f"{traits[0]} [{', '.join(telling)}]" if telling else traits[0]
         kinds.append(Kind(name, list(members.values())))
     return kinds

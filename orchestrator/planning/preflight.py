@@ -1,21 +1,34 @@
-"""What is known, before anything starts, to keep a case off a kind of hardware."""
+"""What is known, before anything starts, to keep an engine off a node's hardware."""
 
-from orchestrator.planning.kinds import Kind
-from orchestrator.spec.case import Case
+import re
 
-# mxnet-cu112 1.9.1 has machine code for sm_50 to sm_86, which also serves sm_89, and no PTX.
-MXNET_CAPABILITIES = ((5, 0), (8, 9))
+from orchestrator.records.hardware import Gpu, Node
+from orchestrator.spec.engines import ENGINES
 
 
-def obstacle(case: Case, kind: Kind) -> str | None:
-    node, gpus = kind.members[0]
+def _dotted(numbers: tuple[int, ...]) -> str:
+    return ".".join(map(str, numbers))
+
+
+def obstacle(engine: str, node: Node, gpu: Gpu | None) -> str | None:
+    """For the engine's pinned build. What a job's own image can do is not known."""
+    facts = ENGINES[engine]
+    pinned = f"the pinned {facts.title}"
     if node.architecture != "Linux x86_64":
-        return f"the pinned MXNet is built for Linux x86_64, not {node.architecture}"
-    capability = gpus[0].compute_capability if gpus else None
-    oldest, newest = MXNET_CAPABILITIES
-    if capability and not oldest <= capability <= newest:
+        return f"{pinned} is built for Linux x86_64, not {node.architecture}"
+    if gpu is None:
+        return None
+    capability = gpu.compute_capability
+    if capability and not facts.oldest_gpu <= capability <= facts.newest_gpu:
         return (
-            f"the pinned MXNet has no code for compute capability {capability[0]}.{capability[1]}, "
-            "only for 5.0 to 8.9"
+            f"{pinned} runs on compute capability {_dotted(facts.oldest_gpu)} to "
+            f"{_dotted(facts.newest_gpu)}, and {gpu.name} has {_dotted(capability)}; "
+            f"{facts.way_out}"
+        )
+    driver = tuple(map(int, re.findall(r"\d+", node.driver or "")))
+    if driver and driver < facts.oldest_driver:
+        return (
+            f"{pinned} needs NVIDIA driver {_dotted(facts.oldest_driver)} or newer, and "
+            f"{node.name} has {node.driver}; upgrade it"
         )
     return None

@@ -1,4 +1,4 @@
-"""Decides which trial runs next, and where.
+"""Decides which trial runs next and where, and what is taken again.
 
 Trials go in rounds, shuffled within each, so that heat and drift do not land on one case.
 Rounds are priorities: nothing waits for a round to end.
@@ -8,212 +8,235 @@ import heapq
 import itertools
 import random
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field
-from statistics import fmean
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 
-from orchestrator.analysis.intervals import trials_wanted
 from orchestrator.planning.board import Board
-from orchestrator.planning.plan import Plan, Pool, Target
+from orchestrator.planning.forecast import seconds_left
+from orchestrator.planning.plan import Plan
+from orchestrator.planning.pools import Pool, Target
+from orchestrator.planning.series import Series
 from orchestrator.records.run import PlannedCase
-from orchestrator.records.trial import Purpose, Trial
+from orchestrator.records.trial import MOST_ATTEMPTS, Purpose, Trial
 from orchestrator.spec.job import Isolation
 
-MOST_ATTEMPTS = 3
+# Faults in a row that are a node's own, after which it is set aside.
+MOST_STRIKES = 3
 
 
-@dataclass(eq=False)
-class _Series:
-    """One case's trials so far."""
-
-    planned: PlannedCase
-    lane: "_Lane"
-    wanted: int
-    offered: int = 0
-    ended: int = 0
-    closed: bool = False
-    values: dict[int, float] = field(default_factory=dict)
-    seconds: list[float] = field(default_factory=list)
-    uses: Counter[int] = field(default_factory=Counter)
-    # The next batch size up, which waits to hear that this one fits in memory.
-    larger: "_Series | None" = None
-
-    @property
-    def left(self) -> int:
-        return 0 if self.closed else self.wanted + self.planned.case.profile - self.ended
-
-
-@dataclass(order=True)
+@dataclass(order=True, frozen=True)
 class _Ticket:
     round: int
     lot: float
-    series: _Series = field(compare=False)
+    series: Series = field(compare=False)
     purpose: Purpose = field(compare=False, default="timing")
     attempt: int = field(compare=False, default=1)
+    # The attempt before this one.
+    after: Trial | None = field(compare=False, default=None)
 
 
 @dataclass(eq=False)
 class _Lane:
-    """The tickets that wait for one pool's targets."""
+    """The tickets that wait for the same targets, each of which comes with its claim."""
 
-    targets: list[tuple[Target, int]]
+    targets: list[tuple[Target, int]] = field(default_factory=list)
     tickets: list[_Ticket] = field(default_factory=list)
 
 
 @dataclass(frozen=True, eq=False)
 class Assignment:
+    id: str
     planned: PlannedCase
     number: int
     purpose: Purpose
     attempt: int
     target: Target
 
-    @property
-    def id(self) -> str:
-        return f"{self.planned.id}-{'profile' if self.purpose == 'profile' else self.number + 1}"
-
 
 class Schedule:
-    def __init__(self, plan: Plan, isolation: Isolation, budget: float | None, seed: int) -> None:
-        self.out_of_budget = False
+    def __init__(
+        self,
+        plan: Plan,
+        isolation: Isolation,
+        budget: float | None,
+        seed: int,
+        stored: Iterable[Trial] = (),
+    ) -> None:
         self.done = 0
-        self._budget = budget
+        self.out_of_budget = False
+        # Why, by node and by the id of each case that had nowhere else to run.
+        self.set_aside: dict[str, str] = {}
+        self.stranded: dict[str, str] = {}
+        # Nodes that take no trial for now.
+        self.paused: set[str] = set()
+        self._budget, self._isolation = budget, isolation
         self._random = random.Random(seed)
         self._board = Board(plan.nodes, isolation)
         self._running: dict[Assignment, tuple[_Ticket, int]] = {}
-        self._series: list[_Series] = []
-        lanes: dict[Pool, _Lane] = {}
+        self._lanes: dict[tuple[Pool, frozenset[str]], _Lane] = {}
+        self._strikes: Counter[str] = Counter()
+        self._always_disturbed: set[str] = set()
+        self._series = {
+            case.id: Series(case, plan.pools[case.id])
+            for case in plan.cases
+            if case.id in plan.pools
+        }
         families = defaultdict(list)
-        for planned in plan.cases:
-            if pool := plan.pools.get(planned.id):
-                if pool not in lanes:
-                    lanes[pool] = _Lane([(one, self._board.claim_of(one)) for one in pool.targets])
-                self._series.append(
-                    _Series(planned, lanes[pool], trials_wanted([], planned.measure))
-                )
-                families[planned.family()].append(self._series[-1])
-        self._lanes = list(lanes.values())
+        for series in self._series.values():
+            families[series.planned.family()].append(series)
         for family in families.values():
             family.sort(key=lambda series: series.planned.case.global_batch_size or 0)
             for smaller, larger in itertools.pairwise(family):
                 smaller.larger = larger
+        self._restore(stored)
+        for family in families.values():
             self._open(family[0])
 
     @property
     def running(self) -> list[Assignment]:
         return list(self._running)
 
+    def left(self) -> int:
+        return sum(series.left for series in self._series.values())
+
+    def seconds_left(self, elapsed: float) -> float | None:
+        left = seconds_left(list(self._series.values()), self.set_aside, self._isolation == "node")
+        return left and min(left, max(0, (self._budget or float("inf")) - elapsed))
+
     def start(self, elapsed: float) -> list[Assignment]:
         """Takes devices for all that can start now. If nothing runs then, the run is over."""
         started = []
-        held = self._board.busy
-        heads = [
-            (head, n) for n, lane in enumerate(self._lanes) if (head := self._head(lane, elapsed))
-        ]
+        held = self._board.busy | self._board.claim_of_nodes(self.paused)
+        lanes = list(self._lanes.values())
+        heads = [(head, n) for n, lane in enumerate(lanes) if (head := self._head(lane, elapsed))]
         heapq.heapify(heads)
         while heads:
             ticket, position = heapq.heappop(heads)
-            lane, uses = self._lanes[position], ticket.series.uses
-            free = [index for index, (_, claim) in enumerate(lane.targets) if not claim & held]
+            lane, uses = lanes[position], ticket.series.uses
+            free = [option for option in lane.targets if not option[1] & held]
             if not free:
                 # Keep the target that is closest to free, or small trials would starve a wide one.
                 held |= min((c for _, c in lane.targets), key=lambda c: (c & held).bit_count())
                 continue
-            fewest = min(uses[index] for index in free)
-            index = self._random.choice([index for index in free if uses[index] == fewest])
-            started.append(self._assign(heapq.heappop(lane.tickets), index))
-            held |= self._board.busy
+            fewest = min(uses[claim] for _, claim in free)
+            target, claim = self._random.choice([one for one in free if uses[one[1]] == fewest])
+            started.append(self._assign(heapq.heappop(lane.tickets), target, claim))
+            held |= claim
             if head := self._head(lane, elapsed):
                 heapq.heappush(heads, (head, position))
         return started
 
     def finish(self, assignment: Assignment, trial: Trial) -> None:
-        status, seconds = trial.status, trial.wall_seconds
-        throughput = trial.timing.throughput if trial.timing else None
         ticket, claim = self._running.pop(assignment)
         self._board.busy &= ~claim
+        if trial.status == "ok":
+            for node in trial.nodes:
+                del self._strikes[node]
+            # What went wrong on one node and right on another was that node's doing.
+            if (before := ticket.after) and before.status != "ok" and before.fault != "node":
+                for node in before.nodes - trial.nodes:
+                    self.strike(node, before.reason or before.status)
+        if (
+            trial.disturbed
+            and ticket.attempt < MOST_ATTEMPTS
+            and trial.unit not in self._always_disturbed
+        ):
+            self._queue(replace(ticket, attempt=ticket.attempt + 1, after=trial))
+            return
+        # Where retakes did not help, none is taken until a trial there goes undisturbed.
+        (self._always_disturbed.add if trial.disturbed else self._always_disturbed.discard)(
+            trial.unit
+        )
+        self._take(ticket, trial)
+
+    def strike(self, node: str, reason: str) -> None:
+        self._strikes[node] += 1
+        if self._strikes[node] >= MOST_STRIKES:
+            self.drop(node, f"it failed {MOST_STRIKES} times in a row, last with: {reason}")
+
+    def drop(self, node: str, reason: str) -> None:
+        """Sets a node aside for the rest of the run."""
+        self.set_aside.setdefault(node, reason)
+        self.paused.discard(node)
+        for key, lane in self._lanes.items():
+            lane.targets = self._targets(*key)
+        for name, series in self._series.items():
+            if (
+                node in series.pool.node_names
+                and series.left
+                and not series.pool.targets(self.set_aside)
+            ):
+                self.stranded[name] = f"{node} was set aside: {reason}"
+                series.closed = True
+
+    def _restore(self, stored: Iterable[Trial]) -> None:
+        trials = sorted(stored, key=lambda trial: (trial.number, trial.attempt))
+        last = [t for t in {t.id: t for t in trials}.values() if t.case_id in self._series]
+        for trial in last:
+            self._series[trial.case_id].stored.add(trial.id)
+        for trial in last:
+            series = self._series[trial.case_id]
+            self._take(_Ticket(trial.number, 0, series, trial.purpose, trial.attempt), trial)
+
+    def _take(self, ticket: _Ticket, trial: Trial) -> None:
         series = ticket.series
-        if status == "lost" and ticket.attempt < MOST_ATTEMPTS:
-            again = _Ticket(ticket.round, ticket.lot, series, ticket.purpose, ticket.attempt + 1)
-            heapq.heappush(series.lane.tickets, again)
+        # A model's error is tried once on another node, in case that it is this node's.
+        doubtful = trial.status in ("failed", "timeout") and ticket.attempt == 1
+        doubtful = doubtful and bool(series.pool.targets(trial.nodes | self.set_aside.keys()))
+        if doubtful or (trial.status == "lost" and ticket.attempt < MOST_ATTEMPTS):
+            self._queue(replace(ticket, attempt=ticket.attempt + 1, after=trial), trial.nodes)
             return
         self.done += 1
-        series.ended += 1
-        series.seconds.append(seconds)
-        series.closed |= status != "ok"
-        if throughput is not None:
-            series.values[ticket.round] = throughput
-        if not series.closed and len(series.values) == series.wanted and throughput is not None:
-            values = [value for _, value in sorted(series.values.items())]
-            series.wanted = trials_wanted(values, series.planned.measure)
+        if series.add(trial):
             self._offer(series)
-
         larger = series.larger
-        while larger and status == "out_of_memory":
+        while larger and trial.status == "out_of_memory":
             larger.closed, larger = True, larger.larger
-        if larger and not larger.offered:
+        if larger:
             self._open(larger)
 
-    def left(self) -> int:
-        return sum(series.left for series in self._series)
+    def _open(self, series: Series) -> None:
+        if not series.opened:
+            series.opened = True
+            self._offer(series)
+            if series.planned.case.profile and series.trial_id(None) not in series.stored:
+                self._queue(_Ticket(1, self._random.random(), series, "profile"))
 
-    def seconds_left(self, elapsed: float) -> float | None:
-        """The work that is left for the busiest device, going by the trials so far."""
-        means = {series: fmean(series.seconds) for series in self._series if series.seconds}
-        if not means:
-            return None
-        usual = fmean(means.values())
-        work: dict[_Lane, float] = defaultdict(float)
-        for series in self._series:
-            work[series.lane] += series.left * means.get(series, usual)
-        load: dict[tuple[str, str], float] = defaultdict(float)
-        for lane, seconds in work.items():
-            for target, _ in lane.targets:
-                for device in ((s.node, gpu) for s in target for gpu in s.gpus or ("cpu",)):
-                    load[device] += seconds / len(lane.targets)
-        busiest = max(
-            (
-                load.get((node, "cpu"), 0) * (part != "cpu") + own
-                for (node, part), own in load.items()
-            ),
-            default=0,
-        )
-        return busiest if self._budget is None else min(busiest, max(0, self._budget - elapsed))
-
-    def _open(self, series: _Series) -> None:
-        self._offer(series)
-        if series.planned.case.profile:
-            ticket = _Ticket(1, self._random.random(), series, "profile")
-            heapq.heappush(series.lane.tickets, ticket)
-
-    def _offer(self, series: _Series) -> None:
+    def _offer(self, series: Series) -> None:
         """Queues a case's next trial. The one after is queued when this one starts."""
-        if series.offered < series.wanted:
-            ticket = _Ticket(series.offered, self._random.random(), series)
-            heapq.heappush(series.lane.tickets, ticket)
-            series.offered += 1
+        if (number := series.next_number()) is not None:
+            self._queue(_Ticket(number, self._random.random(), series))
+
+    def _queue(self, ticket: _Ticket, avoid: frozenset[str] = frozenset()) -> None:
+        key = (ticket.series.pool, avoid)
+        if key not in self._lanes:
+            self._lanes[key] = _Lane(self._targets(*key))
+        heapq.heappush(self._lanes[key].tickets, ticket)
+
+    def _targets(self, pool: Pool, avoid: frozenset[str]) -> list[tuple[Target, int]]:
+        targets = pool.targets(avoid | self.set_aside.keys()) or pool.targets(self.set_aside)
+        return [(target, self._board.claim_of(target)) for target in targets]
 
     def _head(self, lane: _Lane, elapsed: float) -> _Ticket | None:
         """The lane's first ticket that is still wanted and would end within the budget."""
         while lane.tickets:
             series = lane.tickets[0].series
             if not series.closed:
-                expected = fmean(series.seconds) if series.seconds else 0
-                if self._budget is None or elapsed + expected <= self._budget:
+                if self._budget is None or elapsed + (series.usual_seconds or 0) <= self._budget:
                     return lane.tickets[0]
                 self.out_of_budget = series.closed = True
             heapq.heappop(lane.tickets)
         return None
 
-    def _assign(self, ticket: _Ticket, index: int) -> Assignment:
-        series = ticket.series
-        target, claim = series.lane.targets[index]
+    def _assign(self, ticket: _Ticket, target: Target, claim: int) -> Assignment:
+        series, is_timing = ticket.series, ticket.purpose == "timing"
         self._board.busy |= claim
-        if ticket.purpose == "timing":
-            series.uses[index] += 1
-            if ticket.attempt == 1:
-                self._offer(series)
+        series.uses[claim] += is_timing
+        if is_timing and ticket.attempt == 1:
+            self._offer(series)
+        name = series.trial_id(ticket.round if is_timing else None)
         assignment = Assignment(
-            series.planned, ticket.round, ticket.purpose, ticket.attempt, target
+            name, series.planned, ticket.round, ticket.purpose, ticket.attempt, target
         )
         self._running[assignment] = (ticket, claim)
         return assignment

@@ -1,8 +1,11 @@
 """The run folder. `trials.jsonl` is the source of truth; reports are made from it."""
 
+import contextlib
+import fcntl
 import json
 import os
 import re
+from collections import deque
 from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
@@ -13,6 +16,7 @@ from orchestrator.errors import InputError
 from orchestrator.records.base import FORMAT
 from orchestrator.records.run import Run
 from orchestrator.records.trial import Trial
+from orchestrator.spec.load import LoadedJob
 
 _OWN_NAMES = (
     *("run.json", "trials.jsonl", "job.yaml", "report.json", "report.html"),
@@ -39,16 +43,51 @@ class RunFolder:
         if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
             raise InputError(f"{nearest} is not a folder you can write in. Choose another --out.")
 
-    def create(self, run: Run, job: str) -> None:
+    @contextlib.contextmanager
+    def create(self, run: Run, job: LoadedJob) -> Iterator[None]:
         self.check_free()
         self.path.mkdir(parents=True, exist_ok=True)
         try:
             (self.path / "trials.jsonl").touch(exist_ok=False)
         except FileExistsError:
             raise InputError(f"another run has taken {self.path}. Choose another --out.") from None
-        (self.path / "logs").mkdir()
-        self.write("job.yaml", job)
-        self.write_run(run)
+        with self.writing():
+            (self.path / "logs").mkdir()
+            self.write("job.yaml", job.resolved())
+            for source in job.models.values():
+                source.write(self.path / "models")
+            self.write_run(run)
+            yield
+
+    @contextlib.contextmanager
+    def writing(self) -> Iterator[None]:
+        """One process at a time. The lock ends with its process."""
+        with (self.path / "trials.jsonl").open("r+b") as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise InputError(
+                    f"Another process is writing {self.path}. Wait, or stop it."
+                ) from None
+            yield
+
+    def is_whole(self) -> bool:
+        return not self._unended_line()
+
+    def mend(self) -> None:
+        """Ends the last line if it is a whole trial, and drops it if it was cut off."""
+        if line := self._unended_line():
+            with (self.path / "trials.jsonl").open("r+b") as file:
+                file.seek(-len(line), os.SEEK_END)
+                with contextlib.suppress(ValidationError):
+                    Trial.model_validate_json(line)
+                    file.write(line + b"\n")
+                file.truncate()
+
+    def _unended_line(self) -> bytes:
+        with (self.path / "trials.jsonl").open("rb") as file:
+            last = b"".join(deque(file, maxlen=1))
+        return b"" if last.endswith(b"\n") else last
 
     def write(self, name: str, text: str) -> str:
         """Whole or not at all. Returns the name."""
@@ -97,7 +136,7 @@ class RunFolder:
                 try:
                     trial = Trial.model_validate_json(line.removeprefix(b"\xef\xbb\xbf"))
                 except ValidationError as error:
-                    if not line.strip() or (not line.endswith(b"\n") and run.ending != "complete"):
+                    if not line.strip() or not line.endswith(b"\n"):
                         continue
                     raise InputError(
                         f"{path}:{number} is damaged: {_first(error)}. "

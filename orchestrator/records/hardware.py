@@ -28,6 +28,7 @@ class Node(Record):
     # The logical CPUs of each physical core that trials may use.
     cores: list[list[int]]
     memory_mib: int
+    labels: dict[str, str] = {}
     driver: str | None = None
     gpus: list[Gpu] = []
     # Why a node that has an NVIDIA driver shows no GPU, or not all of them.

@@ -26,6 +26,24 @@ class Estimate(Record):
         return None if self.high is None else self.high / self.mean - 1
 
 
+class Scaling(Record):
+    kind: Literal["weak", "strong"]
+    # Throughput over that of as many single devices.
+    efficiency: Estimate
+
+
+class GpuUse(Record):
+    """Over the timed windows. Power is that of all the case's GPUs; the rest is per GPU."""
+
+    power_w: float | None
+    joules_per_sample: float | None
+    clock_mhz: float | None
+    temperature_c: float | None
+    utilisation: float | None
+    memory_mib: float | None
+    throttled: dict[str, float] | None
+
+
 class Result(Record):
     id: str
     case: Case
@@ -47,6 +65,11 @@ class Result(Record):
     input_shapes: list[list[int]] | None = None
     output_shapes: list[list[int]] | None = None
     throughput: Estimate | None = None
+    # Of mode `kvstore`, which has no samples: what each device pushes and pulls, in GB/s.
+    bandwidth: Estimate | None = None
+    scaling: list[Scaling] | None = None
+    telemetry: GpuUse | None = None
+    disturbed: bool = False
     ms_per_sample: float | None = None
     seconds_per_step: float | None = None
     latency_ms: Latency | None = None
@@ -57,6 +80,10 @@ class Result(Record):
     trace: str | None = None
     # Of a case that ran out of memory: the largest global batch that fitted.
     largest_batch: int | None = None
+
+    @property
+    def speed(self) -> Estimate | None:
+        return self.throughput or self.bandwidth
 
 
 class Environment(Record):
@@ -76,6 +103,7 @@ class Report(Record):
     started: datetime
     ending: Ending | None
     nodes: list[Node]
+    set_aside: dict[str, str]
     environments: list[Environment]
     results: list[Result]
 

@@ -1,10 +1,13 @@
 """A run as `run.json` holds it: what was planned, on what, and how it ended."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import Field
 
 from orchestrator.records.base import FORMAT, Record
 from orchestrator.records.hardware import Node
+from orchestrator.records.trial import RuntimeName
 from orchestrator.spec.case import Case
 from orchestrator.spec.job import Isolation, Placement, TrialMeasure
 
@@ -30,6 +33,22 @@ class PlannedCase(Record):
         return f"{self.hardware} {self.node} {self.gpus} {case}"
 
 
+class Software(Record):
+    """What the cases of one environment run in, on one kind of hardware."""
+
+    hardware: str
+    # A pinned environment's name, or a job's own image.
+    name: str
+    is_image: bool
+    runtime: RuntimeName
+    identity: str | None = None
+
+
+class StoredFile(Record):
+    path: str
+    sha256: Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
+
+
 class Run(Record):
     format: int = FORMAT
     name: str
@@ -42,4 +61,12 @@ class Run(Record):
     placement: Placement
     isolation: Isolation
     nodes: list[Node]
+    software: list[Software] = []
+    # By the text that names each in a case.
+    models: dict[str, StoredFile] = {}
+    weights: dict[str, StoredFile] = {}
+    data_folders: dict[str, str] = {}
+    # Why: by node, and by the id of each case that had nowhere else to run.
+    set_aside: dict[str, str] = {}
+    stranded: dict[str, str] = {}
     cases: list[PlannedCase]

@@ -16,16 +16,23 @@ RuntimeName = Literal["docker", "process"]
 Status = Literal["ok", "skipped", "out_of_memory", "timeout", "failed", "lost"]
 
 
+MOST_ATTEMPTS = 3
+# Other programs on a trial's cores disturb it above both: cores, and a share of its cores.
+FOREIGN_CORES, FOREIGN_SHARE = 0.3, 0.05
+
+
 class Setup(Record):
     """What the worker built."""
 
-    api: Api
+    api: Api | None
     parameters: Annotated[int, Field(ge=0)]
     precision: Dtype
     threads: int
     input_shapes: list[list[int]]
     output_shapes: list[list[int]]
     versions: dict[str, str]
+    # What each device pushes, and pulls, in a step of mode `kvstore`.
+    gradient_bytes: int | None = None
 
 
 class Latency(Record):
@@ -54,6 +61,10 @@ class Timing(Record):
     latency_ms: Latency | None
     data_wait_seconds: NotNegative | None
     epochs: list[Epoch]
+    foreign_cores: NotNegative | None = None
+    # Where several devices train: the summed size of the weights at first, and on each at last.
+    weights_before: float | None = None
+    weights_after: list[float] | None = None
 
     @property
     def throughput(self) -> float:
@@ -78,6 +89,8 @@ class Profile(Record):
 class Reply(Record):
     status: Status
     reason: str | None = None
+    # Of a lost trial: whether it was the node's fault, or followed from another rank's.
+    fault: Literal["node", "peer"] | None = None
     setup: Setup | None = None
     timing: Timing | None = None
     profile: Profile | None = None
@@ -89,12 +102,25 @@ class Reply(Record):
         return self
 
 
+class Telemetry(Record):
+    """One GPU over the timed windows: means, but the highest temperature and memory."""
+
+    uuid: str
+    power_w: float | None
+    clock_mhz: float | None
+    temperature_c: float | None
+    utilisation: float | None
+    memory_mib: int | None
+    # The share of the time that each cause held the clocks down.
+    throttled: dict[str, float] | None
+    processes: int | None
+
+
 class Place(Record):
     """Where, and in what, one rank of a trial ran."""
 
     node: str
     cpu: str
-    cpus: list[int]
     gpus: list[Gpu]
     driver: str | None
     runtime: RuntimeName
@@ -102,6 +128,17 @@ class Place(Record):
     environment: str
     # The most trials that ran on the node beside this one.
     beside: int
+    foreign_cores: NotNegative | None = None
+    telemetry: list[Telemetry] = []
+
+
+class Meeting(Record):
+    """Where a trial's ranks find each other. The port after `port` is the engine's."""
+
+    address: str
+    root_address: str
+    port: int
+    token: str
 
 
 class Order(Record):
@@ -112,6 +149,9 @@ class Order(Record):
     case: Case
     measure: TrialMeasure
     seat: Seat
+    node_rank: int
+    meeting: Meeting
+    runtime: RuntimeName
     model_hash: str | None
     weights_hash: str | None
     data_folder: str | None
@@ -142,8 +182,24 @@ class Trial(Reply):
     model_hash: str | None
     weights_hash: str | None
     log: str | None
+    # What else used its devices while it was timed.
+    disturbed: str | None = None
+
+    @property
+    def nodes(self) -> frozenset[str]:
+        return frozenset(seat.node for seat in self.seats)
 
     @property
     def unit(self) -> str:
         """Equal for trials that ran on the same devices."""
         return " ".join(f"{seat.node}:{','.join(seat.gpus)}" for seat in self.seats)
+
+
+def disturbance(seats: list[Seat], places: list[Place]) -> str | None:
+    for seat, place in zip(seats, places, strict=True):
+        for gpu, reading in zip(place.gpus, place.telemetry, strict=False):
+            if (reading.processes or 0) > 1:
+                return f"another process used GPU {gpu.index} of {place.node}"
+        if (place.foreign_cores or 0) > max(FOREIGN_CORES, FOREIGN_SHARE * len(seat.cpus)):
+            return f"other programs used its cores on {place.node}"
+    return None

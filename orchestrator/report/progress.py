@@ -50,11 +50,14 @@ class PlainProgress(Watcher):
     def _describe(self, trial: Trial) -> str:
         if trial.status != "ok":
             outcome = f"{trial.status.replace('_', ' ')}: {trial.reason}"
+        elif trial.setup and trial.setup.gradient_bytes and trial.timing:
+            outcome = f"{words.figure(1000 * trial.timing.seconds / trial.timing.steps)} ms a step"
         elif trial.timing:
             outcome = f"{words.figure(trial.timing.throughput)} samples/s"
         else:
             outcome = "profiled"
-        return f"{self._labels[trial.case_id]}: {outcome}"
+        disturbed = f" (disturbed: {trial.disturbed})" if trial.disturbed else ""
+        return f"{self._labels[trial.case_id]}: {outcome}{disturbed}"
 
 
 class LiveProgress(PlainProgress):

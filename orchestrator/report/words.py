@@ -16,7 +16,7 @@ MISSING = "–"
 Row = Result | PlannedCase
 
 # Keys that a label has in its own words, or that follow from others.
-_SPELT_OUT = {"model", "mode", "device", "device_count", "batch_size", "global_batch_size"}
+_SPELT_OUT = {"model", "mode", "device", "device_count", "nodes", "batch_size", "global_batch_size"}
 _VALUE_SPEAKS = {"dtype", "api", "engine", "optimizer", "input"}
 
 
@@ -77,7 +77,8 @@ def _setting(key: str, value: Any) -> str:
 
 def devices(case: Case) -> str:
     noun = "GPU" if case.device == "gpu" else "CPU context"
-    return f"all {noun}s" if case.device_count == "all" else plural(case.device_count, noun)
+    each = f"all {noun}s" if case.device_count == "all" else plural(case.device_count, noun)
+    return each if case.nodes == 1 else f"{case.nodes} nodes × {each}"
 
 
 def batch(case: Case) -> str:
@@ -108,6 +109,7 @@ def _unusual(case: Case) -> list[str]:
         "engine": "mxnet",
         "dtype": "float32",
         "data": "synthetic",
+        "image": None,
         "input": BUILT_IN.get(case.model, case.input),
     }
     return [key for key, value in usual.items() if getattr(case, key) != value]
@@ -132,8 +134,9 @@ def labels(rows: Sequence[Row]) -> dict[str, str]:
     names = {}
     for row, variant in zip(rows, variants(rows), strict=True):
         case = row.case
-        count = devices(case) if case.device_count != 1 else None
-        parts = [printable(f"{case.model} {case.mode}"), batch(case), count, variant]
+        count = devices(case) if case.devices != 1 else None
+        size = None if case.mode == "kvstore" else batch(case)
+        parts = [printable(f"{case.model} {case.mode}"), size, count, variant]
         names[row.id] = ", ".join(filter(None, parts))
     return names
 

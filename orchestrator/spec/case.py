@@ -6,15 +6,16 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, JsonValue, WithJsonSchema
 
 from orchestrator.spec import values
+from orchestrator.spec.engines import ENGINES
 from orchestrator.spec.models import BUILT_IN, parse_model
 from orchestrator.spec.values import Amount, Count, CountFromZero, CountOrAll, Flag, Text, choice
 
 Engine = Literal["mxnet"]
-Mode = Literal["inference", "training", "forward_backward"]
+Mode = Literal["inference", "training", "forward_backward", "kvstore"]
 Device = Literal["auto", "gpu", "cpu"]
 Dtype = Literal["float32", "tf32", "float16", "amp"]
 Api = Literal["hybrid", "imperative", "block", "symbol_block", "module", "executor"]
-Kvstore = Literal["auto", "local", "device", "nccl"]
+Kvstore = Literal["auto", "local", "device", "nccl", "dist_sync", "dist_device_sync", "dist_async"]
 Optimizer = Literal["sgd", "adam"]
 InputDtype = Literal["float", "int32", "int64"]
 
@@ -54,12 +55,6 @@ def _variable(name: str) -> str:
     return name
 
 
-def _one_node(count: int) -> int:
-    if count != 1:
-        raise ValueError("is not supported: a case runs on one node. Remove the key.")
-    return count
-
-
 def _data(value: str) -> str:
     return value.lower() if value.lower() in ("synthetic", "mnist") else value
 
@@ -88,13 +83,13 @@ class Case(BaseModel):
     args: dict[str, JsonValue] = Field({}, description="Keyword arguments of a model function.")
     engine: Annotated[Engine, choice(Engine)] = Field("mxnet", description="The framework.")
     mode: Annotated[Mode, choice(Mode, {"train": "training", "infer": "inference"})] = Field(
-        "inference", description="forward_backward is training without the optimizer step."
+        "inference", description="forward_backward has no optimizer step; kvstore has no compute."
     )
     device: Annotated[Device, choice(Device, {"cuda": "gpu"})] = Field(
         "auto", description="auto: GPUs if the cluster has any, else the CPU."
     )
-    device_count: CountOrAll = Field(1, description="Devices that work together.")
-    nodes: Annotated[Count, AfterValidator(_one_node)] = Field(1, description="Always 1.")
+    device_count: CountOrAll = Field(1, description="Devices on each node.")
+    nodes: CountOrAll = Field(1, description="Nodes that work together.")
     batch_size: Count | None = Field(32, description="Samples per step on each device.")
     global_batch_size: Count | None = Field(None, description="Samples per step over all devices.")
     input: Input | None = Field(None, description="One sample's shape, or named inputs.")
@@ -107,7 +102,7 @@ class Case(BaseModel):
     static_alloc: Flag | None = Field(True, description="The hybridize flag.")
     static_shape: Flag | None = Field(None, description="Follows static_alloc unless given.")
     kvstore: Annotated[Kvstore, choice(Kvstore)] | None = Field(
-        "auto", description="How gradients are summed. auto: device on GPUs, local on the CPU."
+        "auto", description="How gradients are summed. auto suits the devices and nodes."
     )
     classes: Count | None = Field(None, description="Outputs of a built-in model.")
     weights: Text | None = Field(None, description="A .params file to start from.")
@@ -127,7 +122,22 @@ class Case(BaseModel):
     scale_pixels: Flag | None = Field(True, description="Divide pixels by 255.")
     epochs: Count | None = Field(None, description="Train for whole passes over real data.")
     profile: Flag = Field(False, description="Also profile operators, in a pass of its own.")
+    image: Annotated[Text, Field(pattern=r"^\w[\w./:@-]*$")] | None = Field(
+        None, description="A container image to use instead of the pinned one."
+    )
     env: dict[Variable, VariableValue] = Field({}, description="Extra environment variables.")
+
+    @property
+    def devices(self) -> int | None:
+        """Over all nodes. None while it is still `all`."""
+        if self.device_count == "all" or self.nodes == "all":
+            return None
+        return self.device_count * self.nodes
+
+    @property
+    def environment(self) -> str:
+        """The image, or the pinned environment, of a settled case."""
+        return self.image or ENGINES[self.engine].environments[self.device]
 
     def key(self, *ignoring: str) -> str:
         """Equal for cases that differ in nothing, or only in the ignored keys."""

@@ -19,6 +19,7 @@ _WORDS: dict[str, bool | None] = {
     **dict.fromkeys(("false", "no", "off"), False),
     **dict.fromkeys(("null", "~", "")),
 }
+_TEXTS = ("env", "labels")
 _INTEGER = re.compile(r"[-+]?\d[\d_]{0,30}(?<!_)")
 _DECIMAL = re.compile(r"[-+]?(\d{1,30}(\.\d*)?|\.\d+)([eE][-+]?\d{1,2})?")
 
@@ -34,9 +35,9 @@ class Located:
     depth: int = 0
 
     def plain(self, as_text: bool = False) -> Any:
-        """The ordinary Python value. What is under `env` keeps its spelling: `1.10`, `on`."""
+        """The Python value. In `env` and `labels` it keeps its spelling: `1.10`, `on`."""
         if isinstance(self.value, dict):
-            return {key: item.plain(as_text or key == "env") for key, item in self.value.items()}
+            return {key: item.plain(as_text or key in _TEXTS) for key, item in self.value.items()}
         if isinstance(self.value, list):
             return [item.plain(as_text) for item in self.value]
         return self.text if as_text else self.value

@@ -41,6 +41,7 @@ class TrialMeasure(BaseModel):
 
 class Measure(TrialMeasure):
     budget: values.Seconds | None = Field(None, description="For the run.")
+    max_wait: values.Seconds = Field(6 * 3600.0, description="For devices that are in use.")
 
 
 def axis(item: Any, may_be_null: bool = False) -> Any:
@@ -94,12 +95,18 @@ class Entry(Sweep):
     measure: TrialMeasure | None = None
 
 
+if TYPE_CHECKING:
+    Names = list[str]
+else:
+    Names = axis(values.Text)
+
+
 class Only(BaseModel):
     model_config = values.STRICT
 
-    gpus: list[values.Text] | None = Field(
-        None, description="Use these GPUs of each node only: indexes or UUIDs."
-    )
+    nodes: Names | None = Field(None, description="Nodes by name; * matches.")
+    labels: dict[str, values.Text] = Field({}, description="Nodes that have these Ray labels.")
+    gpus: Names | None = Field(None, description="These GPUs of each node: indexes or UUIDs.")
 
 
 class Job(BaseModel):

@@ -51,15 +51,24 @@ def load_job(path: str | os.PathLike[str], overrides: Sequence[str] = ()) -> Loa
     return load_document(document.read(file), file, overrides)
 
 
-def load_document(root: Located, file: Path, overrides: Sequence[str]) -> LoadedJob:
+def read_spec(path: Path) -> Job:
+    """The job's settings alone, without the files that it names."""
+    return _validate(document.read(path), ())[1]
+
+
+def _validate(root: Located, overrides: Sequence[str]) -> tuple[Located, Job]:
     if not isinstance(root.value, dict):
         raise InputError(f"{root.origin}: this is not a job. The smallest is {EXAMPLE}.")
     for setting in overrides:
         root = override(root, setting)
     try:
-        spec = Job.model_validate(root.plain())
+        return root, Job.model_validate(root.plain())
     except ValidationError as error:
         raise invalid(root, error) from None
+
+
+def load_document(root: Located, file: Path, overrides: Sequence[str]) -> LoadedJob:
+    root, spec = _validate(root, overrides)
     _check_entries(root, spec)
 
     job = LoadedJob(spec.name or file.stem, spec)

@@ -24,6 +24,7 @@ _SHAPES = {
     "model_type": "must hold key: value pairs.",
     "dict_type": "must hold key: value pairs.",
     "list_type": "must be a list. Start each item with '- ', or write [a, b].",
+    "string_pattern_mismatch": "holds a character that cannot stand here. Remove it.",
     "too_short": f"is empty. Give at least one entry, as in {EXAMPLE}.",
 }
 

@@ -15,6 +15,7 @@ class Source:
 
     main: str
     files: dict[str, bytes]
+    origin: str = ""
 
     @cached_property
     def digest(self) -> str:
@@ -40,7 +41,7 @@ def read_source(path: Path, extra: list[Path]) -> Source:
     anything and a run folder, which keeps these files, gets passed on.
     """
     if path.suffix != ".py":
-        return Source(path.name, {path.name: path.read_bytes()})
+        return Source(path.name, {path.name: path.read_bytes()}, str(path))
     root = path.parent
     files: dict[str, bytes] = {}
     waiting = [path, *(file for file in extra if file.is_relative_to(root))]
@@ -52,6 +53,13 @@ def read_source(path: Path, extra: list[Path]) -> Source:
             if file.suffix == ".py":
                 waiting += _imported_files(root, name, files[name])
     return Source(path.name, files)
+
+
+def read_folder(folder: Path, main: str) -> Source:
+    """What `Source.write` wrote, less what Python or a file manager has added since."""
+    files = [path.relative_to(folder) for path in folder.rglob("*") if path.is_file()]
+    own = [path for path in files if "__pycache__" not in path.parts and path.name != ".DS_Store"]
+    return Source(main, {path.as_posix(): (folder / path).read_bytes() for path in own})
 
 
 def exported_weights(graph: Path) -> Path | None:

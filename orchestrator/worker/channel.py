@@ -9,6 +9,8 @@ import signal
 import sys
 from typing import NoReturn, TextIO
 
+from .helpers import stop_helpers
+
 
 def take_stdout() -> TextIO:
     """Keeps the real stdout for the reply; whatever else prints goes to the log."""
@@ -42,7 +44,5 @@ def reply_and_exit(replies: TextIO, reply: str, code: int) -> NoReturn:
         with contextlib.suppress(OSError, ValueError):
             stream.flush()
     print(reply, file=replies, flush=True)
-    if "multiprocessing" in sys.modules:
-        for loader in sys.modules["multiprocessing"].active_children():
-            loader.kill()
+    stop_helpers()
     os._exit(code)

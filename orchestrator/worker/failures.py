@@ -18,12 +18,27 @@ class CaseError(Exception):
     """The message is the whole story, for the user."""
 
     status = "failed"
+    fault: str | None = None
 
 
 class ImpossibleCaseError(CaseError):
     """A combination that cannot exist, which only the loaded model shows."""
 
     status = "skipped"
+
+
+class LostError(CaseError):
+    """No fault of the case's, so the trial is worth another attempt."""
+
+    status = "lost"
+
+
+class NodeError(LostError):
+    fault = "node"
+
+
+class PeerGoneError(LostError):
+    fault = "peer"
 
 
 def is_out_of_memory(error: BaseException) -> bool:
@@ -42,10 +57,10 @@ def one_line(error: BaseException) -> str:
     return f"{kind}: {text}"[:500] if text else kind
 
 
-def describe(error: BaseException, request: Request) -> dict[str, str]:
+def describe(error: BaseException, request: Request) -> dict[str, str | None]:
     reason = one_line(error)
     if isinstance(error, CaseError):
-        return {"status": error.status, "reason": reason}
+        return {"status": error.status, "reason": reason, "fault": error.fault}
     if is_out_of_memory(error):
         return {"status": "out_of_memory", "reason": reason}
     if "no kernel image is available" in str(error):

@@ -7,7 +7,7 @@ import uuid
 from dataclasses import dataclass
 from typing import Callable
 
-from .failures import CaseError
+from .failures import NodeError
 from .request import Request
 
 _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76  # CUdevice_attribute
@@ -25,11 +25,11 @@ def confirm(request: Request) -> list[Card]:
     cards = _visible()
     seen = [card.uuid for card in cards]
     if request.gpus and sorted(seen) != sorted(request.gpus):
-        raise CaseError(
+        raise NodeError(
             f"the trial was given {', '.join(request.gpus)} but sees {', '.join(seen) or 'no GPU'}"
         )
     if len(cards) < request.device_count:
-        raise CaseError(f"the case needs {request.device_count} GPUs and CUDA shows {len(cards)}")
+        raise NodeError(f"the case needs {request.device_count} GPUs and CUDA shows {len(cards)}")
     return cards[: request.device_count]
 
 
@@ -37,12 +37,12 @@ def _visible() -> list[Card]:
     try:
         cuda = ctypes.CDLL("libcuda.so.1")
     except OSError:
-        raise CaseError("the trial sees no NVIDIA driver: libcuda.so.1 is missing") from None
+        raise NodeError("the trial sees no NVIDIA driver: libcuda.so.1 is missing") from None
 
     def call(name: str, *arguments: object) -> None:
         code = getattr(cuda, name)(*arguments)
         if code:
-            raise CaseError(f"the trial cannot use its GPUs: {name} gave CUDA error {code}")
+            raise NodeError(f"the trial cannot use its GPUs: {name} gave CUDA error {code}")
 
     count, device, major, minor = (ctypes.c_int() for _ in range(4))
     call("cuInit", 0)

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import json
+import math
 import os
 import sys
 import traceback
+from pathlib import Path
 from typing import Any
 
 from . import channel, gpus, timing
-from .failures import describe
+from .failures import CaseError, describe
+from .group import Group
 from .request import Request
-from .workload import Engine
+from .workload import Engine, Workload
 
 USAGE = """usage: python WORKER_FOLDER '{"model": "resnet18_v1", "mode": "training"}'"""
 
@@ -40,6 +44,8 @@ def run(request: Request) -> dict[str, Any]:
     threads = _configure(request)
     engine: Engine = importlib.import_module(f".{request.engine}_engine", __package__)
     cards = gpus.confirm(request) if request.device == "gpu" else []
+    group = Group(request.node_rank, request.nodes)
+    group.meet(request.root_address, request.port, request.token)
     workload = engine.build(request)
     has_tf32 = any(card.compute_capability >= (8, 0) for card in cards)
     setup = {
@@ -48,13 +54,39 @@ def run(request: Request) -> dict[str, Any]:
         "precision": "float32" if request.dtype == "tf32" and not has_tf32 else request.dtype,
     }
     if request.purpose == "profile":
-        return {"setup": setup, "profile": timing.profile(workload, request)}
-    clocks = gpus.clock_reader(cards) if cards else None
-    return {"setup": setup, "timing": timing.measure(workload, request, clocks)}
+        found = {"profile": timing.profile(workload, request, group.clock)}
+    else:
+        found = {"timing": _measure(workload, request, group, cards)}
+    group.clock()  # no rank leaves, taking its server along, while another still needs it
+    return {"setup": setup, **found}
+
+
+def _measure(
+    workload: Workload, request: Request, group: Group, cards: list[gpus.Card]
+) -> dict[str, Any]:
+    read = gpus.clock_reader(cards) if cards else list
+
+    def clocks() -> list[int]:
+        return [megahertz for own in group.gather(read()) for megahertz in own]
+
+    has_replicas = request.mode == "training" and request.device_count * request.nodes > 1
+    before = workload.weight_sums()[0] if has_replicas else None
+    found = timing.measure(workload, request, clocks if cards else None, group.clock)
+    if has_replicas:
+        after = [total for own in group.gather(workload.weight_sums()) for total in own]
+        # Devices that drift apart did not share their gradients, and so did less work.
+        if request.kvstore != "dist_async" and not math.isclose(
+            min(after), max(after), rel_tol=1e-6
+        ):
+            raise CaseError("the devices ended with different weights")
+        found.update(weights_before=before, weights_after=after)
+    return found
 
 
 def _configure(request: Request) -> int:
     """Everything that libraries read once, when they load. Returns the threads per device."""
+    with contextlib.suppress(OSError):  # short of memory, the kernel should kill this first
+        Path("/proc/self/oom_score_adj").write_text("1000")
     if request.cpus:
         os.sched_setaffinity(0, request.cpus)
     if request.gpus:

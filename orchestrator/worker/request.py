@@ -24,6 +24,7 @@ class Request:
     mode: str = "inference"
     device: str = "cpu"
     device_count: int = 1
+    nodes: int = 1
     batch_size: int = 32
     global_batch_size: int = 0
     input: str | dict[str, dict[str, Any]] = "3x224x224"
@@ -54,15 +55,23 @@ class Request:
     cpus: list[int] = field(default_factory=list)
     threads: int = 0
 
+    # Where the trial's ranks meet. The port after `port` is the engine's.
+    node_rank: int = 0
+    address: str = "127.0.0.1"
+    root_address: str = "127.0.0.1"
+    port: int = 29400
+    token: str = "-"
+
     def __post_init__(self) -> None:
-        self.global_batch_size = self.global_batch_size or self.batch_size * self.device_count
+        devices = self.device_count * self.nodes
+        self.global_batch_size = self.global_batch_size or self.batch_size * devices
         if self.static_shape is None:
             self.static_shape = self.static_alloc
 
     @property
     def shares(self) -> list[int]:
-        """Each device's part of the global batch."""
-        each, over = divmod(self.global_batch_size, self.device_count)
+        """The part of the global batch that each device of this node takes."""
+        each, over = divmod(self.global_batch_size // self.nodes, self.device_count)
         return [each + (index < over) for index in range(self.device_count)]
 
     @property

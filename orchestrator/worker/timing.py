@@ -7,7 +7,7 @@ import time
 from dataclasses import dataclass, replace
 from typing import Any
 
-from . import warmup
+from . import neighbours, warmup
 from .request import Request
 from .warmup import Clock, GpuClocks, Warmup
 from .workload import Workload
@@ -22,15 +22,13 @@ PROFILE_WARMUP, PROFILE_STEPS, MOST_PROFILE_STEPS = 3, 10, 100
 
 @dataclass(frozen=True)
 class Window:
-    started: float
-    ended: float
+    # On the clock that the ranks share, and then on this node's own.
+    seconds: float
+    span: tuple[float, float]
     steps: int
     step_times: list[float]
     data_wait: float | None
-
-    @property
-    def seconds(self) -> float:
-        return self.ended - self.started
+    foreign_seconds: float
 
 
 def time_window(workload: Workload, steps: int, wait_each: bool, clock: Clock) -> Window:
@@ -38,7 +36,9 @@ def time_window(workload: Workload, steps: int, wait_each: bool, clock: Clock) -
     step_times = []
     waited = workload.data_wait
     workload.wait()
+    foreign = neighbours.foreign_seconds()
     started = last = clock()
+    here = time.monotonic()
     for _ in range(steps):
         workload.step()
         if wait_each:
@@ -49,7 +49,8 @@ def time_window(workload: Workload, steps: int, wait_each: bool, clock: Clock) -
     workload.wait()
     ended = clock()
     data_wait = None if waited is None else (workload.data_wait or 0) - waited
-    return Window(started, ended, steps, step_times, data_wait)
+    seconds, foreign = ended - started, neighbours.foreign_seconds() - foreign
+    return Window(seconds, (here, here + seconds), steps, step_times, data_wait, foreign)
 
 
 def measure(
@@ -83,12 +84,15 @@ def measure(
         windows = [window]
 
     steps = sum(window.steps for window in windows)
+    seconds = sum(window.seconds for window in windows)
+    foreign = max(0, sum(window.foreign_seconds for window in windows))
     waits = [window.data_wait for window in windows if window.data_wait is not None]
     return {
         "steps": steps,
         "samples": steps * request.global_batch_size,
-        "seconds": sum(window.seconds for window in windows),
-        "windows": [[window.started, window.ended] for window in windows],
+        "seconds": seconds,
+        "windows": [window.span for window in windows],
+        "foreign_cores": foreign / seconds if seconds >= neighbours.SHORTEST_SECONDS else None,
         "warmup_steps": warm.steps,
         "steady": warm.steady,
         "latency_ms": _percentiles([step for window in windows for step in window.step_times]),
@@ -128,10 +132,10 @@ def _percentiles(times: list[float]) -> dict[str, float] | None:
     return {f"p{p}": 1000 * ordered[math.ceil(len(ordered) * p / 100) - 1] for p in (50, 90, 99)}
 
 
-def profile(workload: Workload, request: Request) -> dict[str, Any]:
+def profile(workload: Workload, request: Request, clock: Clock) -> dict[str, Any]:
     steps = request.steps if isinstance(request.steps, int) else PROFILE_STEPS
     steps = min(steps, MOST_PROFILE_STEPS)
-    warmup.fixed(workload, PROFILE_WARMUP, time.monotonic)
-    found = workload.profile(lambda: time_window(workload, steps, True, time.monotonic))
+    warmup.fixed(workload, PROFILE_WARMUP, clock)
+    found = workload.profile(lambda: time_window(workload, steps, True, clock))
     workload.check()
     return {"steps": steps, **found}

@@ -28,6 +28,9 @@ class Workload(Protocol):
     def check(self) -> None:
         """Raises if the last step's output or loss is not finite."""
 
+    def weight_sums(self) -> list[float]:
+        """For each device, the sum of the sizes of its trainable weights."""
+
     def begin_epoch(self, steps: int) -> None: ...
 
     def end_epoch(self, most_steps: int | None) -> dict[str, float | None]:

@@ -54,7 +54,7 @@ def test_two_devices_count_all_their_samples(run):
     [
         ("raises", "failed", "ValueError: no such <b>layer</b> \x1b[31m (faulty.py, line 12)"),
         ("returns_a_number", "failed", "returned int, not a Gluon block or a Symbol"),
-        ("crashes", "failed", "killed by signal 9"),
+        ("crashes", "failed", "crashed with signal 6"),
         ("exits", "failed", "SystemExit"),
         ("gives_nan", "failed", "not finite"),
         ("hangs", "timeout", "no result after 3 s"),

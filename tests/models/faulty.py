@@ -17,7 +17,7 @@ def returns_a_number():
 
 
 def crashes():
-    os.kill(os.getpid(), signal.SIGKILL)
+    os.kill(os.getpid(), signal.SIGABRT)
 
 
 def exits():

@@ -48,7 +48,7 @@ def test_a_broken_driver_does_not_turn_a_sweep_into_a_cpu_one():
 def test_cards_with_one_name_and_different_power_limits_are_not_pooled():
     nodes = [node("a", 2), node("b", 2), node("c", 2, power_limit_w=250)]
     found = plan(entry("device: gpu"), *nodes)
-    assert {case.hardware: len(found.pools[case.id].targets) for case in found.cases} == {
+    assert {case.hardware: len(found.pools[case.id].targets()) for case in found.cases} == {
         "Simulated A [300 W]": 4,
         "Simulated A [250 W]": 2,
     }

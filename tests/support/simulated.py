@@ -35,8 +35,7 @@ def node(name="a", gpus=0, cores=16, gpu="Simulated A", **traits):
 
 
 def plan(text, *nodes):
-    loaded = job(text)
-    return make_plan(loaded.spec, loaded.cases, list(nodes))
+    return make_plan(job(text), list(nodes))
 
 
 def trial(assignment, nodes, status, throughput, seconds):
@@ -68,7 +67,6 @@ def trial(assignment, nodes, status, throughput, seconds):
         Place(
             node=seat.node,
             cpu="Simulated CPU",
-            cpus=list(seat.cpus),
             gpus=[gpu for gpu in nodes[seat.node].gpus if gpu.uuid in seat.gpus],
             driver=nodes[seat.node].driver,
             runtime="process",
@@ -103,7 +101,7 @@ class Simulation:
 
     def __init__(self, text, nodes, behave=lambda _: ("ok", 100.0, 10.0), seed=0):
         loaded = job(text)
-        self.plan = make_plan(loaded.spec, loaded.cases, nodes)
+        self.plan = make_plan(loaded, nodes)
         self.schedule = Schedule(self.plan, loaded.spec.isolation, loaded.spec.measure.budget, seed)
         self.trials, self.spans, self.now = [], [], 0.0
         by_name = {one.name: one for one in nodes}
@@ -127,5 +125,7 @@ class Simulation:
             placement=loaded.spec.placement,
             isolation=loaded.spec.isolation,
             nodes=nodes,
+            set_aside=self.schedule.set_aside,
+            stranded=self.schedule.stranded,
             cases=self.plan.cases,
         )

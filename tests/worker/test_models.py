@@ -108,7 +108,6 @@ def test_weights_that_do_not_fit_are_named(mxnet, saved):
         ({"model": "pool_dense", "input": "1x9x9", "weights": __file__}, "is not an MXNet .params"),
         ({"model": model("small.py:dens"), "input": "8"}, "has no function dens; it has: dense"),
         ({"model": model("small.py:half_precision"), "input": "8"}, "float16"),
-        ({"model": "pool_dense", "device": "gpu", "gpus": ["GPU-none"]}, "the trial"),
     ],
 )
 def test_a_case_that_cannot_run_says_why_in_one_line(mxnet, request_, cause):

@@ -29,7 +29,11 @@ def measure(cost, clocks=None, **request):
     workload = Queueing(cost)
     reader = clocks and (lambda: [clocks(workload.now)])
     found = timing.measure(workload, Request("m", **request), reader, lambda: workload.now)
-    return found | {"step": found["seconds"] / found["steps"], "waits": workload.waits}
+    return found | {
+        "step": found["seconds"] / found["steps"],
+        "waits": workload.waits,
+        "warm": workload.now - found["seconds"],
+    }
 
 
 @pytest.mark.parametrize("mode", ["inference", "training", "forward_backward"])
@@ -62,8 +66,8 @@ def test_a_gpu_warms_up_until_its_clock_stops_falling():
     def megahertz(now):
         return max(1200, 1900 - 70 * now)
 
-    assert measure(lambda step, now: 0.01, megahertz)["windows"][0][0] > 10
-    assert 5 <= measure(lambda step, now: 0.01, lambda now: 1900)["windows"][0][0] < 6
+    assert measure(lambda step, now: 0.01, megahertz)["warm"] > 10
+    assert 5 <= measure(lambda step, now: 0.01, lambda now: 1900)["warm"] < 6
 
 
 def test_a_workload_that_never_settles_is_measured_and_marked():

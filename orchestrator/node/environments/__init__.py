@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from orchestrator.spec.case import Case
-
 FOLDER = Path(__file__).parent
 LINK_LIBRARIES = FOLDER / "link_libraries.py"
 
@@ -14,12 +12,16 @@ LINK_LIBRARIES = FOLDER / "link_libraries.py"
 @dataclass(frozen=True)
 class Environment:
     name: str
-    python: str
+    pythons: tuple[str, ...]
     size: str
 
     @property
     def lock(self) -> Path:
         return FOLDER / f"{self.name}.txt"
+
+    @property
+    def folder_name(self) -> str:
+        return f"{self.name}-{self.digest[:12]}"
 
     @cached_property
     def digest(self) -> str:
@@ -30,11 +32,11 @@ class Environment:
 ENVIRONMENTS = {
     environment.name: environment
     for environment in (
-        Environment("mxnet-cpu", ">=3.10,<3.12", "80 MB"),
-        Environment("mxnet-cuda", ">=3.10,<3.12", "2.3 GB"),
+        Environment("mxnet-cpu", ("3.10", "3.11"), "80 MB"),
+        Environment("mxnet-cuda", ("3.10", "3.11"), "2.3 GB"),
     )
 }
 
 
-def environment_of(case: Case) -> Environment:
-    return ENVIRONMENTS["mxnet-cuda" if case.device == "gpu" else "mxnet-cpu"]
+# Ray and this package's dependencies, for the node image.
+DRIVER = Environment("node", ("3.11",), "250 MB")

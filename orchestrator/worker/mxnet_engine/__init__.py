@@ -6,6 +6,7 @@ import os
 
 from ..request import Request
 from ..workload import Workload
+from .servers import start_servers
 
 # With these on, a static graph is profiled in bulk, under joined operator names.
 _BULK_EXECUTION = (
@@ -18,6 +19,8 @@ _BULK_EXECUTION = (
 def build(request: Request) -> Workload:
     if request.purpose == "profile":
         os.environ.update(dict.fromkeys(_BULK_EXECUTION, "0"))
+    if request.kvstore.startswith("dist") and request.mode in ("training", "kvstore"):
+        start_servers(request)
     from .workload import MxnetWorkload  # MXNet reads its variables as it loads
 
     return MxnetWorkload(request)

@@ -67,7 +67,7 @@ class Loader:
     """Make it before the network: its workers are forked, and should not inherit a GPU."""
 
     def __init__(self, request: Request) -> None:
-        self._request, self._batch = request, request.global_batch_size
+        self._request, self._batch = request, sum(request.shares)
         self._images = find_images(Path(request.data))
         # A last, partial batch would be a second shape.
         self.steps_per_epoch = self._images.training // self._batch
@@ -75,7 +75,7 @@ class Loader:
             count = self._images.training
             raise CaseError(f"data: {count} images do not fill one batch of {self._batch}")
         self.waited = 0.0
-        self._order, self._random = _Order(), np.random.RandomState(0)
+        self._order, self._random = _Order(), np.random.RandomState(request.node_rank)
         self._loader = mx.gluon.data.DataLoader(
             _Samples(self._images, request.inputs[0].shape),
             batch_sampler=self._order,

@@ -139,10 +139,11 @@ class ExecutorStyle:
         self._store = None
         if request.mode == "training":
             self._updater = mx.optimizer.get_updater(optimizer)
-            if len(devices) > 1:
+            if len(devices) > 1 or request.kvstore.startswith("dist"):
                 self._store = mx.kv.create(request.kvstore)
                 self._store.set_optimizer(optimizer)
                 self._store.init(self._keys, [copies[0] for copies in self._weights])
+                self._store.pull(self._keys, self._weights)
 
     def infer(self, batch: list[Share]) -> list[list[Any]]:
         self._load(batch)

@@ -13,6 +13,7 @@ import numpy as np
 from ..failures import CaseError
 from ..request import Request
 from . import graphs, profiler, weights
+from .exchange import Exchange
 from .feeds import Share, synthetic_batch
 from .gluon_style import GluonStyle
 from .loader import NO_LABEL, Loader
@@ -38,10 +39,17 @@ class MxnetWorkload:
 
         counted = filter(weights.is_counted, network.parameters.values())
         self._parameters = sum(math.prod(parameter.shape) for parameter in counted)
-        self._api = choose_api(request, network)
+        mx.random.seed(request.node_rank + 1)
         self._optimizer = make_optimizer(request)
-        style: Any = {"module": ModuleStyle, "executor": ExecutorStyle}.get(self._api, GluonStyle)
-        self.style: Style = style(self._api, request, network, self._devices, self._optimizer)
+        self._api = self._exchange = None
+        if request.mode == "kvstore":
+            self._exchange = Exchange(request, network, self._devices)
+        else:
+            self._api = choose_api(request, network)
+            style: Any = {"module": ModuleStyle, "executor": ExecutorStyle}.get(
+                self._api, GluonStyle
+            )
+            self.style: Style = style(self._api, request, network, self._devices, self._optimizer)
         self._outputs = network.outputs[request.shares[0]]
         self._batch: list[Share] = []
         if self._loader:
@@ -78,6 +86,7 @@ class MxnetWorkload:
             "parameters": self._parameters,
             "input_shapes": [[batch, *spec.shape] for spec in self._request.inputs],
             "output_shapes": [output.shape for output in self._outputs],
+            "gradient_bytes": self._exchange.bytes if self._exchange else None,
             "versions": {
                 "mxnet": mx.__version__,
                 "numpy": np.__version__,
@@ -86,6 +95,9 @@ class MxnetWorkload:
         }
 
     def step(self) -> None:
+        if self._exchange:
+            self.last = self._exchange.run()
+            return
         if self._loader:
             if len(self._queued) > STEPS_AHEAD:
                 self._queued.popleft().wait_to_read()
@@ -106,6 +118,10 @@ class MxnetWorkload:
         if not all(np.isfinite(array.asnumpy()).all() for found in self.last for array in found):
             hint = "; try a lower learning_rate" if self._request.mode == "training" else ""
             raise CaseError(f"the output or loss is not finite (NaN or infinity){hint}")
+
+    def weight_sums(self) -> list[float]:
+        by_device = zip(*self.style.weights().values())
+        return [sum(float(abs(w.asnumpy()).sum(dtype="float64")) for w in own) for own in by_device]
 
     def begin_epoch(self, steps: int) -> None:
         assert self._loader

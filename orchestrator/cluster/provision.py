@@ -1,0 +1,116 @@
+"""All that comes before a node's first trial: reserving it, and giving it files and software."""
+
+from collections import defaultdict
+from typing import Any
+
+import ray
+from ray.util.placement_group import placement_group
+
+from orchestrator.cluster.fleet import Fleet
+from orchestrator.errors import OrchestrateError
+from orchestrator.node.locks import wait_until_free
+from orchestrator.planning.plan import Plan
+from orchestrator.planning.runtimes import Requested, choose_runtimes
+from orchestrator.records.hardware import Seat
+from orchestrator.records.run import Software
+from orchestrator.spec.load import LoadedJob
+
+
+class Provision:
+    def __init__(self, fleet: Fleet, job: LoadedJob, plan: Plan) -> None:
+        self.fleet, self.job, self.plan = fleet, job, plan
+        # By hardware and environment.
+        self.software: dict[tuple[str | None, str], Software] = {}
+        self._locked: dict[str, list[Seat]] = defaultdict(list)
+        self._needs: dict[str, list[Software]] = defaultdict(list)
+        self._sources = [ray.put(one) for one in (*job.models.values(), *job.weights.values())]
+        for name in fleet.actors.keys() - {seat.node for seat in plan.seats()}:
+            fleet.dismiss(name)
+
+    def reserve(self) -> None:
+        """Takes the GPUs from Ray all together, then each machine's locks in one order.
+
+        Ray chooses which GPUs a request gets, so reaching a given one means holding them all.
+        """
+        fleet, patience = self.fleet, self.job.spec.measure.max_wait
+        for seat in self.plan.seats():
+            self._locked[seat.node].append(seat)
+        if names := [name for name, own in self._locked.items() if any(seat.gpus for seat in own)]:
+            group = placement_group(
+                [{"GPU": fleet.ray_gpus(name)} for name in names],
+                bundle_label_selector=[
+                    {"ray.io/node-id": fleet.ray_nodes[n]["NodeID"]} for n in names
+                ],
+            )
+            busy = f"another Ray job holds GPUs on {', '.join(sorted(names)[:5])}"
+            wait_until_free(
+                lambda: None if group.wait(3) else busy, patience, fleet.watcher.message
+            )
+        for node in sorted(self.plan.nodes, key=lambda node: (node.machine, node.name)):
+
+            def attempt(name: str = node.name) -> str | None:
+                busy = fleet.gather({name: fleet.actors[name].try_lock.remote(self._locked[name])})
+                return busy[name] and f"on {name}, {busy[name]}"
+
+            if node.name in self._locked:
+                wait_until_free(attempt, patience, fleet.watcher.message)
+
+    def choose(self, requested: Requested) -> list[Software]:
+        chosen = []
+        for software, why in choose_runtimes(self.plan, self.fleet.ask_all("health"), requested):
+            self.fleet.watcher.message(
+                f"Runtime for {software.hardware}: {software.runtime} ({why})."
+            )
+            chosen.append(software)
+        return chosen
+
+    def prepare(self, chosen: list[Software]) -> None:
+        """Raises unless all nodes have the same software, and that which a stored run had."""
+        self.software = {(one.hardware, one.name): one for one in chosen}
+        users = {
+            (self.plan.pools[one.id], one.hardware, one.case.environment)
+            for one in self.plan.cases
+            if one.id in self.plan.pools
+        }
+        for pool, hardware, environment in users:
+            for name in pool.node_names:
+                if self.software[hardware, environment] not in self._needs[name]:
+                    self._needs[name].append(self.software[hardware, environment])
+        calls = {
+            name: self.fleet.actors[name].prepare.remote(*self._order(name)) for name in self._needs
+        }
+        first: dict[tuple[str, str], tuple[str, str]] = {
+            (one.runtime, one.name): ("the stored run", one.identity)
+            for one in chosen
+            if one.identity
+        }
+        for name, identities in sorted(self.fleet.gather(calls).items()):
+            for one, identity in zip(self._needs[name], identities, strict=True):
+                other, theirs = first.setdefault((one.runtime, one.name), (name, identity))
+                if identity != theirs:
+                    raise OrchestrateError(
+                        f"{one.name} differs: {name} has {identity}, and {other} has {theirs}. "
+                        "Their figures could not be compared. Pull or build the same everywhere."
+                    )
+                self.software[one.hardware, one.name] = one.model_copy(
+                    update={"identity": identity}
+                )
+
+    def revive(self, name: str) -> Any:
+        """Starts a new actor on the node. Returns the call that `confirm` takes the answer of."""
+        self.fleet.spawn(name)
+        return self.fleet.actors[name].restore.remote(
+            self._locked.get(name, []), *self._order(name)
+        )
+
+    def confirm(self, name: str, identities: list[str]) -> None:
+        if identities != [
+            self.software[one.hardware, one.name].identity for one in self._needs[name]
+        ]:
+            raise OrchestrateError("its image changed during the run")
+
+    def _order(self, name: str) -> tuple[Any, ...]:
+        mnist = any(
+            one.case.data == "mnist" for one in self.plan.cases if one.id in self.plan.pools
+        )
+        return self._needs[name], mnist, *self._sources

@@ -1,0 +1,114 @@
+"""Builds our images. Wheels are fetched by the host's pip, so its proxy, CA and index apply."""
+
+import os
+import sys
+import tarfile
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from orchestrator.errors import OrchestrateError
+from orchestrator.node.cache import Say, cache_folder, make_once, relay
+from orchestrator.node.containers import images
+from orchestrator.node.environments import DRIVER, LINK_LIBRARIES, Environment
+from orchestrator.shipped import PACKAGE, shipped
+
+Context = dict[str, Path]
+
+
+def build_engine(client: Any, environment: Environment, base: str | None, say: Say) -> str:
+    """Returns the image's name. With no base given, a stale image is rebuilt on its own."""
+    name = images.tag(environment)
+    base = base or images.labels(images.inspect(client, name)).get(images.BASE)
+    base, base_id, python = _base(client, base, say)
+    context = {"Dockerfile": shipped("docker") / "Dockerfile"}
+    context |= _wheels(environment, python, "engine", say)
+    labels = {images.RECIPE: images.recipe(environment), images.BASE: base, images.BASE_ID: base_id}
+    return _build(client, name, context, base_id, labels, say)
+
+
+def build_node(client: Any, baked: Sequence[Environment], base: str | None, say: Say) -> str:
+    _, base_id, python = _base(client, base, say)
+    context = {"Dockerfile": shipped("docker") / "Dockerfile.node", "orchestrator": PACKAGE}
+    context |= {f"orchestrator/{name}": shipped(name) for name in ("jobs", "docker")}
+    context |= _wheels(DRIVER, python, "driver", say)
+    for environment in baked:
+        context |= _wheels(environment, python, f"environments/{environment.folder_name}", say)
+    return _build(client, f"{images.repository('node')}:latest", context, base_id, {}, say)
+
+
+def _base(client: Any, name: str | None, say: Say) -> tuple[str, str, str]:
+    """Its name, its id, and the version of its Python."""
+    name = name or os.environ.get("ORCHESTRATE_BASE_IMAGE") or images.DEFAULT_BASE
+    base_id = images.obtain(client, name, say)["Id"]
+    ask = "python3 -c 'import ensurepip, sys; print(\"%d.%d\" % sys.version_info[:2])'"
+    container = client.create_container(
+        base_id,
+        [ask],
+        entrypoint=["sh", "-c"],
+        host_config=client.create_host_config(network_mode="none", cap_drop=["ALL"]),
+    )
+    try:
+        client.start(container)
+        failed = client.wait(container, timeout=60)["StatusCode"]
+        version = client.logs(container, stderr=False).decode().strip()
+    finally:
+        client.remove_container(container, force=True)
+    if failed:
+        raise OrchestrateError(f"{name} has no python3 with venv. Choose another --base.")
+    return name, base_id, version
+
+
+def _wheels(environment: Environment, python: str, place: str, say: Say) -> Context:
+    if python not in environment.pythons:
+        raise OrchestrateError(
+            f"The base has Python {python}, and {environment.name} needs "
+            f"{' or '.join(environment.pythons)}. Choose another --base."
+        )
+
+    def download(folder: Path) -> None:
+        say(f"Fetching the wheels of {environment.name} (about {environment.size}).")
+        command = [
+            *(sys.executable, "-m", "pip", "download", "--dest", str(folder), "--no-deps"),
+            *("--only-binary", ":all:", "--python-version", python, "--progress-bar", "off"),
+            *("--require-hashes", "-r", str(environment.lock)),
+        ]
+        if failure := relay(command, folder.parent, say):
+            raise OrchestrateError(f"pip could not fetch {environment.name}:\n{failure}")
+        (folder / "lock.txt").write_bytes(environment.lock.read_bytes())
+
+    folder = cache_folder() / "wheels" / f"{environment.folder_name}-python{python}"
+    return {place: make_once(folder, "lock.txt", download, say)}
+
+
+def _build(
+    client: Any, name: str, context: Context, base_id: str, labels: dict[str, str], say: Say
+) -> str:
+    say(f"Building {name}.")
+    context |= {"install.sh": shipped("docker") / "install.sh", "link_libraries.py": LINK_LIBRARIES}
+    said = ""
+    with tempfile.TemporaryFile(dir=cache_folder()) as file:
+        with tarfile.open(fileobj=file, mode="w", dereference=True) as archive:
+            for place, path in context.items():
+                archive.add(path, place, filter=lambda i: None if "__pycache__" in i.name else i)
+        file.seek(0)
+        for event in client.build(
+            fileobj=file,
+            custom_context=True,
+            tag=name,
+            buildargs={"BASE": base_id},
+            labels=labels,
+            network_mode="none",
+            use_config_proxy=False,
+            rm=True,
+            forcerm=True,
+            decode=True,
+        ):
+            if "error" in event:
+                raise OrchestrateError(f"Could not build {name}: {event['error']}\n{said[-1000:]}")
+            line = event.get("stream", "")
+            said += line
+            if line.startswith("Step") and (" RUN " in line or " COPY " in line):
+                say(f"  {line.strip()[:80]}")
+    return name

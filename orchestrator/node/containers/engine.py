@@ -1,0 +1,66 @@
+"""Connects to this machine's Docker engine, and finds how it hands out GPUs."""
+
+import contextlib
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import docker
+
+from orchestrator.errors import OrchestrateError
+
+NO_TOOLKIT = (
+    "Docker has no NVIDIA runtime or CDI devices; install the NVIDIA Container Toolkit, "
+    "run `nvidia-ctk runtime configure` and restart Docker"
+)
+# What the SDK raises: its own errors, and those of requests, which are OSErrors.
+FAILURES = (docker.errors.DockerException, OSError)
+
+
+class DockerUnusableError(OrchestrateError):
+    """The message reads "cause; remedy"."""
+
+
+@contextlib.contextmanager
+def connect() -> Iterator[Any]:
+    """Yields the SDK's low-level client. Failures of the engine become one-line errors."""
+    try:
+        # With a version given, nothing is dialled before we know where the engine is.
+        with contextlib.closing(docker.from_env(version="1.41")) as probe:
+            is_local = probe.api.base_url == "http+docker://localhost"
+        if is_local:
+            with contextlib.closing(docker.from_env(timeout=120)) as client:
+                is_local = client.api.info().get("OperatingSystem") != "Docker Desktop"
+                if is_local:
+                    yield client.api
+    except FAILURES as error:
+        raise DockerUnusableError(_explain(error)) from error
+    if not is_local:
+        raise DockerUnusableError(
+            "the Docker engine is on another machine or in a VM, whose hardware is not this "
+            "node's; unset DOCKER_HOST, or run `docker context use default`"
+        )
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, docker.errors.APIError):
+        return f"Docker refused: {error.explanation}"
+    if "PermissionError" in str(error):
+        return "you may not use Docker's socket; join the docker group and log in again"
+    if "FileNotFoundError" in str(error) or "ConnectionRefusedError" in str(error):
+        return "no Docker engine answers; install or start Docker"
+    return f"Docker failed ({error}); see what `docker info` says"
+
+
+def gpu_driver(info: dict[str, Any], uuids: list[str]) -> str | None:
+    """`cdi` or `nvidia`, as a device request names them."""
+    specs = ""
+    for folder in info.get("CDISpecDirs") or ():
+        with contextlib.suppress(OSError):
+            specs += "".join(path.read_text(errors="replace") for path in Path(folder).iterdir())
+    if uuids and "nvidia.com/gpu" in specs and all(uuid in specs for uuid in uuids):
+        return "cdi"
+    if "nvidia" in (info.get("Runtimes") or ()) or shutil.which("nvidia-container-runtime-hook"):
+        return "nvidia"
+    return None

@@ -1,0 +1,88 @@
+"""Names, finds and pulls images."""
+
+import hashlib
+import os
+import time
+from typing import Any
+
+import docker
+
+from orchestrator.errors import OrchestrateError
+from orchestrator.node.cache import Say
+from orchestrator.node.environments import Environment
+from orchestrator.shipped import shipped
+
+# An exact release. Its id is part of each image's identity, so a re-issued tag is noticed.
+DEFAULT_BASE = "python:3.11.14-slim-bookworm"
+RECIPE, BASE, BASE_ID = (f"orchestrate.{name}" for name in ("recipe", "base", "base-id"))
+PROGRESS_SECONDS = 3.0
+
+
+def repository(name: str) -> str:
+    return f"{os.environ.get('ORCHESTRATE_IMAGES', 'orchestrate')}/{name}"
+
+
+def recipe(environment: Environment) -> str:
+    """A hash of all that goes into the image but its base."""
+    files = b"".join(
+        (shipped("docker") / name).read_bytes() for name in ("Dockerfile", "install.sh")
+    )
+    return hashlib.sha256(environment.digest.encode() + files).hexdigest()
+
+
+def tag(environment: Environment) -> str:
+    return f"{repository(environment.name)}:{recipe(environment)[:12]}"
+
+
+def inspect(client: Any, name: str) -> dict[str, Any] | None:
+    try:
+        return dict(client.inspect_image(name))
+    except docker.errors.NotFound:
+        return None
+
+
+def labels(image: dict[str, Any] | None) -> dict[str, str]:
+    return dict((image or {}).get("Config", {}).get("Labels") or {})
+
+
+def current(client: Any, environment: Environment) -> dict[str, Any] | None:
+    """The environment's image, unless the lock, the Dockerfile or the base has changed since."""
+    image = inspect(client, tag(environment))
+    built = labels(image)
+    if built.get(RECIPE) != recipe(environment):
+        return None
+    base = inspect(client, built[BASE])
+    return image if base is None or base["Id"] == built[BASE_ID] else None
+
+
+def identity(environment: Environment, image: dict[str, Any]) -> str:
+    """Equal on nodes that each built their own from the same parts."""
+    built = labels(image)
+    digest = hashlib.sha256(f"{built[RECIPE]} {built[BASE_ID]}".encode()).hexdigest()
+    return f"{environment.name}@sha256:{digest}"
+
+
+def obtain(client: Any, name: str, say: Say) -> dict[str, Any]:
+    """This machine's copy, pulled if it has none."""
+    if image := inspect(client, name):
+        return image
+    say(f"Pulling {name}.")
+    layers: dict[str, tuple[int, int]] = {}
+    told = time.monotonic()
+    try:
+        for event in client.pull(name, stream=True, decode=True):
+            if "error" in event:  # the SDK raises for none of the errors in its stream
+                raise docker.errors.APIError("", explanation=event["error"])
+            detail = event.get("progressDetail") or {}
+            if event.get("status") == "Downloading" and "total" in detail:
+                layers[event["id"]] = detail.get("current", 0), detail["total"]
+            if layers and time.monotonic() - told > PROGRESS_SECONDS:
+                done, total = (sum(part) / 1e6 for part in zip(*layers.values(), strict=True))
+                say(f"  {done:,.0f} of {total:,.0f} MB")
+                told = time.monotonic()
+    except docker.errors.APIError as error:
+        raise OrchestrateError(
+            f"Could not pull {name}: {error.explanation}. Check the name and `docker login`, "
+            "or bring the image with `docker save` and `docker load`."
+        ) from None
+    return dict(client.inspect_image(name))

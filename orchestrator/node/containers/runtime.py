@@ -1,0 +1,166 @@
+"""The Docker runtime: a worker is a container with its own devices and nothing else."""
+
+import contextlib
+import os
+import select
+import struct
+from typing import Any
+
+import docker
+
+from orchestrator.node.cache import Say
+from orchestrator.node.containers import engine, images
+from orchestrator.node.containers.build import build_engine
+from orchestrator.node.environments import ENVIRONMENTS
+from orchestrator.node.locks import is_abandoned
+from orchestrator.node.runtime import WORKER, Exit, Launch
+from orchestrator.records.run import Software
+from orchestrator.records.trial import RuntimeName
+
+OWNER = "orchestrate.owner"
+# The host's folders appear below this one, where no folder of the image can hide them.
+HOST = "/orchestrate-host"
+_FRAME = struct.Struct(">BxxxI")
+_SIGNALLED = 128
+
+
+class DockerRuntime:
+    name: RuntimeName = "docker"
+    root = HOST
+
+    def __init__(self, software: Software, owner: str, say: Say) -> None:
+        self._owner = owner
+        with engine.connect() as client:
+            self._info = client.info()
+            sweep(client)
+            if software.is_image:
+                self._image = images.obtain(client, software.name, say)["Id"]
+                self.identity = f"{software.name} ({self._image})"
+                return
+            environment = ENVIRONMENTS[software.name]
+            image = images.current(client, environment)
+            image = image or client.inspect_image(build_engine(client, environment, None, say))
+            self._image, self.identity = image["Id"], images.identity(environment, image)
+
+    def start(self, launch: Launch) -> "DockerWorker":
+        return DockerWorker(container_options(self._image, launch, self._info, self._owner), launch)
+
+
+def container_options(
+    image: str, launch: Launch, info: dict[str, Any], owner: str
+) -> dict[str, Any]:
+    gpus = list(launch.seat.gpus)
+    driver = engine.gpu_driver(info, gpus) if gpus else None
+    requests = []
+    if driver == "cdi":
+        names = [f"nvidia.com/gpu={uuid}" for uuid in gpus]
+        requests = [docker.types.DeviceRequest(driver="cdi", device_ids=names)]
+    elif gpus:
+        requests = [
+            docker.types.DeviceRequest(driver="nvidia", device_ids=gpus, capabilities=[["gpu"]])
+        ]
+    # In a rootless engine, the container's root is the user.
+    rootless = any("rootless" in option for option in info.get("SecurityOptions") or ())
+    memory = f"{launch.memory_mib}m"
+    return {
+        "image": image,
+        "entrypoint": ["python3", f"{HOST}{WORKER}"],
+        "user": "0:0" if rootless else f"{os.getuid()}:{os.getgid()}",
+        "working_dir": "/tmp",
+        "stdin_open": True,
+        "labels": {OWNER: owner},
+        "use_config_proxy": False,
+        "environment": {
+            **{"HOME": "/tmp", "USER": "orchestrate", "LANG": "C.UTF-8"},
+            # Vendors' images ask for all GPUs, and an NVIDIA default runtime would oblige.
+            "NVIDIA_VISIBLE_DEVICES": ",".join(gpus) if driver == "nvidia" else "void",
+            "NVIDIA_DRIVER_CAPABILITIES": "compute,utility",
+            **launch.env,
+        },
+        "host_config": {
+            "device_requests": requests,
+            "cpuset_cpus": ",".join(map(str, launch.seat.cpus)),
+            "mem_limit": memory,
+            "memswap_limit": memory,
+            # Data loaders pass batches through it; Docker's own 64 MB makes them time out.
+            "shm_size": memory,
+            "cap_drop": ["ALL"],
+            "security_opt": ["no-new-privileges"],
+            "read_only": True,
+            "tmpfs": {"/tmp": "rw,exec,mode=1777"},
+            "mounts": [
+                docker.types.Mount(f"{HOST}{folder}", str(folder), "bind", read_only=True)
+                for folder in launch.folders
+            ],
+            "network_mode": "host" if launch.spans_nodes else "none",
+            "log_config": {"type": "none"},
+            "init": True,
+        },
+    }
+
+
+def sweep(client: Any) -> None:
+    """Removes the containers of runs that were killed."""
+    for container in client.containers(all=True, filters={"label": OWNER}):
+        if is_abandoned(container["Labels"][OWNER], if_unknown=container["State"] == "exited"):
+            with contextlib.suppress(docker.errors.APIError):  # another run is sweeping too
+                client.remove_container(container["Id"], force=True, v=True)
+
+
+class DockerWorker:
+    """The attached socket is the worker's lifeline: when it closes, so does its stdin."""
+
+    def __init__(self, options: dict[str, Any], launch: Launch) -> None:
+        self._buffer = bytearray()
+        self._ended = False
+        with contextlib.ExitStack() as stack:
+            client = self._client = stack.enter_context(engine.connect())
+            host_config = client.create_host_config(**options["host_config"])
+            self._id = client.create_container(**options | {"host_config": host_config})["Id"]
+            stack.callback(self._remove)
+            streams = dict.fromkeys(("stdin", "stdout", "stderr", "stream"), 1)
+            attached = stack.enter_context(client.attach_socket(self._id, streams))
+            self._socket = stack.enter_context(attached._sock)
+            client.start(self._id)
+            with contextlib.suppress(ConnectionError):  # its exit code and log will tell why
+                self._socket.sendall(launch.request.encode() + b"\n")
+            self._stack = stack.pop_all()
+
+    def read(self, timeout: float) -> list[tuple[int, bytes]]:
+        poll = select.poll()
+        if not self._ended:
+            poll.register(self._socket, select.POLLIN)
+        if poll.poll(timeout * 1000):
+            try:
+                received = self._socket.recv(1 << 16)
+            except ConnectionError:
+                received = b""
+            self._buffer += received
+            self._ended = not received
+        chunks = []
+        while len(self._buffer) >= _FRAME.size:
+            stream, size = _FRAME.unpack_from(self._buffer)
+            if len(self._buffer) < _FRAME.size + size:
+                break
+            chunks.append((stream, bytes(self._buffer[_FRAME.size : _FRAME.size + size])))
+            del self._buffer[: _FRAME.size + size]
+        return chunks
+
+    def exit(self) -> Exit | None:
+        if not self._ended:
+            return None
+        try:
+            state = self._client.inspect_container(self._id)["State"]
+        except engine.FAILURES:  # it was removed, or the engine has gone
+            return Exit(-9)
+        code = state["ExitCode"]
+        if state["Running"]:
+            return None
+        return Exit(_SIGNALLED - code if _SIGNALLED < code < 192 else code, state["OOMKilled"])
+
+    def close(self) -> None:
+        self._stack.close()
+
+    def _remove(self) -> None:
+        with contextlib.suppress(*engine.FAILURES):  # it is gone, or the next run sweeps it
+            self._client.remove_container(self._id, force=True, v=True)

@@ -1,0 +1,65 @@
+"""Pools: the targets that may stand for one result."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+from orchestrator.planning.kinds import Kind
+from orchestrator.planning.seats import cpu_seat, gpu_seats
+from orchestrator.records.hardware import Seat
+from orchestrator.spec.job import Placement
+
+Target = tuple[Seat, ...]
+
+
+@dataclass(eq=False)
+class Pool:
+    # Each node's seats.
+    seats: list[list[Seat]]
+    nodes_per_target: int
+    # What the result is about, where that is narrower than the kind.
+    node: str | None = None
+    gpus: list[int] | None = None
+
+    @property
+    def node_names(self) -> list[str]:
+        return [own[0].node for own in self.seats]
+
+    def targets(self, without: Collection[str] = ()) -> list[Target]:
+        """They do not overlap. Without some nodes, the others are grouped anew."""
+        usable, width = (
+            [own for own in self.seats if own[0].node not in without],
+            self.nodes_per_target,
+        )
+        starts = range(0, len(usable) - width + 1, width)
+        return [
+            one for start in starts for one in zip(*usable[start : start + width], strict=False)
+        ]
+
+
+def seats_by_node(kind: Kind, count: int) -> list[list[Seat]]:
+    """Only the nodes that have `count` devices of the kind."""
+    seats = (
+        gpu_seats(node, gpus, count)
+        if gpus
+        else [cpu_seat(node, count)] * (count <= len(node.cores))
+        for node, gpus in kind.members
+    )
+    return list(filter(None, seats))
+
+
+def divide(kind: Kind, count: int, width: int, placement: Placement) -> Iterator[Pool]:
+    seats = seats_by_node(kind, count)
+    if placement == "each_kind":
+        yield Pool(seats, width)
+        return
+    index = {gpu.uuid: gpu.index for _, gpus in kind.members for gpu in gpus}
+    # The last group reaches back for nodes, so that every node is in one.
+    for start in (min(start, len(seats) - width) for start in range(0, len(seats), width)):
+        group = seats[start : start + width]
+        name = "+".join(own[0].node for own in group)
+        if placement == "each_node":
+            yield Pool(group, width, name)
+            continue
+        for target in zip(*group, strict=False):
+            gpus = [index[uuid] for uuid in target[0].gpus]
+            yield Pool([[seat] for seat in target], width, name, gpus or None)

@@ -1,0 +1,48 @@
+"""Keeps a job to the nodes and GPUs that its `only` names."""
+
+from fnmatch import fnmatchcase
+
+from orchestrator.errors import InputError
+from orchestrator.planning.kinds import Kind
+from orchestrator.records.hardware import Gpu, Node
+from orchestrator.spec.job import Only
+
+
+def chosen_nodes(nodes: list[Node], only: Only, all_must_exist: bool = True) -> list[Node]:
+    names = ", ".join(node.name for node in nodes[:10]) + ", ..." * (len(nodes) > 10)
+    for pattern in (only.nodes or ()) if all_must_exist else ():
+        if not any(fnmatchcase(node.name, pattern) for node in nodes):
+            raise InputError(f"only.nodes: no node is named {pattern}. There are: {names}.")
+    chosen = [
+        node
+        for node in nodes
+        if only.labels.items() <= node.labels.items()
+        and any(fnmatchcase(node.name, pattern) for pattern in only.nodes or ["*"])
+    ]
+    if not chosen:
+        wanted = ", ".join(f"{key}={value}" for key, value in only.labels.items())
+        raise InputError(
+            f"only: no node is left of {names}. Labels such as {wanted or 'rack=a'} are given "
+            "with `ray start --labels`."
+        )
+    return chosen
+
+
+def chosen_gpus(kinds: list[Kind], only: Only) -> list[Kind]:
+    if only.gpus is None or not kinds:
+        return kinds
+    wanted = set(only.gpus)
+
+    def names(gpu: Gpu) -> set[str]:
+        return {str(gpu.index), gpu.uuid}
+
+    present = [gpu for kind in kinds for _, gpus in kind.members for gpu in gpus]
+    if absent := wanted.difference(*map(names, present)):
+        indexes = ", ".join(map(str, sorted({gpu.index for gpu in present})))
+        raise InputError(f"only.gpus: no node has a GPU {min(absent)}. Choose from {indexes}.")
+    chosen = []
+    for kind in kinds:
+        members = [(n, [g for g in gpus if names(g) & wanted]) for n, gpus in kind.members]
+        if members := [member for member in members if member[1]]:
+            chosen.append(Kind(kind.name, members))
+    return chosen

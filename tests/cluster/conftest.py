@@ -1,0 +1,92 @@
+"""The three-node cluster of docker/compose.yaml, on its internal network."""
+
+import json
+import os
+import secrets
+import shutil
+import subprocess
+
+import pytest
+from support.commands import MODELS, ROOT, until
+from support.docker import built, docker
+from support.needs import need
+
+PROJECT = "orchestratetest"
+
+
+class Cluster:
+    def __init__(self, image):
+        self._env = os.environ | {
+            "ORCHESTRATE_NODE_IMAGE": image,
+            "RAY_AUTH_TOKEN": secrets.token_hex(32),
+        }
+        plugin = docker("compose", "version", "--short", check=False)
+        need(plugin or shutil.which("docker-compose"), "Docker Compose")
+        self._compose = ["docker", "compose"] if plugin else ["docker-compose"]
+        self.network = f"{PROJECT}_default"
+
+    def compose(self, *arguments):
+        file = ROOT / "docker" / "compose.yaml"
+        command = [*self._compose, "--project-name", PROJECT, "--file", file, *arguments]
+        return subprocess.run(
+            command, env=self._env, check=True, stdout=subprocess.PIPE, text=True
+        ).stdout
+
+    def container(self, node):
+        labels = (f"project={PROJECT}", f"service={node}")
+        return docker(
+            "ps",
+            "--all",
+            "--quiet",
+            *(f"--filter=label=com.docker.compose.{one}" for one in labels),
+        )
+
+    def on(self, node, *command, check=True):
+        return docker("exec", self.container(node), *command, check=check)
+
+    def wait_for_workers(self):
+        until(lambda: "/2.0 CPU" in self.on("head", "ray", "status", check=False), seconds=180)
+
+    def start(self, *command, job=None):
+        if job:
+            docker("exec", "-i", self.container("head"), "sh", "-c", "cat > job.yaml", input=job)
+        return subprocess.Popen(
+            ["docker", "exec", self.container("head"), *command],
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        )
+
+    def submit(self, name, job):
+        return self.start(
+            "orchestrate", "submit", "job.yaml", "--address=auto", f"--out={name}", job=job
+        )
+
+    def finish(self, run, name, code=0):
+        said = run.communicate(timeout=400)[0]
+        assert run.returncode == code, said
+        return json.loads(self.on("head", "cat", f"{name}/report.json"))
+
+    def trials(self, name):
+        lines = self.on("head", "cat", f"{name}/trials.jsonl", check=False).splitlines()
+        return [json.loads(line) for line in lines if line.endswith("}")]
+
+    def workers(self, node):
+        """The ids, on this host, of the node's workers and their helpers."""
+        lines = docker("top", self.container(node), "-eo", "pid,args").splitlines()
+        return [int(line.split()[0]) for line in lines if "/opt/environments/" in line]
+
+
+@pytest.fixture(scope="package")
+def cluster():
+    cluster = Cluster(built("node"))
+    cluster.compose("down", "--volumes", "--timeout", "0")
+    try:
+        cluster.compose("up", "--detach")
+        assert docker("network", "inspect", "-f", "{{.Internal}}", cluster.network) == "true"
+        cluster.wait_for_workers()
+        # Only the head has them: nodes share no disk with the driver.
+        docker("cp", f"{MODELS}/.", f"{cluster.container('head')}:/home/ray")
+        yield cluster
+    finally:
+        cluster.compose("down", "--volumes", "--timeout", "0")

@@ -1,0 +1,191 @@
+"""What Docker is asked for, and which images count as current."""
+
+import gzip
+import hashlib
+import http.server
+import io
+import json
+import tarfile
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import pytest
+from support.commands import MODELS
+from support.docker import IMAGES, base, built, docker, need_docker
+from support.simulated import job
+
+from orchestrator import OrchestrateError
+from orchestrator.node.agent import Agent
+from orchestrator.node.containers import engine, images
+from orchestrator.node.containers.runtime import HOST, DockerRuntime, container_options
+from orchestrator.node.environments import ENVIRONMENTS, Environment
+from orchestrator.node.runtime import WORKER, Launch
+from orchestrator.node.supervise import supervise
+from orchestrator.records.hardware import Seat
+from orchestrator.records.run import Software
+from orchestrator.records.trial import Meeting, Order
+from orchestrator.spec.settle import settle
+
+GPUS = ("GPU-aaaa", "GPU-bbbb")
+LAUNCH = Launch("{}", Seat(node="a", gpus=GPUS, cpus=(4, 5), threads=1), {}, [WORKER], 4096, False)
+SOFTWARE = Software(hardware="any", name="mxnet-cpu", is_image=False, runtime="docker")
+
+
+@pytest.fixture
+def image(monkeypatch):
+    monkeypatch.setenv(*next(iter(IMAGES.items())))
+    return built("mxnet-cpu")
+
+
+def test_the_nvidia_runtime_is_asked_for_exactly_the_assigned_gpus():
+    options = container_options("image", LAUNCH, {"Runtimes": {"nvidia": {}}}, "owner")
+    assert options["host_config"]["device_requests"] == [
+        {
+            "Driver": "nvidia",
+            "Count": 0,
+            "DeviceIDs": list(GPUS),
+            "Capabilities": [["gpu"]],
+            "Options": {},
+        }
+    ]
+    assert options["environment"]["NVIDIA_VISIBLE_DEVICES"] == "GPU-aaaa,GPU-bbbb"
+    assert options["host_config"]["cpuset_cpus"] == "4,5"
+
+
+def test_cdi_is_asked_for_exactly_the_assigned_gpus(tmp_path):
+    (tmp_path / "nvidia.yaml").write_text(f"kind: nvidia.com/gpu\ndevices: {list(GPUS)}")
+    options = container_options("image", LAUNCH, {"CDISpecDirs": [str(tmp_path)]}, "owner")
+    (request,) = options["host_config"]["device_requests"]
+    assert (request["Driver"], request["Count"]) == ("cdi", 0)
+    assert request["DeviceIDs"] == ["nvidia.com/gpu=GPU-aaaa", "nvidia.com/gpu=GPU-bbbb"]
+
+
+def test_a_cpu_trial_gets_no_gpu_even_from_an_nvidia_default_runtime():
+    launch = replace(LAUNCH, seat=LAUNCH.seat.model_copy(update={"gpus": ()}))
+    options = container_options("image", launch, {"Runtimes": {"nvidia": {}}}, "owner")
+    assert options["host_config"]["device_requests"] == []
+    assert options["environment"]["NVIDIA_VISIBLE_DEVICES"] == "void"
+
+
+def test_the_containers_memory_limit_is_out_of_memory(image):
+    request = json.dumps({"model": f"{HOST}{MODELS}/looks_around.py:greedy"})
+    launch = Launch(
+        request, Seat(node="a", gpus=(), cpus=(0,), threads=1), {}, [WORKER, MODELS], 500, False
+    )
+    reply, _ = supervise(DockerRuntime(SOFTWARE, "test", print).start(launch), 60, lambda: None)
+    assert reply.status == "out_of_memory"
+
+
+def test_two_containers_train_through_a_distributed_kvstore(image):
+    ((case, measure),) = job("""
+    benchmarks: [{model: pool_dense, mode: training, nodes: 2}]
+    measure: {warmup: 1, steps: 5}
+    """).cases
+    agent = Agent("a test")
+    agent.prepare([SOFTWARE], False)
+
+    def rank(number):
+        order = Order(
+            trial=str(number),
+            purpose="timing",
+            case=settle(case, "cpu", 1, 2),
+            measure=measure,
+            seat=Seat(node=str(number), gpus=(), cpus=(number,), threads=1),
+            node_rank=number,
+            meeting=Meeting(address="127.0.0.1", root_address="127.0.0.1", port=29876, token="t"),
+            runtime="docker",
+            model_hash=None,
+            weights_hash=None,
+            data_folder=None,
+        )
+        agent.heartbeat()
+        return agent.run(order)
+
+    with ThreadPoolExecutor() as pool:
+        first, second = pool.map(rank, (0, 1))
+    agent.close()
+    assert first.reply.status == "ok", first.log + second.log
+    timing = first.reply.timing
+    assert timing.weights_after[0] == timing.weights_after[1] != timing.weights_before
+    assert timing.seconds == second.reply.timing.seconds
+
+
+def test_an_image_is_stale_when_its_lock_or_its_base_changes(image, monkeypatch):
+    environment = ENVIRONMENTS["mxnet-cpu"]
+    with engine.connect() as client:
+        assert images.current(client, environment)
+
+        relocked = Environment("mxnet-cpu", (), "")
+        vars(relocked)["digest"] = "another lock"
+        docker("tag", image, images.tag(relocked))
+        assert images.current(client, relocked) is None
+        docker("rmi", images.tag(relocked))
+
+        original = docker("inspect", "-f", "{{.Id}}", base())
+        docker("tag", image, base())
+        try:
+            assert images.current(client, environment) is None
+        finally:
+            docker("tag", original, base())
+
+
+@pytest.fixture
+def registry():
+    """A registry on loopback with one tiny image, `tiny:good`; `tiny:broken` lacks its layer."""
+    need_docker()
+    layer = io.BytesIO()
+    with tarfile.open(fileobj=layer, mode="w") as archive:
+        archive.addfile(tarfile.TarInfo("empty"))
+    files = {}
+
+    def digest(content):
+        return f"sha256:{hashlib.sha256(content).hexdigest()}"
+
+    def blob(content, kind):
+        files[f"blobs/{digest(content)}"] = content
+        return {
+            "mediaType": f"application/vnd.docker.{kind}",
+            "size": len(content),
+            "digest": digest(content),
+        }
+
+    kind = "application/vnd.docker.distribution.manifest.v2+json"
+    config = {
+        "architecture": "amd64",
+        "os": "linux",
+        "rootfs": {"type": "layers", "diff_ids": [digest(layer.getvalue())]},
+    }
+    packed = blob(gzip.compress(layer.getvalue()), "image.rootfs.diff.tar.gzip")
+    for tag, part in (("good", packed), ("broken", packed | {"digest": digest(b"absent")})):
+        described = blob(json.dumps(config | {"author": tag}).encode(), "container.image.v1+json")
+        manifest = json.dumps(
+            {"schemaVersion": 2, "mediaType": kind, "config": described, "layers": [part]}
+        ).encode()
+        files[f"manifests/{tag}"] = files[f"manifests/{digest(manifest)}"] = manifest
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            content = (
+                b"{}" if self.path == "/v2/" else files.get(self.path.removeprefix("/v2/tiny/"))
+            )
+            self.send_response(200 if content else 404)
+            self.send_header("Content-Type", kind)
+            self.send_header("Content-Length", str(len(content or b"")))
+            self.end_headers()
+            self.wfile.write(content or b"")
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"127.0.0.1:{server.server_port}/tiny"
+        server.shutdown()
+
+
+def test_an_image_is_pulled_once_and_a_failed_pull_is_not_passed_over(registry):
+    said = []
+    with engine.connect() as client:
+        with pytest.raises(OrchestrateError, match=f"Could not pull {registry}:broken"):
+            images.obtain(client, f"{registry}:broken", print)
+        found = {images.obtain(client, f"{registry}:good", said.append)["Id"] for _ in range(2)}
+    docker("rmi", f"{registry}:good")
+    assert (len(found), said) == (1, [f"Pulling {registry}:good."])

@@ -1,0 +1,135 @@
+"""GPU handling under real Ray and MXNet, against a simulated NVML and CUDA driver."""
+
+import itertools
+import json
+import shutil
+
+import pytest
+from support.commands import MODELS, orchestrate, submit
+from support.fake_gpus import build_libcuda, gpu, nvml
+
+from orchestrator.node.environments import ENVIRONMENTS
+from orchestrator.node.telemetry import Sample, summarise
+
+JOB = """
+placement: each_device
+benchmarks: [{model: "on_simulated_gpus.py:net", input: 8, batch_size: 10, device: gpu, dtype: tf32}]
+measure: {repeats: 1, warmup: 2, steps: 40}
+"""
+BARE = {key: gpu(7)[key] for key in ("UUID", "Name")}
+
+
+@pytest.fixture(scope="module")
+def driver(mxnet, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("driver")
+    build_libcuda(folder)
+    (folder / ENVIRONMENTS["mxnet-cuda"].folder_name).symlink_to(mxnet.folder)
+    return {"LD_LIBRARY_PATH": str(folder), "ORCHESTRATE_BAKED": str(folder)}
+
+
+@pytest.fixture(scope="module")
+def eight(driver, tmp_path_factory):
+    gpus = [gpu(index) for index in range(5)]
+    gpus += [gpu(5, CurrentClocksThrottleReasons=0x4), gpu(6, ComputeRunningProcesses=[1, 2]), BARE]
+    folder = shutil.copytree(MODELS, tmp_path_factory.mktemp("eight") / "home")
+    return submit(folder, JOB, "--runtime", "process", env=driver | nvml(*gpus))
+
+
+def on(run, index):
+    return next(result for result in run.results if result["gpus"] == [index])
+
+
+def test_trials_run_side_by_side_and_never_share_a_gpu_or_a_core(eight):
+    assert [result["status"] for result in eight.results] == ["ok"] * 8
+    together = 0
+    for a, b in itertools.combinations(eight.trials, 2):
+        (a_from, a_to), (b_from, b_to) = (one["timing"]["windows"][0] for one in (a, b))
+        if a_from < b_to and b_from < a_to:
+            together += 1
+            for part in ("gpus", "cpus"):
+                assert not set(a["seats"][0][part]) & set(b["seats"][0][part])
+    assert together
+    assert max(one["places"][0]["beside"] for one in eight.trials) >= 1
+
+
+def test_telemetry_gives_energy_per_sample(eight):
+    result = on(eight, 0)
+    use = result["telemetry"]
+    assert use["power_w"] == pytest.approx(250, rel=0.05)
+    assert use["joules_per_sample"] == pytest.approx(use["power_w"] / result["throughput"]["mean"])
+    assert (use["clock_mhz"], use["temperature_c"], use["memory_mib"]) == (1410, 61, 3072)
+    assert (use["throttled"], result["precision"]) == ({}, "tf32")
+
+
+def test_throttling_is_named(eight):
+    assert "clocks were held down (power cap) for 100% of the time" in on(eight, 5)["notes"]
+
+
+def test_a_shared_gpu_is_tried_again_and_then_reported_as_disturbed(eight):
+    result = on(eight, 6)
+    assert [one["attempt"] for one in eight.trials if one["case_id"] == result["id"]] == [1, 2, 3]
+    assert (result["disturbed"], result["trials"]) == (True, 1)
+    assert "another process used GPU 6" in eight.done.stdout
+
+
+def test_missing_fields_are_null_and_make_a_kind_of_their_own(eight):
+    assert set(on(eight, 7)["telemetry"].values()) == {None}
+    assert "unknown memory" in on(eight, 7)["hardware"]
+
+
+def test_a_mixed_node_has_a_result_for_each_kind_and_none_for_an_h100(driver, home):
+    gpus = [
+        gpu(0, "Simulated H100", (9, 0)),
+        gpu(1),
+        gpu(2, "Simulated T4", (7, 5)),
+        gpu(3, "Hidden"),
+    ]
+    env = driver | nvml(*gpus) | {"CUDA_VISIBLE_DEVICES": f"0,1,{gpus[2]['UUID']}"}
+    run = submit(home, JOB, "--set", "placement=each_kind", "--set", "measure.steps=2", env=env)
+    assert {one["hardware"]: one["status"] for one in run.results} == {
+        "Simulated H100": "skipped",
+        "Simulated A100": "ok",
+        "Simulated T4": "ok",
+    }
+
+
+def test_a_gpu_case_never_runs_on_the_cpu_or_on_another_gpu(driver, home):
+    job = f"""
+    defaults: {{input: 8, device: gpu}}
+    benchmarks:
+      - model: small.py:dense
+      - {{model: "on_simulated_gpus.py:net", env: {{FAKE_VISIBLE: {gpu(5)["UUID"]}}}}}
+    """
+    run = submit(home, job, env=driver | nvml(gpu(0)), code=1)
+    assert [(one["status"], one["throughput"]) for one in run.results] == [("failed", None)] * 2
+    assert f"but sees {gpu(5)['UUID']}" in run.results[1]["reason"]
+
+
+def test_plan_and_doctor_know_that_mxnet_cannot_run_on_an_h100(home):
+    env = nvml(gpu(0, "Simulated H100", (9, 0)))
+    (home / "job.yaml").write_text(
+        "benchmarks: [{model: resnet50_v1, image: [null, vendor/mxnet]}]"
+    )
+    pinned, vendors = json.loads(
+        orchestrate("plan", "job.yaml", "--format", "json", env=env).stdout
+    )["cases"]
+    assert (pinned["status"], vendors["status"]) == ("skipped", "planned")
+    for text in (pinned["reason"], orchestrate("doctor", env=env).stdout):
+        assert "Simulated H100 has 9.0" in text
+        assert "engine: torch" in text
+        assert "image: nvcr.io/nvidia/mxnet" in text
+
+
+def test_doctor_stops_at_an_old_driver():
+    done = orchestrate("doctor", env=nvml(gpu(0)) | {"FAKE_DRIVER": "418.67"})
+    assert done.returncode == 1
+    assert "needs NVIDIA driver 450.80.2 or newer" in done.stdout
+
+
+def test_telemetry_counts_only_the_timed_window():
+    def sample(time):
+        joules = 50 * min(time, 10) + 300 * max(0, time - 10)
+        return Sample(time, int(1000 * joules), None, 1900 if time < 10 else 1400, 60, 90, 1, 0, 1)
+
+    found = summarise("GPU-0", [sample(tenth / 10) for tenth in range(150)], [(10, 13)])
+    assert (found.power_w, found.clock_mhz) == pytest.approx((300, 1400), rel=1e-3)

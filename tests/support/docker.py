@@ -1,0 +1,51 @@
+"""Real Docker, on a base image that is made here rather than pulled."""
+
+import functools
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+from support.commands import orchestrate
+from support.needs import need
+
+BASE = "orchestrate-test-base:bookworm"
+IMAGES = {"ORCHESTRATE_IMAGES": "orchestrate-test"}
+
+
+def docker(*arguments, check=True, **how):
+    done = subprocess.run(["docker", *map(str, arguments)], capture_output=True, text=True, **how)
+    assert not (check and done.returncode), done.stdout + done.stderr
+    return done.stdout.strip()
+
+
+def need_docker():
+    version = shutil.which("docker") and docker("version", "-f", "{{.Server.Version}}", check=False)
+    need(version and version[0].isdigit(), "a Docker engine")
+
+
+@functools.cache
+def base():
+    need_docker()
+    if not docker("images", "--quiet", BASE):
+        need(
+            shutil.which("mmdebstrap") and os.geteuid() == 0, "mmdebstrap and root, to make a base"
+        )
+        with tempfile.TemporaryDirectory() as folder:
+            archive = Path(folder, "base.tar")
+            options = ["--quiet", "--variant=apt", "--include=python3,python3-venv"]
+            subprocess.run(["mmdebstrap", *options, "bookworm", archive], check=True)
+            docker("import", archive, BASE)
+    return BASE
+
+
+@functools.cache
+def built(name):
+    done = orchestrate("image", "build", name, "--base", base(), env=IMAGES)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
+
+
+def trial_containers(*flags):
+    return docker("ps", "--quiet", *flags, "--filter", "label=orchestrate.owner").split()
