@@ -8,6 +8,7 @@ from orchestrator.version import __version__
 
 if TYPE_CHECKING:
     from orchestrator.api.plan import plan as plan
+    from orchestrator.api.reports import compare as compare
     from orchestrator.api.reports import load_report as load_report
     from orchestrator.api.reports import render as render
     from orchestrator.api.resume import resume as resume
@@ -22,6 +23,7 @@ _HOMES = {
     "submit": "api.submit",
     "resume": "api.resume",
     "load_report": "api.reports",
+    "compare": "api.reports",
     "render": "api.reports",
     "Watcher": "records.progress",
 }

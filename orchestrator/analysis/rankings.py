@@ -32,7 +32,7 @@ def style_rankings(results: list[Result]) -> list[list[Rank]]:
     groups: dict[object, list[tuple[Result, Estimate]]] = defaultdict(list)
     for result in results:
         if result.throughput:
-            where = (result.hardware, result.node, str(result.gpus))
+            where = (result.run, result.hardware, result.node, str(result.gpus))
             groups[where, result.measure, result.case.key(*STYLE_KEYS)].append(
                 (result, result.throughput)
             )

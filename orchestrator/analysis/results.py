@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from statistics import fmean, median
 from typing import Any
 
+from orchestrator.analysis.conditions import conditions_of
 from orchestrator.analysis.intervals import estimate, half_width, trials_wanted
 from orchestrator.analysis.scaling import scaled, with_scaling
 from orchestrator.analysis.telemetry import gpu_use
@@ -35,6 +36,7 @@ def summarise(run: Run, trials: Iterable[Trial]) -> Report:
         started=run.started,
         ending=run.ending,
         nodes=run.nodes,
+        kinds=run.kinds,
         set_aside=run.set_aside,
         environments=[
             Environment(
@@ -53,10 +55,8 @@ def _result(planned: PlannedCase, attempts: list[Trial], run: Run) -> Result:
     trials = list({trial.id: trial for trial in attempts}.values())
     timed = [trial for trial in trials if trial.status == "ok" and trial.timing]
     fields: dict[str, Any] = {
-        **{
-            key: getattr(planned, key)
-            for key in ("id", "case", "measure", "hardware", "node", "gpus")
-        },
+        **{key: value for key, value in planned if key not in ("status", "reason")},
+        "conditions": conditions_of(planned, timed, run),
         "runtime": next((place.runtime for trial in trials for place in trial.places), None),
         "trials": len(timed),
         "targets": len({trial.unit for trial in timed}),
@@ -81,6 +81,7 @@ def _result(planned: PlannedCase, attempts: list[Trial], run: Run) -> Result:
     assert timed[0].setup
     fields |= _setup_fields(planned, timed[0].setup) | _timing_fields(timings, throughput)
     fields |= {"telemetry": gpu_use(timed), "disturbed": any(trial.disturbed for trial in timed)}
+    per_sample = 1.0
     if gradient_bytes := timed[0].setup.gradient_bytes:
         per_sample = 2 * gradient_bytes / 1e9 / (planned.case.global_batch_size or 1)
         fields |= {
@@ -93,9 +94,16 @@ def _result(planned: PlannedCase, attempts: list[Trial], run: Run) -> Result:
             profile = trial.profile
             fields |= {"operators": profile.operators, "profile_steps": profile.steps}
             fields["trace"] = profile.trace
-    notes = [shortfall, *_cautions(attempts, timed, fields["telemetry"])]
+    speeds = defaultdict(list)
+    for trial, value in zip(timed, values, strict=True):
+        speeds[trial.unit].append(value * per_sample)
     return Result(
-        **fields, status="ok", within_tolerance=not shortfall, notes=list(filter(None, notes))
+        **fields,
+        status="ok",
+        trial_speeds=speeds,
+        within_tolerance=not shortfall,
+        shortfall=shortfall,
+        notes=_cautions(attempts, timed, fields["telemetry"]),
     )
 
 

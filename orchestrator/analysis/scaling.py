@@ -10,7 +10,9 @@ def with_scaling(results: list[Result]) -> list[Result]:
     """Weak scaling keeps each device's batch, and strong scaling the global one."""
 
     def key(result: Result, batch: int | None) -> object:
-        return result.hardware, result.node, result.case.key(*_WIDTH_KEYS), batch
+        software = [result.conditions.get(key) for key in ("image or lock", "driver", "model file")]
+        place = result.run, result.hardware, result.node, result.measure.sync
+        return *place, *software, result.case.key(*_WIDTH_KEYS), batch
 
     measured = [(result, result.throughput) for result in results if result.throughput]
     if all(result.case.devices == 1 for result, _ in measured):

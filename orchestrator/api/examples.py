@@ -17,6 +17,10 @@ def shipped_jobs() -> dict[str, Path]:
     return {path.stem: path for path in sorted(shipped("jobs").glob("*.yaml"))}
 
 
+def examples() -> dict[str, Path]:
+    return shipped_jobs() | {"prices": shipped("jobs") / "prices" / "prices.yaml"}
+
+
 def job_schema() -> dict[str, Any]:
     return Job.model_json_schema()
 
@@ -27,17 +31,18 @@ def schema_text() -> str:
 
 def init_job(name: str, folder: str | os.PathLike[str] = ".") -> Path:
     """Writes a shipped job into a folder, with the schema beside it. A job is never overwritten."""
-    jobs = shipped_jobs()
+    jobs = examples()
     stem = Path(name).stem.lower().replace("_", "-")
     if stem not in jobs:
         raise InputError(f"There is no shipped job {name}. {suggestion(stem, jobs)}")
-    target = Path(folder, jobs[stem].name)
+    target, is_job = Path(folder, jobs[stem].name), stem in shipped_jobs()
     try:
         with target.open("xb") as file:
-            file.write(f"# yaml-language-server: $schema={SCHEMA_FILE}\n".encode())
+            if is_job:
+                file.write(f"# yaml-language-server: $schema={SCHEMA_FILE}\n".encode())
             file.write(jobs[stem].read_bytes())
     except FileExistsError:
         raise InputError(f"{target} exists already. Move it, or work in another folder.") from None
-    if not (schema := Path(folder, SCHEMA_FILE)).exists():
+    if is_job and not (schema := Path(folder, SCHEMA_FILE)).exists():
         schema.write_text(schema_text())
     return target

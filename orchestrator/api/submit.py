@@ -43,6 +43,7 @@ def submit(
             placement=job.spec.placement,
             isolation=job.spec.isolation,
             nodes=plan.nodes,
+            kinds=plan.kinds,
             software=list(provision.software.values()) if provision else [],
             models={name: _stored(source, source.main) for name, source in job.models.items()},
             weights={name: _stored(source, source.origin) for name, source in job.weights.items()},

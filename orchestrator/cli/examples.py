@@ -7,18 +7,19 @@ import typer
 
 
 def init(
-    name: Annotated[str, typer.Argument(help="Which shipped job.")] = "resnet",
+    name: Annotated[str, typer.Argument(help="A shipped job, or prices.")] = "resnet",
     list_jobs: Annotated[bool, typer.Option("--list", help="List the shipped jobs.")] = False,
 ) -> None:
     """Write a shipped job into the current folder."""
-    from orchestrator.api.examples import init_job, shipped_jobs
+    from orchestrator.api.examples import examples, init_job
 
     if list_jobs:
-        for job, path in shipped_jobs().items():
+        for job, path in examples().items():
             print(f"{job:<12} {path.read_text(encoding='utf-8').splitlines()[0].lstrip('# ')}")
         return
     path = init_job(name)
-    print(f"Wrote {path}. Run it with: orchestrate submit {path}", file=sys.stderr)
+    use = "compare RUN --prices" if path.stem == "prices" else "submit"
+    print(f"Wrote {path}. Use it with: orchestrate {use} {path}", file=sys.stderr)
 
 
 def schema() -> None:

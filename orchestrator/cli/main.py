@@ -25,6 +25,7 @@ for command in (
     measure.run,
     measure.resume,
     results.report,
+    results.compare,
     machines.doctor,
     examples.init,
     examples.schema,

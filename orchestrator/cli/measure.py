@@ -74,7 +74,8 @@ def resume(run: RunDir, address: Address = None) -> None:
 
 def _watch(start: Callable[..., "FinishedRun"], address: str | None) -> None:
     from orchestrator.report.progress import showing_progress
-    from orchestrator.report.terminal import show
+    from orchestrator.report.terminal import report_text
+    from orchestrator.report.view import View
 
     def how_to_go_on(folder: Path) -> str:
         words = ["orchestrate", "resume", str(folder), *(["--address", address] if address else [])]
@@ -85,7 +86,8 @@ def _watch(start: Callable[..., "FinishedRun"], address: str | None) -> None:
             finished = start(address=address, watcher=watcher)
     except RunStoppedError as error:
         raise OrchestrateError(f"{error}\n{how_to_go_on(error.folder)}") from None
-    show(finished.report, finished.folder)
+    print(report_text(View(finished.report, folder=finished.folder)))
+    print(printable(f"Report: {finished.folder / 'report.html'}"), flush=True)
     if finished.report.ending == "interrupted":
         print(printable(how_to_go_on(finished.folder)), file=sys.stderr)
         raise typer.Exit(130)

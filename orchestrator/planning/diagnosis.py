@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from orchestrator.planning.kinds import host
 from orchestrator.planning.preflight import obstacle
 from orchestrator.records.hardware import Gpu, Node
 from orchestrator.records.health import Check, Health
+from orchestrator.records.kinds import host
 from orchestrator.spec.engines import ENGINES
 
 # For an environment, and for its wheels beside an image of it.

@@ -10,10 +10,11 @@ from orchestrator.planning.pools import Pool, divide, seats_by_node
 from orchestrator.planning.preflight import obstacle
 from orchestrator.planning.selection import chosen_gpus, chosen_nodes
 from orchestrator.records.hardware import Node, Seat
+from orchestrator.records.kinds import Traits
 from orchestrator.records.run import PlannedCase, Run
 from orchestrator.spec.case import Case
-from orchestrator.spec.job import Only, Placement, TrialMeasure
-from orchestrator.spec.load import LoadedJob
+from orchestrator.spec.job import Only, Placement
+from orchestrator.spec.load import LoadedJob, Wanted
 from orchestrator.spec.settle import impossible, settle
 
 
@@ -23,6 +24,7 @@ class Plan:
     cases: list[PlannedCase] = field(default_factory=list)
     # By the id of each case that has somewhere to run.
     pools: dict[str, Pool] = field(default_factory=dict)
+    kinds: dict[str, Traits] = field(default_factory=dict)
 
     def seats(self) -> set[Seat]:
         return {seat for pool in set(self.pools.values()) for own in pool.seats for seat in own}
@@ -31,15 +33,20 @@ class Plan:
 def make_plan(job: LoadedJob, cluster: list[Node]) -> Plan:
     plan = Plan(chosen_nodes(cluster, job.spec.only))
     planner = _Planner(plan.nodes, plan.nodes, job.spec.only, job.spec.placement)
-    seen = set()
-    for swept, measure in job.cases:
-        for case, kind, reason, pool in planner.place(swept):
-            planned = _planned(case, measure, kind, reason, pool)
-            if planned.id not in seen:
-                seen.add(planned.id)
-                plan.cases.append(planned)
-                if pool:
-                    plan.pools[planned.id] = pool
+    cases: dict[str, PlannedCase] = {}
+    for wanted in job.cases:
+        for case, kind, reason, pool in planner.place(wanted.case):
+            planned = _planned(wanted, case, kind, reason, pool)
+            if twin := cases.get(planned.id):
+                marks = ("weight", "required", "whole_node")
+                strongest = {key: max(getattr(twin, key), getattr(planned, key)) for key in marks}
+                planned = twin.model_copy(update=strongest)
+            cases[planned.id] = planned
+            if pool:
+                plan.pools[planned.id] = pool
+    plan.cases, used = list(cases.values()), {case.hardware for case in cases.values()}
+    kinds = [kind for own in planner.kinds.values() for kind in own]
+    plan.kinds = {kind.name: kind.traits for kind in kinds if kind.name in used}
     return plan
 
 
@@ -62,18 +69,21 @@ def replan(run: Run, only: Only, cluster: list[Node]) -> Plan:
 
 
 def _planned(
-    case: Case, measure: TrialMeasure, kind: str | None, reason: str | None, pool: Pool | None
+    wanted: Wanted, case: Case, kind: str | None, reason: str | None, pool: Pool | None
 ) -> PlannedCase:
     where: dict[str, Any] = {
         "hardware": kind,
         "node": pool and pool.node,
         "gpus": pool and pool.gpus,
     }
-    identity = f"{case.key()} {measure.model_dump_json()} {where}"
+    identity = f"{case.key()} {wanted.measure.model_dump_json()} {where}"
     return PlannedCase(
         id=hashlib.sha256(identity.encode()).hexdigest()[:12],
         case=case,
-        measure=measure,
+        measure=wanted.measure,
+        weight=wanted.weight,
+        required=wanted.required,
+        whole_node=wanted.case.device_count == "all",
         status="planned" if pool else "skipped",
         reason=reason,
         **where,
@@ -85,13 +95,13 @@ class _Planner:
         self, nodes: list[Node], named_among: list[Node], only: Only, placement: Placement
     ) -> None:
         self._placement = placement
-        self._kinds = {
+        self.kinds = {
             "cpu": cpu_kinds(nodes),
             "gpu": chosen_gpus(gpu_kinds(nodes, named_among), only),
         }
         self._broken = next((f"{n.name}: {n.gpu_problem}" for n in nodes if n.gpu_problem), None)
         # A broken driver must not quietly turn a GPU sweep into a CPU one.
-        self._expects_gpus = bool(self._kinds["gpu"] or self._broken or only.gpus)
+        self._expects_gpus = bool(self.kinds["gpu"] or self._broken or only.gpus)
         self._usable: dict[object, Kind | str] = {}
         self._able: dict[object, int] = {}
         self._pools: dict[object, list[Pool]] = {}
@@ -101,10 +111,10 @@ class _Planner:
         on_gpus = swept.device == "gpu" or (swept.device == "auto" and self._expects_gpus)
         device: Literal["gpu", "cpu"] = "gpu" if on_gpus else "cpu"
         devices, nodes = (None if n == "all" else n for n in (swept.device_count, swept.nodes))
-        if not self._kinds[device]:
+        if not self.kinds[device]:
             absence = self._broken or "no NVIDIA GPU was found"
             yield settle(swept, device, devices, nodes), None, absence, None
-        for whole in self._kinds[device]:
+        for whole in self.kinds[device]:
             most = max(len(gpus) if on_gpus else len(node.cores) for node, gpus in whole.members)
             count = devices or (most if on_gpus else 1)
             key = (device, whole.name, None if swept.image else swept.engine)

@@ -44,5 +44,5 @@ def chosen_gpus(kinds: list[Kind], only: Only) -> list[Kind]:
     for kind in kinds:
         members = [(n, [g for g in gpus if names(g) & wanted]) for n, gpus in kind.members]
         if members := [member for member in members if member[1]]:
-            chosen.append(Kind(kind.name, members))
+            chosen.append(Kind(kind.name, kind.traits, members))
     return chosen

@@ -5,6 +5,7 @@ from typing import Literal
 
 from orchestrator.records.base import FORMAT, Record
 from orchestrator.records.hardware import Node
+from orchestrator.records.kinds import Traits
 from orchestrator.records.run import Ending
 from orchestrator.records.trial import Epoch, Latency, Operator, RuntimeName
 from orchestrator.spec.case import Case, Dtype
@@ -51,7 +52,13 @@ class Result(Record):
     hardware: str | None
     node: str | None
     gpus: list[int] | None
+    # Set where several runs are shown side by side.
+    run: str | None = None
+    weight: float
+    required: bool
+    whole_node: bool
     runtime: RuntimeName | None = None
+    conditions: dict[str, str] = {}
     status: ResultStatus
     reason: str | None = None
     log: str | None = None
@@ -59,6 +66,7 @@ class Result(Record):
     # How many different devices, or groups of devices, the trials ran on.
     targets: int = 0
     within_tolerance: bool | None = None
+    shortfall: str | None = None
     notes: list[str] = []
     parameters: int | None = None
     precision: Dtype | None = None
@@ -67,6 +75,8 @@ class Result(Record):
     throughput: Estimate | None = None
     # Of mode `kvstore`, which has no samples: what each device pushes and pulls, in GB/s.
     bandwidth: Estimate | None = None
+    # Each trial's throughput or bandwidth, by the devices that it ran on.
+    trial_speeds: dict[str, list[float]] = {}
     scaling: list[Scaling] | None = None
     telemetry: GpuUse | None = None
     disturbed: bool = False
@@ -102,7 +112,9 @@ class Report(Record):
     version: str
     started: datetime
     ending: Ending | None
+    runs: list[str] = []
     nodes: list[Node]
+    kinds: dict[str, Traits]
     set_aside: dict[str, str]
     environments: list[Environment]
     results: list[Result]

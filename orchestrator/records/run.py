@@ -3,10 +3,11 @@
 from datetime import datetime
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import AwareDatetime, Field
 
-from orchestrator.records.base import FORMAT, Record
+from orchestrator.records.base import FORMAT, NotNegative, Record
 from orchestrator.records.hardware import Node
+from orchestrator.records.kinds import Traits
 from orchestrator.records.trial import RuntimeName
 from orchestrator.spec.case import Case
 from orchestrator.spec.job import Isolation, Placement, TrialMeasure
@@ -24,6 +25,10 @@ class PlannedCase(Record):
     hardware: str | None
     node: str | None = None
     gpus: list[int] | None = None
+    weight: NotNegative = 1
+    required: bool = False
+    # Whether the job asked for all of a node's devices, however many that is.
+    whole_node: bool = False
     status: Literal["planned", "skipped"]
     reason: str | None
 
@@ -53,7 +58,7 @@ class Run(Record):
     format: int = FORMAT
     name: str
     version: str
-    started: datetime
+    started: AwareDatetime
     ended: datetime | None = None
     # None while it runs, and for ever if it was killed.
     ending: Ending | None = None
@@ -61,6 +66,7 @@ class Run(Record):
     placement: Placement
     isolation: Isolation
     nodes: list[Node]
+    kinds: dict[str, Traits]
     software: list[Software] = []
     # By the text that names each in a case.
     models: dict[str, StoredFile] = {}

@@ -191,8 +191,8 @@ class Trial(Reply):
 
     @property
     def unit(self) -> str:
-        """Equal for trials that ran on the same devices."""
-        return " ".join(f"{seat.node}:{','.join(seat.gpus)}" for seat in self.seats)
+        """The GPUs that it ran on, or else the nodes."""
+        return " ".join(part for seat in self.seats for part in seat.gpus or (seat.node,))
 
 
 def disturbance(seats: list[Seat], places: list[Place]) -> str | None:

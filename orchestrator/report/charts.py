@@ -1,73 +1,240 @@
 """Charts, drawn by Vega-Lite into SVG, so that the page needs no script to show them."""
 
+import re
 from collections import defaultdict
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import vl_convert
 
-from orchestrator.records.result import Result
+from orchestrator.analysis.batches import batch_families, best_batch
+from orchestrator.records.result import Estimate, Result
 from orchestrator.report import words
+from orchestrator.report.view import View
 
-MOST_BARS = 48
+Point = dict[str, Any]
+MOST_ROWS, MOST_PANELS, MOST_PANELS_UNFOLDED = 80, 72, 12
+# Okabe and Ito's colours, which colour-blind readers can tell apart, and then a few more.
+_COLOURS = "#0072b2 #e69f00 #009e73 #d55e00 #cc79a7 #56b4e9 #000000 #999933 #882255 #888888".split()  # noqa: SIM905
 _CONFIG = {
     "font": "Helvetica, Arial, sans-serif",
     "view": {"stroke": None},
-    "axis": {"labelFontSize": 12, "titleFontSize": 12, "titleFontWeight": "normal"},
-    "legend": {"orient": "top", "title": None, "labelLimit": 400, "labelFontSize": 12},
+    "axis": {
+        "labelFontSize": 11,
+        "titleFontSize": 12,
+        "titleFontWeight": "normal",
+        "gridColor": "#eee",
+    },
+    "legend": {
+        "orient": "top",
+        "title": None,
+        "labelLimit": 330,
+        "labelFontSize": 12,
+        "columns": 3,
+    },
+    "header": {"title": None, "labelFontSize": 11, "labelLimit": 215},
     "title": {"anchor": "start", "fontSize": 14},
 }
 
 
-def svg(chart: dict[str, Any]) -> str:
-    """Text in the data is escaped by the renderer, and nothing may be fetched."""
-    return vl_convert.vegalite_to_svg({**chart, "config": _CONFIG}, allowed_base_urls=[])
+class Chart(NamedTuple):
+    title: str
+    svg: str
+    # So many panels that the page folds it away.
+    is_long: bool
 
 
-def throughput_charts(results: list[Result], labels: dict[str, str]) -> list[str]:
-    """One for each mode, since their scales differ. A large sweep shows each model's best."""
-    by_mode = defaultdict(list)
-    for result in results:
-        by_mode[result.case.mode].append(result)
-    charts = []
-    for mode, own in by_mode.items():
-        title = mode.capitalize().replace("_", " and ")
-        names = {one.id: labels[one.id].replace(f" {mode},", ",", 1) for one in own}
-        if len(own) > MOST_BARS:
-            ranked = sorted(own, key=lambda one: one.throughput.mean if one.throughput else 0)
-            own = list({(one.case.model, words.where(one)): one for one in ranked}.values())
-            names = {one.id: one.case.model for one in own}
-            title += ", the fastest case of each model"
-        charts.append(svg(_bars(title, own, names)))
-    return charts
+class Charts:
+    """Each method gives the charts of one section. A kind has one colour throughout."""
 
+    def __init__(self, view: View) -> None:
+        self._view = view
+        self._families = batch_families(view.kinds)
+        places = list(dict.fromkeys(map(words.where, view.kinds)))
+        self._colours = {
+            place: _COLOURS[index % len(_COLOURS)] for index, place in enumerate(places)
+        }
 
-def _bars(title: str, results: list[Result], names: dict[str, str]) -> dict[str, Any]:
-    values = [
-        {"case": names[one.id], "where": words.where(one), **one.throughput.model_dump()}
-        for one in results
-        if one.throughput
-    ]
-    samples = {"type": "quantitative", "title": "samples per second, with the 95% interval"}
-    return {
-        "title": title,
-        "width": 480,
-        "height": {"step": 20},
-        "data": {"values": values},
-        "encoding": {
-            "y": {"field": "case", "sort": None, "title": None, "axis": {"labelLimit": 420}},
-            "yOffset": {"field": "where"},
-        },
-        "layer": [
-            {
-                "mark": "bar",
-                "encoding": {
-                    "x": {"field": "mean", "stack": None, **samples},
-                    "color": {"field": "where"},
+    def by_section(self) -> dict[str, list[Chart]]:
+        return {
+            "Throughput": self._throughput(),
+            "Latency": self._latency(),
+            "Scaling efficiency": self._scaling(),
+            "Energy": self._energy(),
+        }
+
+    def _point(self, result: Result, figure: Estimate, **more: Any) -> Point:
+        label = self._view.labels[result.id].replace(f" {result.case.mode}", "", 1)
+        own = {"case": label, "panel": words.without_batch(label), "where": words.where(result)}
+        return own | figure.model_dump() | {"mode": result.case.mode.replace("_", " and ")} | more
+
+    def _throughput(self) -> list[Chart]:
+        best = [best_batch(family) for family in self._families]
+        swept = [one for family in self._families if family[1:] for one in family]
+        overview = [self._point(one, one.throughput) for one in best if one.throughput]
+        curves = [
+            self._point(one, one.throughput, x=one.case.global_batch_size)
+            for one in swept
+            if one.throughput
+        ]
+        title = "{}, at the best batch size" if swept else "{}"
+        return [
+            *self._by_mode(
+                overview,
+                lambda own: self._rows(own, "samples per second", "panel" if swept else "case"),
+                title,
+            ),
+            *self._by_mode(
+                curves,
+                lambda own: self._panels(own, "global batch", "samples/s"),
+                "{}, by batch size",
+            ),
+        ]
+
+    def _latency(self) -> list[Chart]:
+        points = [
+            self._point(one, Estimate(mean=one.latency_ms.p99), x=one.throughput.mean, order=index)
+            for family in self._families
+            for index, one in enumerate(family)
+            if family[1:] and one.case.mode == "inference" and one.latency_ms and one.throughput
+        ]
+        title = "Latency against throughput, as the batch grows"
+        return self._by_mode(
+            points, lambda own: self._panels(own, "samples/s", "p99, ms", ticks=False), title
+        )
+
+    def _scaling(self) -> list[Chart]:
+        points = []
+        for one in self._view.kinds:
+            for way in one.scaling or ():
+                point = self._point(one, way.efficiency, x=one.case.devices)
+                batch = one.case.batch_size if way.kind == "weak" else one.case.global_batch_size
+                name = re.sub(r", (\d+ nodes × )?\d+ (GPU|CPU context)s?", "", point["panel"])
+                points.append(point | {"panel": f"{name}, {way.kind}, batch {batch}"})
+        starts = {(one["panel"], one["where"], one["mode"]): one for one in points}
+        points += [one | {"x": 1, "mean": 1, "low": None, "high": None} for one in starts.values()]
+        return self._by_mode(points, lambda own: self._panels(own, "devices", "efficiency"), "{}")
+
+    def _energy(self) -> list[Chart]:
+        points = [
+            self._point(one, Estimate(mean=one.telemetry.joules_per_sample))
+            for one in map(best_batch, self._families)
+            if one.telemetry and one.telemetry.joules_per_sample
+        ]
+        return self._by_mode(
+            points,
+            lambda own: self._rows(own, "joules per sample", "panel"),
+            "{}, at the fastest batch size",
+        )
+
+    def _by_mode(
+        self, points: list[Point], draw: Callable[[list[Point]], Point], title: str
+    ) -> list[Chart]:
+        modes = defaultdict(list)
+        for point in points:
+            modes[point["mode"]].append(point)
+        charts = []
+        for mode, own in modes.items():
+            chart = draw(own)
+            is_cut = len(chart["data"]["values"]) < len(own)
+            text = (
+                title.format(mode.capitalize()) + " (the first of them; the table has all)" * is_cut
+            )
+            # Text in the data is escaped by the renderer, and nothing may be fetched.
+            svg = vl_convert.vegalite_to_svg(
+                chart | {"title": text, "config": _CONFIG}, allowed_base_urls=[]
+            )
+            panels = len({point["panel"] for point in own}) if "facet" in chart else 1
+            charts.append(Chart(text, svg, panels > MOST_PANELS_UNFOLDED))
+        return charts
+
+    def _colour(self, points: list[Point]) -> Point:
+        places = [place for place in self._colours if any(one["where"] == place for one in points)]
+        return {
+            "field": "where",
+            "scale": {"domain": places, "range": [self._colours[p] for p in places]},
+        }
+
+    def _rows(self, points: list[Point], unit: str, name: str) -> Point:
+        """Bars for a few cases. For many, or for very different ones, dots on a log scale."""
+        points = _first(points, name, MOST_ROWS)
+        means = [point["mean"] for point in points]
+        as_bars = len(points) <= 30 and max(means) < 50 * min(means)
+        x: Point = {"type": "quantitative", "title": unit}
+        if not as_bars:
+            x |= {
+                "scale": {"type": "log", "nice": False, "padding": 12},
+                "title": f"{unit} (log scale)",
+            }
+            points = [point | {"low": point["low"] or None} for point in points]
+        mark = {"type": "bar"} if as_bars else {"type": "circle", "size": 55, "opacity": 0.85}
+        return {
+            "width": 560,
+            "height": {"step": 18 if as_bars else 15},
+            "data": {"values": points},
+            "encoding": {
+                "y": {
+                    "field": name,
+                    "sort": None,
+                    "title": None,
+                    "axis": {"labelLimit": 380, "grid": not as_bars},
                 },
+                **({"yOffset": {"field": "where", "sort": None}} if as_bars else {}),
             },
-            {
-                "mark": {"type": "rule", "strokeWidth": 2},
-                "encoding": {"x": {"field": "low", **samples}, "x2": {"field": "high"}},
+            "layer": [
+                {
+                    "mark": mark,
+                    "encoding": {
+                        "x": {"field": "mean", "stack": None, **x},
+                        "color": self._colour(points),
+                    },
+                },
+                {
+                    "mark": {"type": "rule", "strokeWidth": 1.5},
+                    "encoding": {"x": {"field": "low", **x}, "x2": {"field": "high"}},
+                },
+            ],
+        }
+
+    def _panels(self, points: list[Point], across: str, up: str, ticks: bool = True) -> Point:
+        points = _first(points, "panel", MOST_PANELS)
+        x: Point = {
+            "field": "x",
+            "type": "quantitative",
+            "title": across,
+            "axis": {"tickCount": 3, "format": "~s"},
+        }
+        if ticks:
+            x |= {
+                "scale": {"type": "log", "nice": False},
+                "axis": {"values": sorted({p["x"] for p in points})},
+            }
+        y = {"type": "quantitative", "title": up, "axis": {"tickCount": 4}}
+        line = {"y": {"field": "mean", **y}, "order": {"field": "x" if ticks else "order"}}
+        few = len({point["panel"] for point in points}) <= 2
+        return {
+            "data": {"values": points},
+            "facet": {"field": "panel", "sort": None},
+            "columns": 4,
+            "resolve": {"scale": {"x": "independent", "y": "independent"}},
+            "spec": {
+                "width": 360 if few else 185,
+                "height": 200 if few else 120,
+                "encoding": {"x": x, "color": self._colour(points)},
+                "layer": [
+                    {
+                        "mark": {"type": "line", "point": {"size": 18}, "strokeWidth": 1.5},
+                        "encoding": line,
+                    },
+                    {
+                        "mark": "rule",
+                        "encoding": {"y": {"field": "low", **y}, "y2": {"field": "high"}},
+                    },
+                ],
             },
-        ],
-    }
+        }
+
+
+def _first(points: list[Point], key: str, most: int) -> list[Point]:
+    kept = set(list(dict.fromkeys(point[key] for point in points))[:most])
+    return [point for point in points if point[key] in kept]

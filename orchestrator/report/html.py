@@ -1,21 +1,32 @@
 """A report as one page that needs no other file."""
 
+import base64
+import hashlib
+from pathlib import Path
+
 import jinja2
 
-from orchestrator.records.result import Report
-from orchestrator.report.charts import throughput_charts
-from orchestrator.report.tables import Tables
+from orchestrator.report.charts import Charts
+from orchestrator.report.outline import outline
+from orchestrator.report.view import View
+
+TEMPLATES = Path(__file__).with_name("templates")
 
 
-def page(report: Report) -> str:
-    tables = Tables(report)
+def page(view: View) -> str:
     templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("orchestrator.report"),
+        loader=jinja2.FileSystemLoader(TEMPLATES),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    # The page allows this one script by its hash, and nothing else.
+    script = (TEMPLATES / "tables.js").read_text(encoding="utf-8")
     return templates.get_template("report.html").render(
-        report=report, tables=tables, charts=throughput_charts(tables.measured, tables.labels)
+        report=view.report,
+        sections=outline(view),
+        charts=Charts(view).by_section(),
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )

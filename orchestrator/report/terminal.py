@@ -1,53 +1,53 @@
-"""A report for the terminal."""
+"""Reports and comparisons for the terminal."""
 
 import io
+import shutil
 import sys
-from pathlib import Path
 
 from rich import box
 from rich import table as rich_table
 from rich.console import Console
 
-from orchestrator.records.result import Report
-from orchestrator.report.safe import printable
-from orchestrator.report.tables import Table, Tables
+from orchestrator.report import run_tables, speed_tables, study_tables, verdicts
+from orchestrator.report.view import Section, Table, View
 
 MOST_OPERATORS = 12
 _UNLIMITED = 10_000
 
 
-def console(file: io.StringIO | None = None) -> Console:
-    """Shows text as it is. Off a terminal, lines are never wrapped."""
-    width = None if file is None and sys.stdout.isatty() else _UNLIMITED
-    return Console(file=file, width=width, markup=False, emoji=False, highlight=False)
+def report_text(view: View) -> str:
+    return _text(
+        speed_tables.throughput(view),
+        speed_tables.scaling(view),
+        speed_tables.bandwidth(view),
+        study_tables.rankings(view),
+        study_tables.epochs(view),
+        study_tables.operators(view, MOST_OPERATORS),
+        run_tables.not_measured(view),
+    )
 
 
-def show(report: Report, folder: Path) -> None:
-    screen = console()
-    _draw_report(screen, Tables(report, folder))
-    screen.print(printable(f"Report: {folder / 'report.html'}"), soft_wrap=True)
+def comparison_text(view: View) -> str:
+    return _text(*verdicts.sections(view), verdicts.gate(view))
 
 
-def as_text(report: Report) -> str:
+def _text(*sections: Section) -> str:
+    """Users' text is never read as markup. Off a terminal, lines are never wrapped."""
     text = io.StringIO()
-    _draw_report(console(text), Tables(report))
-    return text.getvalue()
+    width = shutil.get_terminal_size().columns if sys.stdout.isatty() else _UNLIMITED
+    screen = Console(
+        file=text, width=width, markup=False, emoji=False, highlight=False, color_system=None
+    )
+    for section in filter(None, sections):
+        screen.print(f"\n{section.title}", *section.lines, sep="\n", soft_wrap=True)
+        for table in section.tables:
+            if section.lines or table is not section.tables[0]:
+                screen.print()
+            _draw(screen, table)
+    return "".join(f"{line.rstrip()}\n" for line in text.getvalue().splitlines())
 
 
-def _draw_report(screen: Console, tables: Tables) -> None:
-    for table in (
-        *tables.throughput(),
-        *tables.rankings(),
-        *tables.epochs(),
-        *tables.operators(MOST_OPERATORS),
-    ):
-        draw(screen, table)
-    screen.print()
-    for line in tables.troubles():
-        screen.print(line, soft_wrap=True)
-
-
-def draw(screen: Console, table: Table) -> None:
+def _draw(screen: Console, table: Table) -> None:
     grid = rich_table.Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for heading, numeric in zip(table.headings, table.numeric, strict=True):
         grid.add_column(
@@ -55,7 +55,8 @@ def draw(screen: Console, table: Table) -> None:
         )
     for row in table.rows:
         grid.add_row(*row)
-    screen.print(f"\n{table.title}", style="bold", soft_wrap=True)
+    if table.title:
+        screen.print(table.title, soft_wrap=True)
     screen.print(grid)
     for note in table.notes:
         screen.print(note, soft_wrap=True)

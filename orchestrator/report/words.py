@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
@@ -32,7 +33,7 @@ def interval(estimate: Estimate | None) -> str:
     if estimate is None or estimate.low is None or estimate.high is None:
         return MISSING
     half = estimate.high - estimate.mean
-    if 0 < half < estimate.mean / 100 and estimate.mean < 1000:
+    if 0 < half < estimate.mean / 20 and estimate.mean < 1000:
         decimals = min(4, max(0, 3 - math.floor(math.log10(estimate.mean))))
         return f"{estimate.low:,.{decimals}f} to {estimate.high:,.{decimals}f}"
     return f"{figure(estimate.low)} to {figure(estimate.high)}"
@@ -58,14 +59,17 @@ def shapes(sizes: list[list[int]] | None) -> str:
 
 def where(row: Row) -> str:
     gpus = f"GPU {','.join(map(str, row.gpus))}" if row.gpus else None
-    return printable(", ".join(filter(None, [row.hardware, row.node, gpus]))) or MISSING
+    run = f" ({row.run})" if isinstance(row, Result) and row.run else ""
+    return printable((", ".join(filter(None, [row.hardware, row.node, gpus])) or MISSING) + run)
 
 
 def _settings(row: Row) -> dict[str, Any]:
     case = row.case.model_dump(mode="json", exclude=_SPELT_OUT)
     for key in ("args", "env"):
         case |= {f"{key}.{name}": value for name, value in case.pop(key).items()}
-    return case | {f"measure.{key}": value for key, value in row.measure}
+    return case | {
+        f"measure.{key}": getattr(row.measure, key) for key in ("warmup", "steps", "sync")
+    }
 
 
 def _setting(key: str, value: Any) -> str:
@@ -85,6 +89,10 @@ def batch(case: Case) -> str:
     return (
         f"batch {case.batch_size}" if case.batch_size else f"global batch {case.global_batch_size}"
     )
+
+
+def without_batch(label: str) -> str:
+    return re.sub(r", (global )?batch \d+", "", label, count=1)
 
 
 def _telling(settings: list[dict[str, Any]]) -> list[str]:

@@ -53,14 +53,18 @@ class Located:
 
 
 def read(path: Path) -> Located:
+    return parse(read_bytes(path), lambda line: f"{path}:{line}")
+
+
+def read_bytes(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
     except OSError as error:
-        raise InputError(f"{path}: {error.strerror}. Give the path of a job file.") from None
+        raise InputError(f"{path}: {error.strerror}. Check the path.") from None
     if len(content) > MAX_BYTES:
-        raise InputError(f"{path}: the job is over 1 MB. Sweep with lists, or split it.")
-    return parse(content, lambda line: f"{path}:{line}")
+        raise InputError(f"{path}: the file is over 1 MB. Sweep with lists, or split it.")
+    return content
 
 
 def parse(content: bytes, origin: Callable[[int], str]) -> Located:
@@ -75,7 +79,7 @@ def parse(content: bytes, origin: Callable[[int], str]) -> Located:
         ) from None
     except yaml.reader.ReaderError as error:
         line = content.count(b"\n", 0, error.position) + 1
-        raise InputError(f"{origin(line)}: {error.reason}. Save the job as UTF-8 text.") from None
+        raise InputError(f"{origin(line)}: {error.reason}. Save the file as UTF-8 text.") from None
 
 
 def _scalar(text: str) -> Any:

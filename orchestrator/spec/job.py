@@ -93,6 +93,8 @@ class Entry(Sweep):
         [], description="Leave out cases that match all of an item's keys."
     )
     measure: TrialMeasure | None = None
+    weight: values.Amount = Field(1, description="Of each of its cases, in a comparison.")
+    required: values.Flag = Field(False, description="Hardware that cannot run it cannot win.")
 
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 from pydantic import ValidationError
@@ -25,13 +25,22 @@ from orchestrator.spec.values import suggestion
 MAX_CASES = 100_000
 
 
+class Wanted(NamedTuple):
+    """A case, with what its entry says of it."""
+
+    case: Case
+    measure: TrialMeasure
+    weight: float
+    required: bool
+
+
 @dataclass
 class LoadedJob:
     """A valid job. Its files and folders are keyed by the text that names them in a case."""
 
     name: str
     spec: Job
-    cases: list[tuple[Case, TrialMeasure]] = field(default_factory=list)
+    cases: list[Wanted] = field(default_factory=list)
     models: dict[str, Source] = field(default_factory=dict)
     weights: dict[str, Source] = field(default_factory=dict)
     data_folders: dict[str, str] = field(default_factory=dict)
@@ -78,7 +87,7 @@ def load_document(root: Located, file: Path, overrides: Sequence[str]) -> Loaded
         for case in cases_of(spec, entry):
             if case.model in exported and not case.weights:
                 case = case.model_copy(update={"weights": exported[case.model]})
-            job.cases.append((case, measure))
+            job.cases.append(Wanted(case, measure, entry.weight, entry.required))
     if not job.cases:
         raise problem(root, ["benchmarks"], "exclude leaves no case. Narrow it.")
     return job

@@ -33,9 +33,12 @@ def problem(document: Located, location: Location, message: str) -> InputError:
     return InputError(_line(document, location, message))
 
 
-def invalid(document: Located, error: ValidationError) -> InputError:
+def invalid(document: Located, error: ValidationError, model: type[BaseModel] = Job) -> InputError:
     errors = error.errors(include_url=False)
-    lines = [_line(document, item["loc"], _explain(document, item)) for item in errors[:MOST_SHOWN]]
+    lines = [
+        _line(document, item["loc"], _explain(document, item, model))
+        for item in errors[:MOST_SHOWN]
+    ]
     if len(errors) > MOST_SHOWN:
         lines.append(f"... and {len(errors) - MOST_SHOWN} more.")
     return InputError("\n".join(dict.fromkeys(lines)))
@@ -49,13 +52,14 @@ def _line(document: Located, location: Location, message: str) -> str:
     return f"{document.find(location).origin}: {_keys(location)[-1][:60]}: {message}"
 
 
-def _explain(document: Located, error: ErrorDetails) -> str:
+def _explain(document: Located, error: ErrorDetails, model: type[BaseModel]) -> str:
     location = error["loc"]
     if error["type"] == "extra_forbidden":
+        if model is not Job:
+            return f"unknown key. {suggestion(str(location[-1]), model.model_fields)}"
         return _unknown_key(_keys(location))
     if error["type"] == "missing":
-        example = EXAMPLE if location[-1] == "benchmarks" else "shape: 3x224x224"
-        return f"is missing. Add it, as in {example}."
+        return f"is missing. Add it{f', as in {EXAMPLE}' * (location[-1] == 'benchmarks')}."
     if error["type"] == "value_error":
         text = document.find(location).text
         cause = str(error["ctx"]["error"])

@@ -87,15 +87,15 @@ def _text(value: Any) -> str:
     return str(value)
 
 
-def _share(value: Any) -> float:
+def share(value: Any) -> float:
     text = str(value).strip()
-    share = _number(text[:-1]) / 100 if text.endswith("%") else _number(value)
-    if 0 < share < 1:
-        return share
+    part = _number(text[:-1]) / 100 if text.endswith("%") else _number(value)
+    if 0 < part < 1:
+        return part
     raise ValueError("will not do. Write a percentage between 0% and 100%, such as 2%.")
 
 
-def _duration(value: Any) -> float:
+def duration(value: Any) -> float:
     seconds = _number(value)
     text = str(value).lower().replace(" ", "")
     if re.fullmatch(r"([\d.]{1,12}[a-z]{1,7}){1,4}", text):
@@ -123,6 +123,6 @@ CountFromZeroOrAuto = Annotated[int | Literal["auto"], whole(0, "auto")]
 Amount = Annotated[float, BeforeValidator(_amount)]
 Flag = Annotated[bool, BeforeValidator(_flag)]
 Text = Annotated[str, BeforeValidator(_text), _NUMBER_OR_TEXT]
-Share = Annotated[float, BeforeValidator(_share), _NUMBER_OR_TEXT]
-Seconds = Annotated[float, BeforeValidator(_duration), _NUMBER_OR_TEXT]
+Share = Annotated[float, BeforeValidator(share), _NUMBER_OR_TEXT]
+Seconds = Annotated[float, BeforeValidator(duration), _NUMBER_OR_TEXT]
 Shape = Annotated[str, BeforeValidator(shape), _NUMBER_OR_TEXT]

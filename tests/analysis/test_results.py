@@ -25,9 +25,9 @@ def test_a_quiet_case_stops_at_five_trials_within_tolerance():
 def test_a_result_that_stopped_short_says_why():
     (capped,) = report(ONE, noisy(10)).results
     assert (capped.trials, capped.within_tolerance) == (20, False)
-    assert capped.notes == ["short of its 2% tolerance: max_repeats is 20"]
+    assert capped.shortfall == "short of its 2% tolerance: max_repeats is 20"
     (cut,) = report(ONE + "measure: {budget: 35s}", noisy(10)).results
-    assert (cut.trials, cut.notes) == (3, ["short of its 2% tolerance: the budget ran out"])
+    assert (cut.trials, cut.shortfall) == (3, "short of its 2% tolerance: the budget ran out")
 
 
 def test_a_case_that_the_budget_never_reached_has_no_figure():

@@ -123,7 +123,7 @@ def test_the_resolved_job_reads_back_as_the_same_cases(home):
     text = CLEAN.replace("resnet50_v1", "small.py:dense\n    args: {a: [1, [2, 3]], b: no}")
     job = load(home, text, "env.FLAG=on", "measure.budget=2h")
     assert load(home, job.resolved()).cases == job.cases
-    assert [(case.args, case.env) for case, _ in job.cases] == [
+    assert [(case.args, case.env) for case, *_ in job.cases] == [
         ({"a": 1, "b": False}, {"FLAG": "on"}),
         ({"a": [2, 3], "b": False}, {"FLAG": "on"}),
     ]

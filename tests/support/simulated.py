@@ -2,14 +2,16 @@
 
 import heapq
 import itertools
+import random
 from datetime import datetime, timezone
 from pathlib import Path
 
+from orchestrator.analysis.results import summarise
 from orchestrator.planning.plan import make_plan
 from orchestrator.planning.schedule import Schedule
 from orchestrator.records.hardware import Gpu, Node
 from orchestrator.records.run import Run
-from orchestrator.records.trial import Place, Setup, Timing, Trial
+from orchestrator.records.trial import Place, Setup, Telemetry, Timing, Trial
 from orchestrator.spec.document import parse
 from orchestrator.spec.load import load_document
 
@@ -125,7 +127,39 @@ class Simulation:
             placement=loaded.spec.placement,
             isolation=loaded.spec.isolation,
             nodes=nodes,
+            kinds=self.plan.kinds,
             set_aside=self.schedule.set_aside,
             stranded=self.schedule.stranded,
             cases=self.plan.cases,
         )
+
+    def report(self):
+        return summarise(self.run, self.trials)
+
+    def store(self, path):
+        """As a run folder, for the commands to read."""
+        path.mkdir(parents=True)
+        (path / "run.json").write_text(self.run.model_dump_json())
+        (path / "trials.jsonl").write_text("".join(f"{t.model_dump_json()}\n" for t in self.trials))
+        return path
+
+
+def steady(speed, noise=0.001, seed=0):
+    """Trials whose speed is a function of the hardware's name and the case. None is out of memory."""
+    draw = random.Random(seed)
+
+    def behave(one):
+        mean = speed(one.planned.hardware, one.planned.case)
+        return ("ok", mean * draw.gauss(1, noise), 10) if mean else ("out_of_memory", 0, 1)
+
+    return behave
+
+
+def with_power(simulation, watts):
+    """Adds what NVML would have told: `watts` for each GPU, by its name."""
+    blank = dict.fromkeys(Telemetry.model_fields)
+    for one in simulation.trials:
+        for place in one.places:
+            readings = ({"uuid": gpu.uuid, "power_w": watts.get(gpu.name)} for gpu in place.gpus)
+            place.telemetry.extend(Telemetry(**blank | reading) for reading in readings)
+    return simulation

@@ -21,7 +21,7 @@ def build_engine(client: Any, environment: Environment, base: str | None, say: S
     """Returns the image's name. With no base given, a stale image is rebuilt on its own."""
     name = images.tag(environment)
     base = base or images.labels(images.inspect(client, name)).get(images.BASE)
-    base, base_id, python = _base(client, base, say)
+    base, base_id, python = _base(client, base, environment.base, say)
     context = {"Dockerfile": shipped("docker") / "Dockerfile"}
     context |= _wheels(environment, python, "engine", say)
     labels = {images.RECIPE: images.recipe(environment), images.BASE: base, images.BASE_ID: base_id}
@@ -29,7 +29,8 @@ def build_engine(client: Any, environment: Environment, base: str | None, say: S
 
 
 def build_node(client: Any, baked: Sequence[Environment], base: str | None, say: Say) -> str:
-    _, base_id, python = _base(client, base, say)
+    default = next((one.base for one in baked if one.base != DRIVER.base), DRIVER.base)
+    _, base_id, python = _base(client, base, default, say)
     context = {"Dockerfile": shipped("docker") / "Dockerfile.node", "orchestrator": PACKAGE}
     context |= {f"orchestrator/{name}": shipped(name) for name in ("jobs", "docker")}
     context |= _wheels(DRIVER, python, "driver", say)
@@ -38,9 +39,9 @@ def build_node(client: Any, baked: Sequence[Environment], base: str | None, say:
     return _build(client, f"{images.repository('node')}:latest", context, base_id, {}, say)
 
 
-def _base(client: Any, name: str | None, say: Say) -> tuple[str, str, str]:
+def _base(client: Any, name: str | None, default: str, say: Say) -> tuple[str, str, str]:
     """Its name, its id, and the version of its Python."""
-    name = name or os.environ.get("ORCHESTRATE_BASE_IMAGE") or images.DEFAULT_BASE
+    name = name or os.environ.get("ORCHESTRATE_BASE_IMAGE") or default
     base_id = images.obtain(client, name, say)["Id"]
     ask = "python3 -c 'import ensurepip, sys; print(\"%d.%d\" % sys.version_info[:2])'"
     container = client.create_container(

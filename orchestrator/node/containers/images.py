@@ -12,8 +12,6 @@ from orchestrator.node.cache import Say
 from orchestrator.node.environments import Environment
 from orchestrator.shipped import shipped
 
-# An exact release. Its id is part of each image's identity, so a re-issued tag is noticed.
-DEFAULT_BASE = "python:3.11.14-slim-bookworm"
 RECIPE, BASE, BASE_ID = (f"orchestrate.{name}" for name in ("recipe", "base", "base-id"))
 PROGRESS_SECONDS = 3.0
 

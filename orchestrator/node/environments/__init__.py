@@ -14,6 +14,8 @@ class Environment:
     name: str
     pythons: tuple[str, ...]
     size: str
+    # An exact release. Its id is part of an image's identity, so a re-issued tag is noticed.
+    base: str = "python:3.11.14-slim-bookworm"
 
     @property
     def lock(self) -> Path:
@@ -28,12 +30,14 @@ class Environment:
         return hashlib.sha256(self.lock.read_bytes() + LINK_LIBRARIES.read_bytes()).hexdigest()
 
 
-# MXNet 1.9.1 needs NumPy 1.23, which has no wheels beyond Python 3.11.
 ENVIRONMENTS = {
     environment.name: environment
     for environment in (
+        # MXNet 1.9.1 needs NumPy 1.23, which has no wheels beyond Python 3.11.
         Environment("mxnet-cpu", ("3.10", "3.11"), "80 MB"),
         Environment("mxnet-cuda", ("3.10", "3.11"), "2.3 GB"),
+        # Its base is not slim, because torch.compile needs a C++ compiler.
+        Environment("torch", ("3.11", "3.12", "3.13"), "3 GB", "python:3.11.14-bookworm"),
     )
 }
 

@@ -1,0 +1,63 @@
+"""How often `compare` calls equal hardware different, and how often it finds a real gain.
+
+Run it with `python benchmarks/verdict_errors.py`. It is seeded, so its figures repeat.
+"""
+
+import random
+from collections import Counter
+
+from orchestrator.analysis.compare import verdict_of
+from orchestrator.analysis.intervals import estimate
+from orchestrator.analysis.pairing import Pair
+from orchestrator.analysis.speedup import speedup
+from orchestrator.records.result import Result
+from orchestrator.spec.case import Case
+from orchestrator.spec.job import TrialMeasure
+
+CARDS, CASES, BETWEEN_CARDS, BETWEEN_TRIALS = 8, 20, 0.015, 0.005
+_MEASURE = TrialMeasure()
+_BLANK = Result(
+    id="",
+    case=Case(model="vgg11"),
+    measure=_MEASURE,
+    hardware=None,
+    node=None,
+    gpus=None,
+    weight=1,
+    required=False,
+    whole_node=False,
+    status="ok",
+)
+
+
+def _side(draw: random.Random, name: str, speed: float, trials: int) -> list[Result]:
+    """As the planner places them: each of a case's trials on another card."""
+    luck = {f"{name}{card}": draw.gauss(speed, speed * BETWEEN_CARDS) for card in range(CARDS)}
+    results = []
+    for _ in range(CASES):
+        cards = draw.sample(list(luck), trials)
+        values = [luck[card] * draw.gauss(1, BETWEEN_TRIALS) for card in cards]
+        figures = {
+            "throughput": estimate(values, cards, _MEASURE),
+            "trial_speeds": {card: [value] for card, value in zip(cards, values, strict=True)},
+        }
+        results.append(_BLANK.model_copy(update=figures | {"trials": trials, "targets": trials}))
+    return results
+
+
+def pairs(draw: random.Random, gain: float, trials: int) -> list[Pair]:
+    return list(zip(_side(draw, "a", 1, trials), _side(draw, "b", 1 + gain, trials), strict=True))
+
+
+def verdicts(gain: float, trials: int, runs: int) -> dict[str, float]:
+    draw = random.Random(1)
+    found = Counter(
+        verdict_of(speedup(pairs(draw, gain, trials)).estimate(), 0.02) for _ in range(runs)
+    )
+    return {verdict: found[verdict] / runs for verdict in ("faster", "slower", "same", "undecided")}
+
+
+if __name__ == "__main__":
+    for gain in (0, 0.05):
+        shares = verdicts(gain, 5, 5000)
+        print(f"gain {gain:.0%}:", *(f"{verdict} {share:.1%}" for verdict, share in shares.items()))

@@ -1,0 +1,192 @@
+"""Compares sides: which is faster, how sure that is, and what stands in the way of saying so."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from orchestrator.analysis.batches import batch_families, best_batch
+from orchestrator.analysis.cost import Pricing
+from orchestrator.analysis.intervals import FIRST_STAGE
+from orchestrator.analysis.pairing import Pair, differences, pair_up
+from orchestrator.analysis.sides import Side, match_ups, sides_of
+from orchestrator.analysis.speedup import Speedup, speedup
+from orchestrator.records.comparison import (
+    Alarm,
+    CaseComparison,
+    CaseSide,
+    Comparison,
+    Comparisons,
+    Gate,
+    Unmatched,
+    Verdict,
+    Which,
+)
+from orchestrator.records.result import Estimate, Report, Result
+from orchestrator.spec.prices import Prices
+
+FALSE_ALARMS = 0.05
+
+
+@dataclass(frozen=True)
+class Question:
+    margin: float = 0.02
+    baseline: str | None = None
+    best_batch: bool = False
+    max_latency_ms: float | None = None
+    fail_if_slower: float | None = None
+    prices: Prices | None = None
+
+
+def compare(report: Report, question: Question) -> Comparisons:
+    sides = sides_of(report)
+    pricing = question.prices and Pricing(question.prices, sides, report)
+    at_best = question.best_batch or question.max_latency_ms is not None
+    found = []
+    for baseline, candidate in match_ups(sides, question.baseline):
+        results = [side.results for side in (baseline, candidate)]
+        if at_best:
+            limit = question.max_latency_ms
+            results = [[best_batch(one, limit) for one in batch_families(own)] for own in results]
+        matched, *alone = pair_up(results[0], results[1], at_best)
+        pairs = [(a, b) for a, b in matched if a.speed and b.speed]
+        # A job's CPU entry beside its GPU sweep is no rival.
+        if pairs or baseline.device == candidate.device:
+            unmatched = list(_unmatched(matched, *alone))
+            comparison = _comparison(report, (baseline, candidate), pairs, unmatched, question)
+            if pricing:
+                comparison = pricing.added_to(comparison, (baseline, candidate), pairs)
+            found.append((comparison, pairs))
+    return Comparisons(
+        margin=question.margin,
+        best_batch=at_best,
+        max_latency_ms=question.max_latency_ms,
+        comparisons=[comparison for comparison, _ in found],
+        gate=None if question.fail_if_slower is None else _gate(found, question.fail_if_slower),
+    )
+
+
+def verdict_of(ratio: Estimate | None, margin: float) -> Verdict:
+    if ratio is None or ratio.low is None or ratio.high is None:
+        return "undecided"
+    if 1 - margin <= ratio.low and ratio.high <= 1 + margin:
+        return "same"
+    return "faster" if ratio.low > 1 else "slower" if ratio.high < 1 else "undecided"
+
+
+def _comparison(
+    report: Report,
+    sides: tuple[Side, Side],
+    pairs: list[Pair],
+    unmatched: list[Unmatched],
+    question: Question,
+) -> Comparison:
+    overall = speedup(pairs) if pairs else None
+    ratio = overall.estimate() if overall else None
+    verdict = verdict_of(ratio, question.margin)
+    more = (
+        _more_trials(overall, pairs, question.margin)
+        if overall and verdict == "undecided"
+        else None
+    )
+    cannot_win = sorted({one.lacking for one in unmatched if one.required})
+    if {"faster": "candidate", "slower": "baseline"}.get(verdict) in cannot_win:
+        verdict = "undecided"
+    cards = [
+        {c for pair in pairs for unit in pair[side].trial_speeds for c in unit.split()}
+        for side in (0, 1)
+    ]
+    return Comparison(
+        baseline=sides[0].name,
+        candidate=sides[1].name,
+        speedup=ratio,
+        verdict=verdict,
+        more_trials=more,
+        needs_more_cards=bool(more) and any(_cards_dominate(one) for pair in pairs for one in pair),
+        precisions=sorted({one.precision for pair in pairs for one in pair if one.precision}),
+        cards=(len(cards[0]), len(cards[1])),
+        cannot_win=cannot_win,
+        differences=differences(pairs, report.kinds),
+        cases=[_case(pair, question.margin) for pair in pairs],
+        unmatched=unmatched,
+    )
+
+
+def _case(pair: Pair, margin: float) -> CaseComparison:
+    def side(result: Result) -> CaseSide:
+        assert result.speed
+        return CaseSide(result=result.id, batch_size=result.case.batch_size, speed=result.speed)
+
+    ratio = speedup([pair]).estimate()
+    return CaseComparison(
+        case=pair[0].case,
+        weight=pair[0].weight,
+        baseline=side(pair[0]),
+        candidate=side(pair[1]),
+        speedup=ratio,
+        verdict=verdict_of(ratio, margin),
+    )
+
+
+def _unmatched(
+    matched: list[Pair], only_baseline: list[Result], only_candidate: list[Result]
+) -> Iterator[Unmatched]:
+    def lacks(which: Which, own: Result | None, other: Result | None) -> Iterator[Unmatched]:
+        shown = own or other
+        assert shown
+        if own and own.speed:
+            return
+        reason = "it has no such case, or its network is another"
+        if own:
+            reason = f"{own.status.replace('_', ' ')}: {own.reason}"
+        yield Unmatched(
+            result=shown.id,
+            case=shown.case,
+            lacking=which,
+            reason=reason,
+            required=any(one.required for one in (own, other) if one),
+            other_finished=bool(other and other.speed),
+        )
+
+    everything = [
+        *matched,
+        *((a, None) for a in only_baseline),
+        *((None, b) for b in only_candidate),
+    ]
+    for a, b in everything:
+        yield from lacks("baseline", a, b)
+        yield from lacks("candidate", b, a)
+
+
+def _more_trials(overall: Speedup, pairs: list[Pair], margin: float) -> int:
+    """Enough for the interval to clear 1 or fit the margin, if the figure stays where it is."""
+    trials = [one.trials for pair in pairs for one in pair]
+    if (reach := overall.reach()) is None:
+        return sum(max(0, FIRST_STAGE - count) for count in trials)
+    needed = max(abs(overall.log), math.log1p(margin) - abs(overall.log))
+    return max(1, math.ceil(sum(trials) * ((reach / needed) ** 2 - 1)))
+
+
+def _cards_dominate(result: Result) -> bool:
+    """The interval over several cards narrows with more cards, and little with more trials."""
+    return 1 < result.targets < result.trials
+
+
+def _gate(found: list[tuple[Comparison, list[Pair]]], limit: float) -> Gate:
+    """The chance of any false alarm is shared among all the tests (Bonferroni)."""
+    tests = sum(len(pairs) + (len(pairs) > 1) for _, pairs in found) or 1
+    alarms: list[Alarm] = []
+    doubts: list[Alarm] = []
+    for comparison, pairs in found:
+        name = comparison.candidate
+        for tested in [pairs] * (len(pairs) > 1) + [[pair] for pair in pairs]:
+            ratio = speedup(tested).estimate(1 - 2 * FALSE_ALARMS / max(2, tests))
+            if ratio.mean < 1 - limit:
+                result = tested[0][1].id if len(tested) == 1 else None
+                alarm = Alarm(candidate=name, result=result, reason=f"{1 - ratio.mean:.1%} slower")
+                (alarms if (ratio.high or 0) < 1 - limit else doubts).append(alarm)
+        for one in comparison.unmatched:
+            if one.lacking == "candidate" and (one.other_finished or one.required):
+                alarms.append(Alarm(candidate=name, result=one.result, reason=one.reason))
+        if not pairs:
+            alarms.append(Alarm(candidate=name, result=None, reason="no case to compare"))
+    return Gate(limit=limit, alarms=alarms, doubts=doubts)

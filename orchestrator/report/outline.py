@@ -1,0 +1,26 @@
+"""The order of a full report. A section with nothing in it is absent."""
+
+from orchestrator.report import run_tables, speed_tables, study_tables, verdicts
+from orchestrator.report.findings import findings
+from orchestrator.report.view import Section, View
+
+
+def outline(view: View) -> list[Section]:
+    sections = [
+        verdicts.gate(view),
+        findings(view),
+        *verdicts.sections(view),
+        speed_tables.throughput(view),
+        speed_tables.latency(view),
+        speed_tables.scaling(view),
+        speed_tables.best_batches(view),
+        speed_tables.bandwidth(view),
+        speed_tables.energy(view),
+        study_tables.rankings(view),
+        study_tables.epochs(view),
+        study_tables.operators(view),
+        study_tables.shapes(view),
+        run_tables.not_measured(view),
+        run_tables.environment(view),
+    ]
+    return list(filter(None, sections))

@@ -1,0 +1,72 @@
+"""The sections on the run itself: what was not measured, and what it ran on."""
+
+from collections import Counter, defaultdict
+
+from orchestrator.report import words
+from orchestrator.report.view import Section, Table, View
+from orchestrator.report.words import MISSING
+
+
+def not_measured(view: View) -> Section:
+    """A line for each case that gave no figure; skips, and batches not tried, share lines."""
+    report, untried = view.report, 0
+    lines = [f"Set {node} aside: {reason}." for node, reason in report.set_aside.items()]
+    for result in report.results:
+        if result.status == "out_of_memory" and not result.log:
+            untried += 1
+        elif result.status not in ("ok", "skipped"):
+            fitted = result.largest_batch
+            parts = [
+                f"{result.status.replace('_', ' ').capitalize()}: {view.labels[result.id]} "
+                f"on {words.where(result)}: {(result.reason or '').rstrip('.')}.",
+                f"The largest global batch that fitted is {fitted}." if fitted else None,
+                f"Log: {view.folder / result.log}" if result.log else None,
+            ]
+            lines.append(" ".join(filter(None, parts)))
+    if untried:
+        lines.append(f"Did not try {words.plural(untried, 'case')} with a still larger batch.")
+    return Section("Not measured", lines + words.skips(report.results))
+
+
+def environment(view: View) -> Section:
+    alike = defaultdict(list)
+    for node in view.report.nodes:
+        gpus = ", ".join(f"{n} × {name}" for name, n in Counter(g.name for g in node.gpus).items())
+        memory = f"{node.memory_mib / 1024:,.0f}"
+        alike[
+            node.cpu, str(len(node.cores)), memory, gpus or "none", node.driver or MISSING
+        ].append(node.name)
+    software = defaultdict(list)
+    for one in view.report.environments:
+        versions = ", ".join(f"{name} {version}" for name, version in one.versions.items())
+        software[one.runtime, versions, one.environment].append(one.node)
+    gpu_kinds = {name: traits for name, traits in view.report.kinds.items() if len(traits) > 1}
+    traits = list(next(iter(gpu_kinds.values()), {}))[1:]
+    return Section(
+        "Environment",
+        tables=[
+            Table(
+                "",
+                ["Nodes", "CPU", "Cores#", "Memory, GiB#", "GPUs", "Driver"],
+                [[_some(names), *key] for key, names in alike.items()],
+            ),
+            Table(
+                "",
+                ["Kind", *traits],
+                [
+                    [name, *(own.get(key, MISSING) for key in traits)]
+                    for name, own in gpu_kinds.items()
+                ],
+            ),
+            Table(
+                "",
+                ["Runtime", "Versions", "Lock or image", "Nodes"],
+                [[*key, _some(names)] for key, names in software.items()],
+            ),
+        ],
+    )
+
+
+def _some(names: list[str]) -> str:
+    names = list(dict.fromkeys(names))
+    return ", ".join(names[:8]) + f" and {len(names) - 8} more" * (len(names) > 8)

@@ -1,0 +1,49 @@
+"""A report as CSV: one row for each result."""
+
+import csv
+import io
+import json
+from typing import Any
+
+from orchestrator.records.result import Report, Result
+from orchestrator.report.safe import printable
+
+
+def spreadsheet(report: Report) -> str:
+    rows = [{key: _cell(value) for key, value in _row(one).items()} for one in report.results]
+    text = io.StringIO()
+    writer = csv.DictWriter(text, list(rows[0]) if rows else [], lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(rows)
+    return text.getvalue()
+
+
+def _row(result: Result) -> dict[str, Any]:
+    def parts(name: str, *fields: str) -> dict[str, Any]:
+        return {f"{name}_{field}": getattr(getattr(result, name), field, None) for field in fields}
+
+    def own(*fields: str) -> dict[str, Any]:
+        return {field: getattr(result, field) for field in fields}
+
+    case = result.case.model_dump(mode="json")
+    return {
+        **{key: case.pop(key) for key in ("model", "mode", "batch_size", "device_count")},
+        **own("hardware", "status"),
+        **parts("throughput", "mean", "low", "high"),
+        **parts("latency_ms", "p50", "p90", "p99"),
+        **parts("bandwidth", "mean", "low", "high"),
+        **parts("telemetry", "power_w", "joules_per_sample", "memory_mib"),
+        **own("trials", "targets", "within_tolerance", "disturbed", "parameters", "precision"),
+        **own("data_wait_share", "run", "node", "gpus", "runtime", "reason", "shortfall", "notes"),
+        **case,
+    }
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, list | dict):
+        value = json.dumps(value, ensure_ascii=False) if value else None
+    if not isinstance(value, str):
+        return value
+    # A spreadsheet would run a cell that begins like a formula.
+    text = printable(value)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

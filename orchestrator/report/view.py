@@ -1,0 +1,64 @@
+"""A report made ready to show: tables of text, which each format draws in its own way."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from orchestrator.analysis.merging import by_kind
+from orchestrator.records.comparison import Comparisons
+from orchestrator.records.result import Report, Result
+from orchestrator.report import words
+from orchestrator.report.safe import printable
+
+
+@dataclass
+class Table:
+    title: str
+    # A heading that ends in "#" is for a column of figures; the mark is not shown.
+    headings: list[str]
+    rows: list[list[str]]
+    notes: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        """Drops columns that have nothing in them."""
+        columns = range(len(self.headings))
+        kept = [i for i in columns if any(row[i] != words.MISSING for row in self.rows)]
+        self.numeric = [self.headings[i].endswith("#") for i in kept]
+        self.headings = [printable(self.headings[i].removesuffix("#")) for i in kept]
+        self.rows = [[printable(row[i]) for i in kept] for row in self.rows]
+        self.title, self.notes = printable(self.title), list(map(printable, self.notes))
+
+
+@dataclass
+class Section:
+    title: str
+    lines: list[str] = field(default_factory=list)
+    tables: list[Table] = field(default_factory=list)
+    about: str = ""
+
+    def __post_init__(self) -> None:
+        self.lines = list(map(printable, self.lines))
+        self.tables = [table for table in self.tables if table.rows]
+
+    def __bool__(self) -> bool:
+        return bool(self.lines or self.tables)
+
+
+class View:
+    def __init__(
+        self, report: Report, comparisons: Comparisons | None = None, folder: Path | None = None
+    ) -> None:
+        self.report, self.comparisons, self.folder = report, comparisons, folder or Path()
+        self.measured = [result for result in report.results if result.speed]
+        # One result for each kind, where the run has one for each node or device.
+        self.kinds = [result for result in by_kind(report.results) if result.throughput]
+        tried = [result for result in report.results if result.status != "skipped"]
+        self.labels = words.labels(report.results) | words.labels(tried)
+        self._several_places = len({words.where(result) for result in self.measured}) > 1
+
+    def place(self, result: Result) -> str:
+        """For a column that is left out where it would say the same in every row."""
+        return words.where(result) if self._several_places else words.MISSING
+
+    def name(self, result: Result) -> str:
+        place = f" on {words.where(result)}" if self._several_places else ""
+        return self.labels[result.id] + place

@@ -1,0 +1,18 @@
+"""Finds the hardware that a user's short name for it means."""
+
+import re
+
+
+def _words(name: str) -> set[str]:
+    return set(re.findall(r"[^\W_]+", name.casefold()))
+
+
+def matching(given: str, names: list[str]) -> str:
+    """Whole words must match, so that A10 is not an A100."""
+    exact = [name for name in names if _words(name) == _words(given)]
+    found = exact or [name for name in names if _words(given) and _words(given) <= _words(name)]
+    if len(found) == 1:
+        return found[0]
+    if found:
+        raise ValueError(f"{given!r} matches several: {'; '.join(found)}. Write more of the name.")
+    raise ValueError(f"{given!r} matches no hardware. There is: {'; '.join(names)}.")
