@@ -3,7 +3,7 @@
 ARG BASE
 FROM ${BASE} AS install
 USER 0
-COPY . /build
+COPY wheels /build
 RUN sh /build/install.sh /build/engine /opt/environment
 
 FROM ${BASE}

@@ -8,6 +8,7 @@ from support.commands import MODELS
 from support.needs import need
 from support.workers import Interpreter
 
+from orchestrator.node.cache import cache_folder
 from orchestrator.node.environments import ENVIRONMENTS
 from orchestrator.node.process import install
 
@@ -27,6 +28,15 @@ def _own_locks(tmp_path_factory):
 def mxnet():
     """The real pinned environment, installed as a first run would install it."""
     return Interpreter(install(ENVIRONMENTS["mxnet-cpu"], print))
+
+
+@pytest.fixture(scope="session")
+def torch():
+    """It is 5.5 GB, so a user's test run uses it only if a job has installed it already."""
+    environment = ENVIRONMENTS["torch"]
+    installed = (cache_folder() / "environments" / environment.folder_name).exists()
+    need(installed or os.environ.get("CI"), "the torch environment; set CI=1 to install it")
+    return Interpreter(install(environment, print))
 
 
 @pytest.fixture(scope="session")

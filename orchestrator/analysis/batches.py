@@ -22,7 +22,7 @@ def best_batch(family: list[Result], max_latency_ms: float | None = None) -> Res
     quick = [
         one
         for one in measured
-        if not (max_latency_ms and one.case.mode == "inference" and one.latency_ms)
+        if not (max_latency_ms and one.case.serves and one.latency_ms)
         or one.latency_ms.p99 <= max_latency_ms
     ]
     if quick:

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from scipy.optimize import brentq
 
 from orchestrator.analysis.pairing import Pair
-from orchestrator.analysis.scaling import scaled
 from orchestrator.analysis.sides import Side
 from orchestrator.analysis.speedup import weights_of
 from orchestrator.errors import InputError
@@ -118,7 +117,7 @@ def _cost(tariff: _Tariff | None, result: Result) -> Cost | None:
     if tariff is None:
         return None
     per_hour, speed = tariff.per_hour(result), result.throughput
-    yielded = scaled(speed, 3600 / per_hour) if speed and per_hour else None
+    yielded = speed.times(3600 / per_hour) if speed and per_hour else None
     return Cost(
         hardware_per_hour=tariff.hardware(result),
         electricity_per_hour=tariff.electricity(result),
@@ -146,7 +145,7 @@ def _decided(
 
     assert comparison.speedup
     speedup = comparison.speedup
-    ratio = scaled(speedup, math.exp(-overall(theirs)))
+    ratio = speedup.times(math.exp(-overall(theirs)))
     winner: Which | None = None
     if ratio.low is not None and ratio.high is not None:
         winner = "candidate" if ratio.low > 1 else "baseline" if ratio.high < 1 else None

@@ -7,7 +7,7 @@ from typing import Any
 
 from orchestrator.analysis.conditions import conditions_of
 from orchestrator.analysis.intervals import estimate, half_width, trials_wanted
-from orchestrator.analysis.scaling import scaled, with_scaling
+from orchestrator.analysis.scaling import with_scaling
 from orchestrator.analysis.telemetry import gpu_use
 from orchestrator.records.result import Environment, Estimate, GpuUse, Report, Result
 from orchestrator.records.run import Ending, PlannedCase, Run
@@ -81,11 +81,15 @@ def _result(planned: PlannedCase, attempts: list[Trial], run: Run) -> Result:
     assert timed[0].setup
     fields |= _setup_fields(planned, timed[0].setup) | _timing_fields(timings, throughput)
     fields |= {"telemetry": gpu_use(timed), "disturbed": any(trial.disturbed for trial in timed)}
+    if compiles := [
+        one.setup.compile_seconds for one in timed if one.setup and one.setup.compile_seconds
+    ]:
+        fields["compile_seconds"] = fmean(compiles)
     per_sample = 1.0
     if gradient_bytes := timed[0].setup.gradient_bytes:
         per_sample = 2 * gradient_bytes / 1e9 / (planned.case.global_batch_size or 1)
         fields |= {
-            "bandwidth": scaled(throughput, per_sample),
+            "bandwidth": throughput.times(per_sample),
             "throughput": None,
             "ms_per_sample": None,
         }
@@ -111,13 +115,14 @@ def _setup_fields(planned: PlannedCase, setup: Setup) -> dict[str, Any]:
     used: dict[str, Any] = {"api": setup.api}
     if setup.api not in ("hybrid", "symbol_block"):
         used |= {"static_alloc": None, "static_shape": None}
-    shown = {"parameters", "precision", "input_shapes", "output_shapes"}
+    shown = {"parameters", "precision", "input_shapes", "output_shapes", "tokens_per_sample"}
     return {"case": planned.case.model_copy(update=used), **setup.model_dump(include=shown)}
 
 
 def _timing_fields(timings: list[Timing], throughput: Estimate) -> dict[str, Any]:
     fields: dict[str, Any] = {
         "throughput": throughput,
+        "peak_memory_mib": max(timing.peak_memory_mib or 0 for timing in timings) or None,
         "ms_per_sample": 1000 / throughput.mean,
         "seconds_per_step": timings[0].samples / timings[0].steps / throughput.mean,
     }

@@ -27,10 +27,6 @@ def with_scaling(results: list[Result]) -> list[Result]:
         first = result.model_copy(update={"node": result.node and result.node.split("+")[0]})
         for kind, batch in (("weak", case.batch_size), ("strong", case.global_batch_size)):
             if case.devices != 1 and (one := single.get(key(first, batch))):
-                efficiency = scaled(ratio(speed, one), 1 / (case.devices or 1))
+                efficiency = ratio(speed, one).times(1 / (case.devices or 1))
                 found.setdefault(result.id, []).append(Scaling(kind=kind, efficiency=efficiency))
     return [one.model_copy(update={"scaling": found.get(one.id)}) for one in results]
-
-
-def scaled(estimate: Estimate, factor: float) -> Estimate:
-    return Estimate(**{key: value and value * factor for key, value in estimate})

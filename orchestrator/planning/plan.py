@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from orchestrator.planning.kinds import Kind, cpu_kinds, gpu_kinds
 from orchestrator.planning.pools import Pool, divide, seats_by_node
-from orchestrator.planning.preflight import obstacle
+from orchestrator.planning.preflight import lacks_precision, obstacle
 from orchestrator.planning.selection import chosen_gpus, chosen_nodes
 from orchestrator.records.hardware import Node, Seat
 from orchestrator.records.kinds import Traits
@@ -130,7 +130,11 @@ class _Planner:
             case = settle(swept, device, count, width)
             if isinstance(kind, str):
                 yield case, whole.name, kind, None
-            elif reason := impossible(case) or _too_wide(on_gpus, count, most, width, able):
+            elif (
+                reason := impossible(case)
+                or (on_gpus and lacks_precision(case, kind.members[0][1][0]))
+                or _too_wide(on_gpus, count, most, width, able)
+            ):
                 yield case, whole.name, reason, None
             else:
                 if (key, count, width) not in self._pools:

@@ -3,11 +3,19 @@
 import re
 
 from orchestrator.records.hardware import Gpu, Node
+from orchestrator.spec.case import Case
 from orchestrator.spec.engines import ENGINES
 
 
 def _dotted(numbers: tuple[int, ...]) -> str:
     return ".".join(map(str, numbers))
+
+
+def lacks_precision(case: Case, gpu: Gpu) -> str | None:
+    needed = ENGINES[case.engine].dtypes["gpu"].get(case.dtype, (0, 0))
+    if gpu.compute_capability and gpu.compute_capability < needed:
+        return f"{case.dtype} needs compute capability {_dotted(needed)}; use float16 or amp"
+    return None
 
 
 def obstacle(engine: str, node: Node, gpu: Gpu | None) -> str | None:

@@ -3,6 +3,8 @@
 from datetime import datetime
 from typing import Literal
 
+from pydantic import computed_field
+
 from orchestrator.records.base import FORMAT, Record
 from orchestrator.records.hardware import Node
 from orchestrator.records.kinds import Traits
@@ -25,6 +27,9 @@ class Estimate(Record):
     def spread(self) -> float | None:
         """The interval's half-width, as a share of the mean."""
         return None if self.high is None else self.high / self.mean - 1
+
+    def times(self, factor: float) -> "Estimate":
+        return Estimate(**{key: value and value * factor for key, value in self})
 
 
 class Scaling(Record):
@@ -77,6 +82,9 @@ class Result(Record):
     bandwidth: Estimate | None = None
     # Each trial's throughput or bandwidth, by the devices that it ran on.
     trial_speeds: dict[str, list[float]] = {}
+    tokens_per_sample: int | None = None
+    compile_seconds: float | None = None
+    peak_memory_mib: float | None = None
     scaling: list[Scaling] | None = None
     telemetry: GpuUse | None = None
     disturbed: bool = False
@@ -90,6 +98,12 @@ class Result(Record):
     trace: str | None = None
     # Of a case that ran out of memory: the largest global batch that fitted.
     largest_batch: int | None = None
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def tokens_per_second(self) -> Estimate | None:
+        tokens = self.tokens_per_sample
+        return self.throughput.times(tokens) if self.throughput and tokens else None
 
     @property
     def speed(self) -> Estimate | None:

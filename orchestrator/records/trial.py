@@ -33,6 +33,8 @@ class Setup(Record):
     versions: dict[str, str]
     # What each device pushes, and pulls, in a step of mode `kvstore`.
     gradient_bytes: int | None = None
+    tokens_per_sample: int | None = None
+    compile_seconds: Positive | None = None
 
 
 class Latency(Record):
@@ -61,6 +63,8 @@ class Timing(Record):
     latency_ms: Latency | None
     data_wait_seconds: NotNegative | None
     epochs: list[Epoch]
+    # The most that a device's tensors held. On the CPU, the process's peak size.
+    peak_memory_mib: NotNegative | None = None
     foreign_cores: NotNegative | None = None
     # Where several devices train: the summed size of the weights at first, and on each at last.
     weights_before: float | None = None

@@ -96,7 +96,7 @@ class Charts:
             self._point(one, Estimate(mean=one.latency_ms.p99), x=one.throughput.mean, order=index)
             for family in self._families
             for index, one in enumerate(family)
-            if family[1:] and one.case.mode == "inference" and one.latency_ms and one.throughput
+            if family[1:] and one.case.serves and one.latency_ms and one.throughput
         ]
         title = "Latency against throughput, as the batch grows"
         return self._by_mode(

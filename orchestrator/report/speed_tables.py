@@ -3,7 +3,6 @@
 from collections import defaultdict
 
 from orchestrator.analysis.batches import batch_families, best_batch
-from orchestrator.analysis.scaling import scaled
 from orchestrator.records.result import Result
 from orchestrator.report import words
 from orchestrator.report.view import Section, Table, View
@@ -35,7 +34,11 @@ def throughput(view: View) -> Section:
     rows = [
         [
             *(view.labels[one.id], view.place(one), figure(one.throughput.mean)),
-            *(interval(one.throughput), figure(one.ms_per_sample), percent(one.data_wait_share)),
+            *(
+                interval(one.throughput),
+                figure(one.tokens_per_second.mean if one.tokens_per_second else None),
+            ),
+            *(figure(one.ms_per_sample), percent(one.data_wait_share)),
             _trials(one),
         ]
         for one in results
@@ -46,6 +49,7 @@ def throughput(view: View) -> Section:
         "Hardware",
         "Samples/s#",
         "95% interval#",
+        "Tokens/s#",
         "ms/sample#",
         "Data wait#",
         "Trials#",
@@ -67,19 +71,17 @@ def latency(view: View) -> Section:
             *(figure(ms) for _, ms in one.latency_ms),
         ]
         for one in view.measured
-        if one.latency_ms and one.throughput and one.case.mode == "inference"
+        if one.latency_ms and one.throughput and one.case.serves
     ]
     headings = ["Case", "Hardware", "Samples/s#", "p50, ms#", "p90, ms#", "p99, ms#"]
-    return Section(
-        "Latency", tables=[Table("", headings, rows)], about="The time for one batch of inference."
-    )
+    return Section("Latency", tables=[Table("", headings, rows)], about="The time for one batch.")
 
 
 def scaling(view: View) -> Section:
     rows = [
         [
             *(view.labels[one.id], view.place(one), found.kind, percent(found.efficiency.mean)),
-            interval(scaled(found.efficiency, 100)),
+            interval(found.efficiency.times(100)),
         ]
         for one in view.measured
         for found in one.scaling or ()

@@ -31,9 +31,11 @@ def _row(result: Result) -> dict[str, Any]:
         **own("hardware", "status"),
         **parts("throughput", "mean", "low", "high"),
         **parts("latency_ms", "p50", "p90", "p99"),
+        **parts("tokens_per_second", "mean", "low", "high"),
         **parts("bandwidth", "mean", "low", "high"),
         **parts("telemetry", "power_w", "joules_per_sample", "memory_mib"),
         **own("trials", "targets", "within_tolerance", "disturbed", "parameters", "precision"),
+        **own("peak_memory_mib", "compile_seconds"),
         **own("data_wait_share", "run", "node", "gpus", "runtime", "reason", "shortfall", "notes"),
         **case,
     }

@@ -100,12 +100,23 @@ def shapes(view: View) -> Section:
             words.shapes(one.input_shapes),
             words.shapes(one.output_shapes),
             f"{one.parameters or 0:,}",
+            view.place(one) if one.peak_memory_mib else MISSING,
+            figure(one.peak_memory_mib),
+            figure(one.compile_seconds),
         )
         for one in view.kinds
     }
-    headings = ["Case", "Input", "Output", "Parameters#"]
+    headings = [
+        "Case",
+        "Input",
+        "Output",
+        "Parameters#",
+        "Hardware",
+        "Peak memory, MiB#",
+        "Compile, s#",
+    ]
     return Section(
-        "Shapes",
+        "Shapes and sizes",
         tables=[Table("", headings, sorted(map(list, rows)))],
         about="As one device sees them.",
     )

@@ -11,14 +11,14 @@ from orchestrator.records.result import Estimate, Result
 from orchestrator.records.run import PlannedCase
 from orchestrator.report.safe import printable
 from orchestrator.spec.case import Case
-from orchestrator.spec.models import BUILT_IN
+from orchestrator.spec.catalog import INPUTS
 
 MISSING = "–"
 Row = Result | PlannedCase
 
 # Keys that a label has in its own words, or that follow from others.
 _SPELT_OUT = {"model", "mode", "device", "device_count", "nodes", "batch_size", "global_batch_size"}
-_VALUE_SPEAKS = {"dtype", "api", "engine", "optimizer", "input"}
+_VALUE_SPEAKS = {"dtype", "api", "engine", "optimizer", "input", "memory_layout"}
 
 
 def figure(value: float | None) -> str:
@@ -75,6 +75,8 @@ def _settings(row: Row) -> dict[str, Any]:
 def _setting(key: str, value: Any) -> str:
     if key in _VALUE_SPEAKS and isinstance(value, str):
         return value
+    if key == "sequence_length":
+        return f"{value} tokens"
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
     return f"{key.rpartition('.')[2]}={text}"
 
@@ -118,7 +120,8 @@ def _unusual(case: Case) -> list[str]:
         "dtype": "float32",
         "data": "synthetic",
         "image": None,
-        "input": BUILT_IN.get(case.model, case.input),
+        "sequence_length": None,
+        "input": INPUTS.get(case.model, case.input),
     }
     return [key for key, value in usual.items() if getattr(case, key) != value]
 

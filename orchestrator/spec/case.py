@@ -6,20 +6,30 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, JsonValue, WithJsonSchema
 
 from orchestrator.spec import values
+from orchestrator.spec.catalog import BUILT_IN
 from orchestrator.spec.engines import ENGINES
-from orchestrator.spec.models import BUILT_IN, parse_model
+from orchestrator.spec.models import parse_model
 from orchestrator.spec.values import Amount, Count, CountFromZero, CountOrAll, Flag, Text, choice
 
-Engine = Literal["mxnet"]
-Mode = Literal["inference", "training", "forward_backward", "kvstore"]
+Engine = Literal["mxnet", "torch"]
+Mode = Literal["inference", "training", "forward_backward", "kvstore", "prefill", "decode"]
 Device = Literal["auto", "gpu", "cpu"]
-Dtype = Literal["float32", "tf32", "float16", "amp"]
-Api = Literal["hybrid", "imperative", "block", "symbol_block", "module", "executor"]
+Dtype = Literal["float32", "tf32", "float16", "bfloat16", "amp"]
+Api = Literal[
+    "hybrid", "imperative", "block", "symbol_block", "module", "executor", "eager", "compile"
+]
 Kvstore = Literal["auto", "local", "device", "nccl", "dist_sync", "dist_device_sync", "dist_async"]
 Optimizer = Literal["sgd", "adam"]
+Layout = Literal["channels_first", "channels_last"]
 InputDtype = Literal["float", "int32", "int64"]
 
-_DTYPES = {"fp32": "float32", "fp16": "float16", "half": "float16", "mixed": "amp"}
+_DTYPES = {
+    "fp32": "float32",
+    "fp16": "float16",
+    "half": "float16",
+    "bf16": "bfloat16",
+    "mixed": "amp",
+}
 _SET_BY_US = {
     "CUDA_VISIBLE_DEVICES": "Choose GPUs with the job's only.gpus.",
     "NVIDIA_VISIBLE_DEVICES": "Choose GPUs with the job's only.gpus.",
@@ -81,7 +91,9 @@ class Case(BaseModel):
 
     model: Model = Field(description="A built-in name, file.py:function or name-symbol.json.")
     args: dict[str, JsonValue] = Field({}, description="Keyword arguments of a model function.")
-    engine: Annotated[Engine, choice(Engine)] = Field("mxnet", description="The framework.")
+    engine: Annotated[Engine, choice(Engine, {"pytorch": "torch"})] = Field(
+        "mxnet", description="The framework."
+    )
     mode: Annotated[Mode, choice(Mode, {"train": "training", "infer": "inference"})] = Field(
         "inference", description="forward_backward has no optimizer step; kvstore has no compute."
     )
@@ -93,11 +105,16 @@ class Case(BaseModel):
     batch_size: Count | None = Field(32, description="Samples per step on each device.")
     global_batch_size: Count | None = Field(None, description="Samples per step over all devices.")
     input: Input | None = Field(None, description="One sample's shape, or named inputs.")
+    sequence_length: Count | None = Field(None, description="Tokens, for a built-in transformer.")
+    memory_layout: (
+        Annotated[Layout, choice(Layout, {"nchw": "channels_first", "nhwc": "channels_last"})]
+        | None
+    ) = Field("channels_first", description="Of images and filters, for torch.")
     dtype: Annotated[Dtype, choice(Dtype, _DTYPES)] = Field(
         "float32", description="float32 has TF32 off; tf32 has it on where the device can."
     )
     api: Annotated[Api, choice(Api)] | None = Field(
-        None, description="hybrid, unless the model needs another style."
+        None, description="hybrid or eager, unless the model needs another style."
     )
     static_alloc: Flag | None = Field(True, description="The hybridize flag.")
     static_shape: Flag | None = Field(None, description="Follows static_alloc unless given.")
@@ -105,7 +122,9 @@ class Case(BaseModel):
         "auto", description="How gradients are summed. auto suits the devices and nodes."
     )
     classes: Count | None = Field(None, description="Outputs of a built-in model.")
-    weights: Text | None = Field(None, description="A .params file to start from.")
+    weights: Text | None = Field(
+        None, description="A .params file, or a state_dict, to start from."
+    )
     xavier_magnitude: Amount | None = Field(
         None, description="Start from MXNet's Xavier initialisation instead of He's."
     )
@@ -133,6 +152,11 @@ class Case(BaseModel):
         if self.device_count == "all" or self.nodes == "all":
             return None
         return self.device_count * self.nodes
+
+    @property
+    def serves(self) -> bool:
+        """Whether a step's time is a latency that somebody waits for."""
+        return self.mode in ("inference", "prefill", "decode")
 
     @property
     def environment(self) -> str:

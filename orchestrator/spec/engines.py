@@ -2,10 +2,21 @@
 
 from dataclasses import dataclass
 
+from orchestrator.spec import catalog
+
 
 @dataclass(frozen=True)
 class EngineFacts:
     title: str
+    models: frozenset[str]
+    takes_exported_graphs: bool
+    modes: tuple[str, ...]
+    # The first is the default. Another engine's style is taken as the default too.
+    apis: tuple[str, ...]
+    # By device, each precision with the compute capability that it needs.
+    dtypes: dict[str, dict[str, tuple[int, int]]]
+    # Case keys that mean nothing to other engines.
+    own_keys: tuple[str, ...]
     # The pinned environment for each device.
     environments: dict[str, str]
     # The compute capabilities that the pinned build has code for, and the driver that it needs.
@@ -16,14 +27,42 @@ class EngineFacts:
     way_out: str
 
 
+def _anywhere(*dtypes: str) -> dict[str, tuple[int, int]]:
+    return dict.fromkeys(("float32", "tf32", *dtypes), (0, 0))
+
+
 ENGINES = {
-    # mxnet-cu112 1.9.1 has machine code for sm_50 to sm_86, which also serves sm_89, and no PTX.
     "mxnet": EngineFacts(
         title="MXNet",
+        models=frozenset({*catalog.ZOO, *catalog.STUDIES}),
+        takes_exported_graphs=True,
+        modes=("inference", "training", "forward_backward", "kvstore"),
+        apis=("hybrid", "imperative", "block", "symbol_block", "module", "executor"),
+        dtypes={"cpu": _anywhere(), "gpu": _anywhere("float16", "amp")},
+        own_keys=("static_alloc", "static_shape", "kvstore", "xavier_magnitude"),
         environments={"cpu": "mxnet-cpu", "gpu": "mxnet-cuda"},
+        # mxnet-cu112 1.9.1 has machine code for sm_50 to sm_86, which serves sm_89, and no PTX.
         oldest_gpu=(5, 0),
         newest_gpu=(8, 9),
         oldest_driver=(450, 80, 2),
         way_out="use engine: torch, or a vendor's image: nvcr.io/nvidia/mxnet:24.06-py3",
+    ),
+    "torch": EngineFacts(
+        title="PyTorch",
+        models=frozenset({*catalog.SHARED, *catalog.TORCHVISION, *catalog.TRANSFORMERS}),
+        takes_exported_graphs=False,
+        modes=("inference", "training", "forward_backward", "prefill", "decode"),
+        apis=("eager", "compile"),
+        dtypes={
+            "cpu": _anywhere("bfloat16", "amp"),
+            "gpu": _anywhere("float16", "amp") | {"bfloat16": (8, 0)},
+        },
+        own_keys=("memory_layout",),
+        environments={"cpu": "torch", "gpu": "torch"},
+        # Built with CUDA 13 for sm_75, 80, 86, 90, 100 and 120.
+        oldest_gpu=(7, 5),
+        newest_gpu=(12, 1),
+        oldest_driver=(580,),
+        way_out="use engine: mxnet on an older GPU, or an image whose PyTorch has code for it",
     ),
 }

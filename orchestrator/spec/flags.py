@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.errors import InputError
+from orchestrator.spec.catalog import BUILT_IN, ZOO
 from orchestrator.spec.document import Located, parse
 from orchestrator.spec.load import LoadedJob, load_document
-from orchestrator.spec.models import BUILT_IN, ZOO, parse_model
+from orchestrator.spec.models import parse_model
 
 SWEPT_BATCHES = [1, 32, 64, 128, 256]
 WARMUP_STEPS = 10
@@ -27,7 +28,7 @@ def job_from_flags(
     if len(set(ids)) < len(ids):
         raise InputError(f"--gpus {gpus}: name each GPU once, as in 0,1.")
     entry = mapping(
-        model=flag("--model", ZOO if model == "all" else model),
+        model=flag("--model", list(ZOO) if model == "all" else model),
         mode=flag("--type", ["inference", "training"] if mode == "all" else mode),
         global_batch_size=flag("--batch-size", batch_size or SWEPT_BATCHES),
         device=flag("--gpus", "gpu" if ids else "cpu"),

@@ -133,4 +133,4 @@ class Job(BaseModel):
 
     def measure_of(self, entry: Entry) -> TrialMeasure:
         own = entry.measure.model_dump(exclude_unset=True) if entry.measure else {}
-        return TrialMeasure(**self.measure.model_dump(exclude={"budget"}) | own)
+        return TrialMeasure(**self.measure.model_dump(include=set(TrialMeasure.model_fields)) | own)

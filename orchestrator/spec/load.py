@@ -13,12 +13,15 @@ from pydantic import ValidationError
 from orchestrator.errors import InputError
 from orchestrator.spec import document
 from orchestrator.spec.case import Case
+from orchestrator.spec.catalog import BUILT_IN, INPUTS, TRANSFORMERS
 from orchestrator.spec.document import Located
+from orchestrator.spec.engines import ENGINES
 from orchestrator.spec.expand import axes_of, cases_of, count_cases
 from orchestrator.spec.job import BATCH_KEYS, Job, TrialMeasure
-from orchestrator.spec.models import BUILT_IN, is_function, model_file
+from orchestrator.spec.models import is_function, model_file
 from orchestrator.spec.overrides import override
 from orchestrator.spec.problems import EXAMPLE, Location, invalid, problem
+from orchestrator.spec.settle import engine_has
 from orchestrator.spec.sources import Source, exported_weights, read_source
 from orchestrator.spec.values import suggestion
 
@@ -79,6 +82,7 @@ def _validate(root: Located, overrides: Sequence[str]) -> tuple[Located, Job]:
 def load_document(root: Located, file: Path, overrides: Sequence[str]) -> LoadedJob:
     root, spec = _validate(root, overrides)
     _check_entries(root, spec)
+    _check_engines(root, spec)
 
     job = LoadedJob(spec.name or file.stem, spec)
     exported = _read_files(root, job, file.parent)
@@ -110,7 +114,7 @@ def _check_entries(root: Located, spec: Job) -> None:
         if not all(pattern.axes() for pattern in entry.exclude):
             raise problem(root, [*here, "exclude"], "has an empty item. Give it keys to match.")
         shapes = [shape for shape in axes.get("input", []) if isinstance(shape, str)]
-        if BUILT_IN.keys() & axes["model"] and any(shape.count("x") != 2 for shape in shapes):
+        if INPUTS.keys() & axes["model"] and any(shape.count("x") != 2 for shape in shapes):
             raise problem(
                 root,
                 [*(here if "input" in entry.axes() else ["defaults"]), "input"],
@@ -128,17 +132,31 @@ def _check_keys(root: Located, here: Location, axes: dict[str, Any], models: set
     if any(axes.get("args", [])) and not any(map(is_function, models)):
         cause = "go to a file.py:function model, and there is none here. Remove them."
         raise problem(root, [*here, "args"], cause)
-    if any(axes.get("classes", [])) and not models & BUILT_IN.keys():
-        raise problem(root, [*here, "classes"], "is for built-in models. Pass it in args.")
+    if any(axes.get("classes", [])) and not models & INPUTS.keys():
+        raise problem(root, [*here, "classes"], "is for built-in image models. Pass it in args.")
+    if any(axes.get("sequence_length", [])) and not models & TRANSFORMERS.keys():
+        cause = "is for the built-in transformers. Give your own model an input."
+        raise problem(root, [*here, "sequence_length"], cause)
 
 
-def _given(spec: Job, key: str) -> Iterator[tuple[Location, str]]:
-    """Each value of a case key that some entry uses, with where it stands."""
+def _check_engines(root: Located, spec: Job) -> None:
+    """With several engines, a model that one lacks is only skipped there."""
+    engines = [axes_of(spec, entry).get("engine", ["mxnet"]) for entry in spec.benchmarks]
+    for number, location, model in _given(spec, "model"):
+        if not any(engine_has(engine, model) for engine in engines[number]):
+            own, other = engines[number][0], next(one for one in ENGINES if engine_has(one, model))
+            hint = suggestion(model, sorted(ENGINES[own].models)) if model in BUILT_IN else ""
+            cause = f"{model!r} is not a network of {own}. {hint} For {model}, use engine: {other}."
+            raise problem(root, location, " ".join(cause.split()))
+
+
+def _given(spec: Job, key: str) -> Iterator[tuple[int, Location, str]]:
+    """Each value of a case key that some entry uses, with the entry's number and its place."""
     for number, entry in enumerate(spec.benchmarks):
         here: Location = ["benchmarks", number] if key in entry.axes() else ["defaults"]
         for index, value in enumerate(axes_of(spec, entry).get(key, [])):
             if value is not None:
-                yield [*here, key, index], value
+                yield number, [*here, key, index], value
 
 
 def _read_files(root: Located, job: LoadedJob, folder: Path) -> dict[str, str]:
@@ -169,17 +187,17 @@ def _read_files(root: Located, job: LoadedJob, folder: Path) -> dict[str, str]:
         extra += found
 
     exported = {}
-    for location, model in _given(job.spec, "model"):
+    for _, location, model in _given(job.spec, "model"):
         if (name := model_file(model)) and model not in job.models:
             path = locate(location, name)
             job.models[model] = read(location, path)
             if not is_function(model) and (weights := exported_weights(path)):
                 exported[model] = str(Path(name).with_name(weights.name))
                 job.weights[exported[model]] = read(location, weights)
-    for location, name in _given(job.spec, "weights"):
+    for _, location, name in _given(job.spec, "weights"):
         if name not in job.weights:
             job.weights[name] = read(location, locate(location, name))
-    for location, name in _given(job.spec, "data"):
+    for _, location, name in _given(job.spec, "data"):
         if name not in ("synthetic", "mnist"):
             job.data_folders[name] = str(locate(location, name))
     return exported

@@ -3,33 +3,15 @@
 import re
 from typing import Any
 
+from orchestrator.spec.catalog import BUILT_IN, TORCHVISION_ALIASES
 from orchestrator.spec.values import suggestion
-
-IMAGE_INPUT = "3x224x224"
-ZOO = (
-    *(f"resnet{depth}_v{version}" for version in (1, 2) for depth in (18, 34, 50, 101, 152)),
-    *(f"vgg{depth}{norm}" for norm in ("", "_bn") for depth in (11, 13, 16, 19)),
-    "alexnet",
-    *(f"densenet{depth}" for depth in (121, 161, 169, 201)),
-    "squeezenet1.0",
-    "squeezenet1.1",
-    "inceptionv3",
-    *(f"mobilenet{v2}{width}" for v2 in ("", "v2_") for width in ("1.0", "0.75", "0.5", "0.25")),
-)
-# Each built-in model, with its own input.
-BUILT_IN = dict.fromkeys(ZOO, IMAGE_INPUT) | {
-    "inceptionv3": "3x299x299",
-    "alexnet_small": IMAGE_INPUT,
-    "fcn8s": "3x320x240",
-    "pool_dense": "1x28x28",
-}
 
 
 def _letters_and_digits(name: str) -> str:
     return re.sub(r"[-_. ]", "", name.lower())
 
 
-_BY_SPELLING = {_letters_and_digits(name): name for name in BUILT_IN}
+_BY_SPELLING = {_letters_and_digits(name): name for name in BUILT_IN} | TORCHVISION_ALIASES
 
 
 def parse_model(value: Any) -> str:

@@ -23,7 +23,7 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     options = list(known)
     if close := difflib.get_close_matches(word.lower()[:100], options, n=1):
         return f"Did you mean {close[0]}?"
-    return f"Use one of: {', '.join(options)}."
+    return f"Use one of: {', '.join(options[:24])}{', and more' * (len(options) > 24)}."
 
 
 def spelling(value: Any) -> str:

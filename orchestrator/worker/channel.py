@@ -7,9 +7,12 @@ import io
 import os
 import signal
 import sys
+import threading
 from typing import NoReturn, TextIO
 
 from .helpers import stop_helpers
+
+_replying = threading.Lock()
 
 
 def take_stdout() -> TextIO:
@@ -40,6 +43,7 @@ def read_request_and_die_with_owner() -> str:
 
 
 def reply_and_exit(replies: TextIO, reply: str, code: int) -> NoReturn:
+    _replying.acquire()  # for good: the first reply is the only one
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(OSError, ValueError):
             stream.flush()

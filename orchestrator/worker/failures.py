@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 import traceback
 from pathlib import Path
+from typing import Iterator
 
 from .request import Request
 
 _OUT_OF_MEMORY = re.compile(
     r"out of memory|Failed to (find|get) any [\w ]*convolution algorithm"
     r"|Failed to allocate CPU Memory|std::bad_alloc|(CUDNN|CUBLAS)_STATUS_ALLOC_FAILED"
+    r"|can't allocate memory"
 )
+_PEER_GONE = re.compile(r"Connection (closed|reset) by peer|ncclRemoteError")
 
 
 class CaseError(Exception):
@@ -25,6 +29,12 @@ class ImpossibleCaseError(CaseError):
     """A combination that cannot exist, which only the loaded model shows."""
 
     status = "skipped"
+
+
+class NotFiniteError(CaseError):
+    def __init__(self, request: Request) -> None:
+        hint = "; try a lower learning_rate" if request.mode == "training" else ""
+        super().__init__(f"the output or loss is not finite (NaN or infinity){hint}")
 
 
 class LostError(CaseError):
@@ -45,12 +55,27 @@ def is_out_of_memory(error: BaseException) -> bool:
     return isinstance(error, MemoryError) or bool(_OUT_OF_MEMORY.search(str(error)))
 
 
+@contextlib.contextmanager
+def explaining_shapes(request: Request, failures: tuple[type[Exception], ...]) -> Iterator[None]:
+    """For a model's first pass, where an engine's complaint is mostly about the input."""
+    try:
+        yield
+    except failures as error:
+        if is_out_of_memory(error) or "no kernel image" in str(error):
+            raise
+        shapes = ", ".join("x".join(map(str, spec.shape)) for spec in request.inputs)
+        raise CaseError(f"the model cannot run on input {shapes}: {one_line(error)}") from error
+
+
 def one_line(error: BaseException) -> str:
     """An engine's message comes wrapped in a native stack trace and source positions."""
     lines = [line for line in str(error).splitlines() if line.strip()]
     said = [line for line in lines if not line.startswith((" ", "Traceback", "Stack trace"))]
-    text = " ".join((said or lines)[:3])
-    text = re.sub(r"\[\d\d:\d\d:\d\d\] \S+:\d+: |MXNetError: |Check failed: ", "", text).strip()
+    # An error in a DataLoader's worker comes with that process's whole traceback.
+    text = " ".join(said[-1:] if str(error).startswith("Caught ") else (said or lines)[:3])
+    text = re.sub(
+        r"\[\d\d:\d\d:\d\d\] \S+:\d+: |MXNetError: |Check failed: |\S+CaseError: ", "", text
+    ).strip()
     kind = type(error).__name__
     if kind == "MXNetError" or isinstance(error, CaseError):
         return text[:500]
@@ -63,6 +88,8 @@ def describe(error: BaseException, request: Request) -> dict[str, str | None]:
         return {"status": error.status, "reason": reason, "fault": error.fault}
     if is_out_of_memory(error):
         return {"status": "out_of_memory", "reason": reason}
+    if _PEER_GONE.search(str(error)):
+        return {"status": "lost", "reason": reason, "fault": "peer"}
     if "no kernel image is available" in str(error):
         reason = f"this build of {request.engine} has no code for this GPU's architecture"
     return {"status": "failed", "reason": reason + _place_in_users_code(error, request)}

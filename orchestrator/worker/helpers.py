@@ -2,24 +2,42 @@
 
 from __future__ import annotations
 
+import json
 import os
 import signal
 import subprocess
 import sys
 import threading
+from typing import Callable
 
 _started: list[subprocess.Popen[bytes]] = []
 
 
-def start_helper(what: str, arguments: list[str], env: dict[str, str]) -> None:
-    """Runs this Python. Nothing times out in a kvstore, so its death must end the worker."""
-    helper = subprocess.Popen([sys.executable, *arguments], env={**os.environ, **env})
+def start_helper(
+    what: str,
+    arguments: list[str],
+    env: dict[str, str],
+    on_failure: Callable[[str], None] | None = None,
+) -> None:
+    """Runs this Python. Nothing times out in a kvstore, so its death must end the worker.
+
+    A helper that is itself a worker has its reply passed to `on_failure`, unless that is ok.
+    """
+    helper = subprocess.Popen(
+        [sys.executable, *arguments],
+        env={**os.environ, **env},
+        stdout=subprocess.PIPE if on_failure else None,
+    )
     _started.append(helper)
 
     def watch() -> None:
+        reply = helper.stdout.readline().decode().strip() if helper.stdout else ""
+        if on_failure and reply.endswith("}") and json.loads(reply)["status"] != "ok":
+            on_failure(reply)
         code = helper.wait()
         if code and helper in _started:
             print(f"{what} ended with code {code}", file=sys.stderr, flush=True)
+            stop_helpers()
             if code in (-signal.SIGKILL, -signal.SIGTERM):
                 os.kill(os.getpid(), signal.SIGKILL)
             os._exit(1)

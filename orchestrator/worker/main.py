@@ -8,13 +8,16 @@ import json
 import math
 import os
 import sys
+import time
 import traceback
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, Callable
 
 from . import channel, gpus, timing
 from .failures import CaseError, describe
 from .group import Group
+from .helpers import start_helper
 from .request import Request
 from .workload import Engine, Workload
 
@@ -30,21 +33,32 @@ def main() -> None:
         print(f"not a request: {error}\n{USAGE}", file=sys.stderr)
         sys.exit(2)
     try:
-        reply = json.dumps({"status": "ok", **run(request)}, allow_nan=False)
+        reply = json.dumps(
+            {"status": "ok", **run(request, lambda told: channel.reply_and_exit(replies, told, 1))},
+            allow_nan=False,
+        )
     except BaseException as error:  # a model may call sys.exit
         traceback.print_exc()
-        reply, code = json.dumps(describe(error, request)), 1
+        failure = describe(error, request)
+        if failure.get("fault") == "peer":
+            time.sleep(1)  # a rank on this node may be about to say what went wrong
+        reply, code = json.dumps(failure), 1
     else:
         code = 0
     # The reply comes first and no clean-up follows: MXNet can crash or hang at exit.
     channel.reply_and_exit(replies, reply, code)
 
 
-def run(request: Request) -> dict[str, Any]:
+def run(request: Request, on_failure: Callable[[str], None]) -> dict[str, Any]:
     threads = _configure(request)
     engine: Engine = importlib.import_module(f".{request.engine}_engine", __package__)
     cards = gpus.confirm(request) if request.device == "gpu" else []
-    group = Group(request.node_rank, request.nodes)
+    if engine.PROCESS_PER_DEVICE and not request.local_rank:
+        request.processes = request.device_count
+        for rank in range(1, request.processes):
+            own = json.dumps({**asdict(request), "local_rank": rank})
+            start_helper(f"rank {rank}", [str(Path(__file__).parent), own], {}, on_failure)
+    group = Group(request.rank, request.ranks)
     group.meet(request.root_address, request.port, request.token)
     workload = engine.build(request)
     has_tf32 = any(card.compute_capability >= (8, 0) for card in cards)
@@ -71,7 +85,8 @@ def _measure(
 
     has_replicas = request.mode == "training" and request.device_count * request.nodes > 1
     before = workload.weight_sums()[0] if has_replicas else None
-    found = timing.measure(workload, request, clocks if cards else None, group.clock)
+    found = timing.measure(workload, request, clocks if cards else None, group.clock, group.gather)
+    found["peak_memory_mib"] = max(group.gather(workload.peak_memory_mib() or 0)) or None
     if has_replicas:
         after = [total for own in group.gather(workload.weight_sums()) for total in own]
         # Devices that drift apart did not share their gradients, and so did less work.

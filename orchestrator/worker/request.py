@@ -28,6 +28,8 @@ class Request:
     batch_size: int = 32
     global_batch_size: int = 0
     input: str | dict[str, dict[str, Any]] = "3x224x224"
+    sequence_length: int = 128
+    memory_layout: str = "channels_first"
     dtype: str = "float32"
     api: str | None = None
     static_alloc: bool = True
@@ -57,6 +59,9 @@ class Request:
 
     # Where the trial's ranks meet. The port after `port` is the engine's.
     node_rank: int = 0
+    # An engine may have a process for each device. The first starts the others.
+    processes: int = 1
+    local_rank: int = 0
     address: str = "127.0.0.1"
     root_address: str = "127.0.0.1"
     port: int = 29400
@@ -73,6 +78,24 @@ class Request:
         """The part of the global batch that each device of this node takes."""
         each, over = divmod(self.global_batch_size // self.nodes, self.device_count)
         return [each + (index < over) for index in range(self.device_count)]
+
+    @property
+    def own_rows(self) -> slice:
+        """This process's part of the global batch."""
+        shares, each = self.shares * self.nodes, self.device_count // self.processes
+        return slice(sum(shares[: self.rank * each]), sum(shares[: (self.rank + 1) * each]))
+
+    @property
+    def rank(self) -> int:
+        return self.node_rank * self.processes + self.local_rank
+
+    @property
+    def ranks(self) -> int:
+        return self.nodes * self.processes
+
+    @property
+    def learns(self) -> bool:
+        return self.mode in ("training", "forward_backward")
 
     @property
     def inputs(self) -> list[InputSpec]:

@@ -5,12 +5,13 @@ from __future__ import annotations
 import math
 import time
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Callable
 
 from . import neighbours, warmup
+from .failures import NotFiniteError
 from .request import Request
 from .warmup import Clock, GpuClocks, Warmup
-from .workload import Workload
+from .workload import Scores, Workload
 
 WINDOW_SECONDS = 2.0
 FEWEST_STEPS = 5
@@ -58,6 +59,7 @@ def measure(
     request: Request,
     gpu_clocks: GpuClocks | None = None,
     clock: Clock = time.monotonic,
+    gather: Callable[[Any], list[Any]] = lambda own: [own],
 ) -> dict[str, Any]:
     # Without an optimizer nothing ties a step to the one before, and queued steps would overlap.
     wait_each = request.mode != "training" or request.sync == "step"
@@ -76,8 +78,10 @@ def measure(
             windows.append(time_window(workload, steps, wait_each, clock))
             workload.check()
             samples = steps * request.global_batch_size
-            scores = workload.end_epoch(most)
-            epochs.append({"seconds": windows[-1].seconds, "samples": samples, **scores})
+            scores = Scores._make(map(sum, zip(*gather(workload.end_epoch(most)))))
+            if not math.isfinite(scores.loss):
+                raise NotFiniteError(request)
+            epochs.append(_epoch(windows[-1].seconds, samples, scores))
     else:
         window, warm = _steady_window(workload, request, warm, wait_each, clock)
         workload.check()
@@ -98,6 +102,17 @@ def measure(
         "latency_ms": _percentiles([step for window in windows for step in window.step_times]),
         "data_wait_seconds": sum(waits) if waits else None,
         "epochs": epochs,
+    }
+
+
+def _epoch(seconds: float, samples: int, scores: Scores) -> dict[str, float | None]:
+    validated = scores.validation_samples
+    return {
+        "seconds": seconds,
+        "samples": samples,
+        "loss": scores.loss / samples,
+        "accuracy": scores.hits / samples,
+        "validation_accuracy": scores.validation_hits / validated if validated else None,
     }
 
 

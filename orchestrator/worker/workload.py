@@ -2,9 +2,25 @@
 
 from __future__ import annotations
 
-from typing import Any, Callable, Protocol
+import math
+from typing import Any, Callable, NamedTuple, Protocol
 
 from .request import Request
+
+
+class Scores(NamedTuple):
+    """One rank's sums over an epoch, and then over the validation data."""
+
+    loss: float
+    hits: float
+    validation_hits: int
+    validation_samples: int
+
+
+def calibration_batch(request: Request) -> int:
+    """For BatchNorm. Small inputs shrink to one value per channel, and so need more samples."""
+    values = sum(math.prod(spec.shape) for spec in request.inputs)
+    return min(64, max(4, math.ceil(2**19 / values)))
 
 
 class Workload(Protocol):
@@ -31,10 +47,13 @@ class Workload(Protocol):
     def weight_sums(self) -> list[float]:
         """For each device, the sum of the sizes of its trainable weights."""
 
+    def peak_memory_mib(self) -> float | None:
+        """None where the engine does not tell."""
+
     def begin_epoch(self, steps: int) -> None: ...
 
-    def end_epoch(self, most_steps: int | None) -> dict[str, float | None]:
-        """The epoch's loss and accuracy, and the accuracy on validation data."""
+    def end_epoch(self, most_steps: int | None) -> Scores:
+        """Also runs the validation data."""
 
     def profile(self, run: Callable[[], object]) -> dict[str, Any]:
         """Time per operator while `run` runs, and a trace."""
@@ -42,5 +61,7 @@ class Workload(Protocol):
 
 class Engine(Protocol):
     """A subpackage named `<engine>_engine`."""
+
+    PROCESS_PER_DEVICE: bool
 
     def build(self, request: Request) -> Workload: ...

@@ -44,3 +44,12 @@ def gives_nan():
 
 def too_big():
     raise MemoryError
+
+
+def asks_the_engine_for_too_much():
+    import resource
+
+    import mxnet as mx
+
+    resource.setrlimit(resource.RLIMIT_DATA, (4 * 2**30,) * 2)
+    mx.nd.zeros(2**30, dtype="float64").wait_to_read()

@@ -50,7 +50,7 @@ def test_the_page_works_offline_with_charts_and_tables_that_sort_and_filter(run,
         assert titles[0] == "Findings"
         assert titles[2:] == [
             *("Throughput", "Latency", "Scaling efficiency", "Best batch size", "Energy"),
-            *("Shapes", "Not measured", "Environment"),
+            *("Shapes and sizes", "Not measured", "Environment"),
         ]
         assert page.locator("figure svg").count() == 5
         assert page.locator("figure svg .mark-rect path").first.bounding_box()["width"] > 50

@@ -79,11 +79,15 @@ BAD = [
     (entry("dtype: !!python/name:os.system"), "job.yaml:3: the YAML tag"),
     (
         CLEAN.replace("50_v1", "50"),
-        "job.yaml:2: model: 'resnet50' is not a built-in model. Did you mean resnet50_v",
+        "job.yaml:2: model: 'resnet50' is not a network of mxnet. Did you mean resnet50_v",
     ),
     (
         CLEAN.replace("resnet50_v1", "smal.py:dense"),
         "No such file or directory. Did you mean small.py?",
+    ),
+    (
+        CLEAN.replace("resnet50_v1", "resnet51_v1"),
+        "job.yaml:2: model: 'resnet51_v1' is not a built-in model. Did you",
     ),
     (CLEAN.replace("resnet50_v1", "small.py"), "Write small.py:FUNCTION"),
     (CLEAN.replace("1%", "2"), "job.yaml:7: tolerance: '2' will not do. Write a percentage"),
@@ -91,7 +95,7 @@ BAD = [
     (CLEAN.replace("    dtype", "\tdtype"), "job.yaml:4: not valid YAML"),
     (
         f"# caf\xe9\n{CLEAN}".encode("latin-1"),
-        "job.yaml:1: invalid trailing UTF-8 octet. Save the job as UTF-8",
+        "job.yaml:1: invalid trailing UTF-8 octet. Save the file as UTF-8",
     ),
     (f"{CLEAN}---\n{CLEAN}", "a second document"),
     ("benchmarks:\n  - mode: training\n", "job.yaml:2: model: is missing"),

@@ -1,6 +1,7 @@
 """Runs the worker, or a look inside it, in an engine's own environment."""
 
 import json
+import os
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,7 +23,11 @@ class Interpreter:
             [self.folder / "bin" / "python", *arguments],
             capture_output=True,
             text=True,
-            env={"LD_LIBRARY_PATH": str(self.folder / "native"), "PYTHONPATH": str(ROOT)},
+            env={
+                "LD_LIBRARY_PATH": str(self.folder / "native"),
+                "PYTHONPATH": str(ROOT),
+                "PATH": os.defpath,
+            },
         )
         assert done.stdout, done.stderr
         return json.loads(done.stdout.splitlines()[-1])

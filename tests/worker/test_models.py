@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from support.workers import model
 
-from orchestrator.spec.models import BUILT_IN, ZOO
+from orchestrator.spec.catalog import STUDIES, ZOO
 
 ZOO_PARAMETERS = json.loads(Path(__file__).with_name("zoo-parameters.json").read_text())
 SMALLEST_NORMAL_HALF, LARGEST_HALF = 6.1e-5, 65504
@@ -13,7 +13,7 @@ SMALLEST_NORMAL_HALF, LARGEST_HALF = 6.1e-5, 65504
 def test_every_built_in_model_has_its_published_parameter_count(mxnet):
     own = {"fcn8s": 134_489_759, "alexnet_small": 45_510_474, "pool_dense": 2260}
     assert set(ZOO) == set(ZOO_PARAMETERS)
-    assert mxnet.probe("engine:parameter_counts", inputs=BUILT_IN) == ZOO_PARAMETERS | own
+    assert mxnet.probe("engine:parameter_counts", inputs=ZOO | STUDIES) == ZOO_PARAMETERS | own
 
 
 def test_fcn8s_has_the_shapes_of_the_paper(mxnet):
@@ -31,10 +31,10 @@ def test_fcn8s_has_the_shapes_of_the_paper(mxnet):
     ],
 )
 def test_a_zoo_model_trains_and_infers_within_float16s_range(mxnet, name):
-    least, most = mxnet.probe("engine:activations", name=name, shape=BUILT_IN[name])
+    least, most = mxnet.probe("engine:activations", name=name, shape=ZOO[name])
     assert 100 * SMALLEST_NORMAL_HALF < least < most < LARGEST_HALF / 100
     for mode in ("inference", "training"):
-        reply = mxnet.trial(model=name, input=BUILT_IN[name], mode=mode, api="module")
+        reply = mxnet.trial(model=name, input=ZOO[name], mode=mode, api="module")
         assert reply["status"] == "ok", reply
         assert reply["setup"]["parameters"] == ZOO_PARAMETERS[name]
 

@@ -1,12 +1,16 @@
 """Builds our images. Wheels are fetched by the host's pip, so its proxy, CA and index apply."""
 
+import contextlib
 import os
+import re
 import sys
 import tarfile
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
+
+import docker
 
 from orchestrator.errors import OrchestrateError
 from orchestrator.node.cache import Say, cache_folder, make_once, relay
@@ -22,10 +26,17 @@ def build_engine(client: Any, environment: Environment, base: str | None, say: S
     name = images.tag(environment)
     base = base or images.labels(images.inspect(client, name)).get(images.BASE)
     base, base_id, python = _base(client, base, environment.base, say)
+    if images.labels(images.current(client, environment)).get(images.BASE_ID) == base_id:
+        say(f"{name} is up to date.")
+        return name
     context = {"Dockerfile": shipped("docker") / "Dockerfile"}
     context |= _wheels(environment, python, "engine", say)
     labels = {images.RECIPE: images.recipe(environment), images.BASE: base, images.BASE_ID: base_id}
-    return _build(client, name, context, base_id, labels, say)
+    first_stage = _build(client, name, context, base_id, labels, say)
+    # It holds the wheels and a second copy of the environment.
+    with contextlib.suppress(docker.errors.APIError):
+        client.remove_image(first_stage)
+    return name
 
 
 def build_node(client: Any, baked: Sequence[Environment], base: str | None, say: Say) -> str:
@@ -36,7 +47,9 @@ def build_node(client: Any, baked: Sequence[Environment], base: str | None, say:
     context |= _wheels(DRIVER, python, "driver", say)
     for environment in baked:
         context |= _wheels(environment, python, f"environments/{environment.folder_name}", say)
-    return _build(client, f"{images.repository('node')}:latest", context, base_id, {}, say)
+    name = f"{images.repository('node')}:latest"
+    _build(client, name, context, base_id, {}, say)
+    return name
 
 
 def _base(client: Any, name: str | None, default: str, say: Say) -> tuple[str, str, str]:
@@ -80,19 +93,22 @@ def _wheels(environment: Environment, python: str, place: str, say: Say) -> Cont
         (folder / "lock.txt").write_bytes(environment.lock.read_bytes())
 
     folder = cache_folder() / "wheels" / f"{environment.folder_name}-python{python}"
-    return {place: make_once(folder, "lock.txt", download, say)}
+    return {f"wheels/{place}": make_once(folder, "lock.txt", download, say)}
 
 
 def _build(
     client: Any, name: str, context: Context, base_id: str, labels: dict[str, str], say: Say
 ) -> str:
+    """Returns the id of the build's first stage."""
     say(f"Building {name}.")
-    context |= {"install.sh": shipped("docker") / "install.sh", "link_libraries.py": LINK_LIBRARIES}
+    context |= {
+        f"wheels/{path.name}": path for path in (shipped("docker") / "install.sh", LINK_LIBRARIES)
+    }
     said = ""
     with tempfile.TemporaryFile(dir=cache_folder()) as file:
         with tarfile.open(fileobj=file, mode="w", dereference=True) as archive:
             for place, path in context.items():
-                archive.add(path, place, filter=lambda i: None if "__pycache__" in i.name else i)
+                archive.add(path, place, filter=_readable)
         file.seek(0)
         for event in client.build(
             fileobj=file,
@@ -112,4 +128,10 @@ def _build(
             said += line
             if line.startswith("Step") and (" RUN " in line or " COPY " in line):
                 say(f"  {line.strip()[:80]}")
-    return name
+    return str(re.findall(r"---> ([0-9a-f]{12})", said.rpartition(" : FROM ")[0])[-1])
+
+
+def _readable(item: tarfile.TarInfo) -> tarfile.TarInfo | None:
+    """Whatever the host's umask, since an image's user is not the owner."""
+    item.mode = 0o755
+    return None if "__pycache__" in item.name else item

@@ -8,6 +8,7 @@ from ..request import Request
 from ..workload import Workload
 from .servers import start_servers
 
+PROCESS_PER_DEVICE = False
 # With these on, a static graph is profiled in bulk, under joined operator names.
 _BULK_EXECUTION = (
     "MXNET_EXEC_BULK_EXEC_TRAIN",

@@ -49,7 +49,7 @@ def _vgg_group(channels: int, count: int, first_padding: int = 1) -> Any:
     return _stack(*(_conv(channels, 3, padding=size) for size in paddings), nn.MaxPool2D(2, 2))
 
 
-class Fcn8s(HybridBlock):  # type: ignore[misc]
+class Fcn8s(HybridBlock):
     def __init__(self, classes: int = 21) -> None:
         super().__init__()
         self.to_pool3 = _stack(_vgg_group(64, 2, 100), _vgg_group(128, 2), _vgg_group(256, 3))

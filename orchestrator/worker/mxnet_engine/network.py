@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import contextlib
-import math
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Iterator
+from typing import Any
 
 import mxnet as mx
 from mxnet import autograd, gluon
 from mxnet.contrib import amp
 
-from ..failures import CaseError, is_out_of_memory, one_line
+from ..failures import CaseError, explaining_shapes, one_line
 from ..request import Request
 from ..user_code import call_model_function
+from ..workload import calibration_batch
 from . import graphs, weights
 from .catalog import built_in
 from .feeds import input_symbols, random_inputs
@@ -73,13 +72,12 @@ def prepare(model: Any, request: Request, device: Any) -> Network:
         return outputs
 
     def train_once() -> None:
-        values = sum(math.prod(spec.shape) for spec in request.inputs)
         with autograd.record():
-            outputs = run(weights.calibration_batch(values))
+            outputs = run(calibration_batch(request))
         # On the CPU, MXNet updates BatchNorm's statistics in the backward pass.
         autograd.backward(outputs)
 
-    with _explaining_shapes(request):
+    with explaining_shapes(request, (mx.MXNetError, ValueError)):
         outputs = {
             size: [Output.of(output.asnumpy()) for output in run(size)]
             for size in set(request.shares)
@@ -120,17 +118,6 @@ def as_block(model: Any, request: Request) -> tuple[Any, list[str], dict[str, An
         # amp.init() reaches only operators that are called after it.
         symbol = amp.convert_symbol(symbol, data_names=names)
     return gluon.SymbolBlock(symbol, input_symbols(names, request)), names, arrays
-
-
-@contextlib.contextmanager
-def _explaining_shapes(request: Request) -> Iterator[None]:
-    try:
-        yield
-    except (mx.MXNetError, ValueError) as error:
-        if is_out_of_memory(error) or "no kernel image" in str(error):
-            raise
-        shapes = ", ".join("x".join(map(str, spec.shape)) for spec in request.inputs)
-        raise CaseError(f"the model cannot run on input {shapes}: {one_line(error)}") from error
 
 
 def _new_head(block: Any, request: Request) -> set[str]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from pathlib import Path
 from typing import Any, Callable
 
@@ -17,7 +16,7 @@ _FAR = 1e6
 
 
 @mx.init.register
-class OrchestrateDefault(mx.init.Initializer):  # type: ignore[misc]
+class OrchestrateDefault(mx.init.Initializer):
     """He's initialisation, which keeps the variance through ReLUs, or MXNet's Xavier."""
 
     def __init__(self, xavier_magnitude: float | None) -> None:
@@ -80,11 +79,6 @@ def assign(block: Any, arrays: dict[str, Any], may_keep: set[str]) -> None:
             )
     if unused:
         raise CaseError(f"the weights do not fit: the model has no {min(unused)}")
-
-
-def calibration_batch(values_per_sample: int) -> int:
-    """Small inputs shrink to one value per channel, and so need more samples."""
-    return min(64, max(4, math.ceil(2**19 / values_per_sample)))
 
 
 def calibrate(block: Any, train_once: Callable[[], None]) -> None:

@@ -10,13 +10,15 @@ from typing import Any, Callable
 import mxnet as mx
 import numpy as np
 
-from ..failures import CaseError
+from ..failures import CaseError, NotFiniteError
+from ..feeding import NO_LABEL
 from ..request import Request
+from ..workload import Scores
 from . import graphs, profiler, weights
 from .exchange import Exchange
 from .feeds import Share, synthetic_batch
 from .gluon_style import GluonStyle
-from .loader import NO_LABEL, Loader
+from .loader import make_feeder, next_batch
 from .network import load_model, prepare
 from .styles import Style, choose_api, make_optimizer
 from .symbolic_styles import ExecutorStyle, ModuleStyle
@@ -28,7 +30,7 @@ STEPS_AHEAD = 2
 class MxnetWorkload:
     def __init__(self, request: Request) -> None:
         self._request = request
-        self._loader = None if request.data == "synthetic" else Loader(request)
+        self._feeder = None if request.data == "synthetic" else make_feeder(request)
         model = load_model(request)
         self._devices = _devices(request)
         np.random.seed(0)
@@ -52,10 +54,10 @@ class MxnetWorkload:
             self.style: Style = style(self._api, request, network, self._devices, self._optimizer)
         self._outputs = network.outputs[request.shares[0]]
         self._batch: list[Share] = []
-        if self._loader:
+        if self._feeder:
             if request.mode != "inference":
-                self._loader.check_labels(self._outputs)
-            self._loader.begin_cycling()
+                self._feeder.check_labels(output.shape for output in self._outputs)
+            self._feeder.begin_cycling()
         else:
             self._batch = synthetic_batch(request, network.outputs, self._devices)
         if request.epochs:
@@ -73,11 +75,11 @@ class MxnetWorkload:
 
     @property
     def steps_per_epoch(self) -> int | None:
-        return self._loader.steps_per_epoch if self._loader else None
+        return self._feeder.steps_per_epoch if self._feeder else None
 
     @property
     def data_wait(self) -> float | None:
-        return self._loader.waited if self._loader else None
+        return self._feeder.waited if self._feeder else None
 
     def describe(self) -> dict[str, Any]:
         batch = self._request.shares[0]
@@ -98,17 +100,17 @@ class MxnetWorkload:
         if self._exchange:
             self.last = self._exchange.run()
             return
-        if self._loader:
+        if self._feeder:
             if len(self._queued) > STEPS_AHEAD:
                 self._queued.popleft().wait_to_read()
-            self._batch = self._loader.next(self._devices, len(self._outputs))
+            self._batch = next_batch(self._feeder, self._request, self._devices, len(self._outputs))
         if self._request.mode == "inference":
             self.last = self.style.infer(self._batch)
             return
         self.last = self.style.learn(self._batch)
         if self._request.mode == "training":
             self.style.update()
-        if self._loader:
+        if self._feeder:
             self._queued.append(self._score())
 
     def wait(self) -> None:
@@ -116,35 +118,33 @@ class MxnetWorkload:
 
     def check(self) -> None:
         if not all(np.isfinite(array.asnumpy()).all() for found in self.last for array in found):
-            hint = "; try a lower learning_rate" if self._request.mode == "training" else ""
-            raise CaseError(f"the output or loss is not finite (NaN or infinity){hint}")
+            raise NotFiniteError(self._request)
 
     def weight_sums(self) -> list[float]:
         by_device = zip(*self.style.weights().values())
         return [sum(float(abs(w.asnumpy()).sum(dtype="float64")) for w in own) for own in by_device]
 
+    def peak_memory_mib(self) -> float | None:
+        return None
+
     def begin_epoch(self, steps: int) -> None:
-        assert self._loader
-        self._loader.begin_epoch(steps)
+        assert self._feeder
+        self._feeder.begin_epoch(steps)
         self._optimizer.set_learning_rate(self._request.learning_rate)
-        self._epoch_samples = steps * self._request.global_batch_size
         self._scores = [mx.nd.zeros(2, device, dtype="float64") for device in self._devices]
 
-    def end_epoch(self, most_steps: int | None) -> dict[str, float | None]:
-        assert self._loader
+    def end_epoch(self, most_steps: int | None) -> Scores:
+        assert self._feeder
         assert self._scores
-        loss, correct = np.sum([score.asnumpy() for score in self._scores], 0) / self._epoch_samples
-        if not math.isfinite(loss):
-            raise CaseError("the epoch's loss is not finite; try a lower learning_rate")
+        loss, correct = np.sum([score.asnumpy() for score in self._scores], 0).tolist()
         right = seen = 0
-        for _ in range(self._loader.begin_validation(most_steps)):
-            batch = self._loader.next(self._devices, len(self._outputs))
+        for _ in range(self._feeder.begin_validation(most_steps)):
+            batch = next_batch(self._feeder, self._request, self._devices, len(self._outputs))
             for share, outputs in zip(batch, self.style.infer(batch)):
                 labels = share.labels[0].asnumpy()
                 right += int((outputs[0].asnumpy().argmax(axis=1) == labels).sum())
                 seen += int((labels != NO_LABEL).sum())
-        validation = right / seen if seen else None
-        return {"loss": loss, "accuracy": correct, "validation_accuracy": validation}
+        return Scores(loss, correct, right, seen)
 
     def profile(self, run: Callable[[], object]) -> dict[str, Any]:
         network, idle = self._network, set()

@@ -1,0 +1,62 @@
+"""Time per operator, from PyTorch's own profiler."""
+
+from __future__ import annotations
+
+import tempfile
+from pathlib import Path
+from typing import Any, Callable, Iterator
+
+from torch import profiler
+from torch.autograd import DeviceType
+
+_BACKWARD = "autograd::engine::evaluate_function: "
+
+
+def profile(run: Callable[[], object], on_gpu: bool) -> dict[str, Any]:
+    activities = [profiler.ProfilerActivity.CPU, *[profiler.ProfilerActivity.CUDA] * on_gpu]
+    with profiler.profile(activities=activities) as recording:
+        run()
+    with tempfile.TemporaryDirectory() as folder:
+        recording.export_chrome_trace(f"{folder}/trace.json")
+        trace = Path(folder, "trace.json").read_text()
+
+    roots = [e for e in recording.events() if e.device_type == DeviceType.CPU and not e.cpu_parent]
+    events = sorted(_outermost(roots), key=lambda event: event.time_range.start)
+    # A backward node has the sequence number of the last forward call to carry that number.
+    forward = [event for event in events if not event.name.startswith(_BACKWARD)]
+    maker = {part.sequence_nr: event for event in forward for part in _all(event)}
+    found: dict[str, dict[str, Any]] = {}
+    reached: dict[int, Any] = {}
+    for event in events:
+        name, source = event.name.replace(_BACKWARD, ""), None
+        if name != event.name and event.sequence_nr >= 0:
+            source = maker.get(event.sequence_nr)
+        name = f"{source.name} backward" if source else name
+        blank = {"name": name, "calls": 0, "total_ms": 0.0, "backward_of": source and source.name}
+        item = found.setdefault(name, blank)
+        # One forward call may have several backward nodes.
+        item["calls"] += source is None or id(source) not in reached
+        item["total_ms"] += (event.device_time_total if on_gpu else event.cpu_time_total) / 1000
+        if source:
+            reached[id(source)] = source
+
+    first = min((event.time_range.start for event in reached.values()), default=0)
+    early = {event.name for event in forward if event.time_range.start < first}
+    for name, item in found.items():
+        item["needs_no_gradient"] = name in early and f"{name} backward" not in found
+    return {"operators": sorted(found.values(), key=lambda item: -item["total_ms"]), "trace": trace}
+
+
+def _outermost(events: list[Any]) -> Iterator[Any]:
+    """The calls that a model makes, without the calls inside them or the labels round them."""
+    for event in events:
+        if event.is_user_annotation:
+            yield from _outermost(event.cpu_children)
+        elif not event.name.startswith("cuda"):
+            yield event
+
+
+def _all(event: Any) -> Iterator[Any]:
+    yield event
+    for child in event.cpu_children:
+        yield from _all(child)

@@ -1,0 +1,137 @@
+"""A BERT-base encoder, and decoders in the style of Llama. Their weights are random."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import nn
+from torch.nn import functional
+
+MASKED_SHARE = 0.15
+
+
+@dataclass(frozen=True)
+class Size:
+    layers: int
+    width: int
+    heads: int
+    kv_heads: int
+    hidden: int
+    words: int
+
+
+BERT_BASE = Size(12, 768, 12, 12, 3072, 30522)
+DECODERS = {
+    "decoder_tiny": Size(2, 128, 4, 2, 352, 2048),
+    "decoder_125m": Size(12, 768, 12, 4, 2048, 32000),
+    "decoder_1b": Size(22, 2048, 32, 4, 5632, 32000),
+    "decoder_7b": Size(32, 4096, 32, 32, 11008, 32000),
+}
+
+
+def _heads(values: Any, size: int) -> Any:
+    return values.unflatten(-1, (-1, size)).transpose(1, 2)
+
+
+class _EncoderLayer(nn.Module):
+    def __init__(self, size: Size) -> None:
+        super().__init__()
+        width, self.head_size = size.width, size.width // size.heads
+        self.qkv, self.out = nn.Linear(width, 3 * width), nn.Linear(width, width)
+        self.up, self.down = nn.Linear(width, size.hidden), nn.Linear(size.hidden, width)
+        self.first_norm, self.second_norm = nn.LayerNorm(width), nn.LayerNorm(width)
+        self.dropout = nn.Dropout(0.1)
+
+    def forward(self, x: Any) -> Any:
+        q, k, v = _heads(self.qkv(x), self.head_size).chunk(3, dim=1)
+        seen = functional.scaled_dot_product_attention(q, k, v, dropout_p=0.1 * self.training)
+        x = self.first_norm(x + self.dropout(self.out(seen.transpose(1, 2).flatten(2))))
+        return self.second_norm(x + self.dropout(self.down(functional.gelu(self.up(x)))))
+
+
+class Encoder(nn.Module):
+    """Inference gives each token's features. Training predicts 15% of the words, as BERT's does."""
+
+    def __init__(self, length: int, size: Size = BERT_BASE) -> None:
+        super().__init__()
+        self.size, width = size, size.width
+        self.words = nn.Embedding(size.words, width)
+        self.places, self.segments = nn.Embedding(max(512, length), width), nn.Embedding(2, width)
+        self.norm = nn.Sequential(nn.LayerNorm(width), nn.Dropout(0.1))
+        self.layers = nn.Sequential(*(_EncoderLayer(size) for _ in range(size.layers)))
+        self.head = nn.Sequential(nn.Linear(width, width), nn.GELU(), nn.LayerNorm(width))
+        self.word_bias = nn.Parameter(torch.zeros(size.words))
+        for table in (self.words, self.places, self.segments):
+            nn.init.normal_(table.weight, std=0.02)
+
+    def forward(self, tokens: Any) -> Any:
+        length = tokens.shape[1]
+        x = self.words(tokens) + self.places.weight[:length] + self.segments.weight[0]
+        x = self.layers(self.norm(x))
+        if not self.training:
+            return x
+        masked = x[:, : max(1, int(MASKED_SHARE * length))].flatten(0, 1)
+        return functional.linear(self.head(masked), self.words.weight, self.word_bias)
+
+
+def _rotate(x: Any, cos: Any, sin: Any) -> Any:
+    first, second = x.chunk(2, dim=-1)
+    return (x * cos + torch.cat((-second, first), dim=-1) * sin).to(x.dtype)
+
+
+class _DecoderLayer(nn.Module):
+    def __init__(self, size: Size) -> None:
+        super().__init__()
+        width, self.head_size = size.width, size.width // size.heads
+        self.split = [size.heads, size.kv_heads, size.kv_heads]
+        self.qkv = nn.Linear(width, sum(self.split) * self.head_size, bias=False)
+        self.out = nn.Linear(width, width, bias=False)
+        self.up = nn.Linear(width, 2 * size.hidden, bias=False)
+        self.down = nn.Linear(size.hidden, width, bias=False)
+        self.first_norm, self.second_norm = nn.RMSNorm(width, 1e-5), nn.RMSNorm(width, 1e-5)
+
+    def forward(self, x: Any, cos: Any, sin: Any, cache: Any, start: int) -> Any:
+        q, k, v = _heads(self.qkv(self.first_norm(x)), self.head_size).split(self.split, dim=1)
+        q, k, end = _rotate(q, cos, sin), _rotate(k, cos, sin), start + x.shape[1]
+        if cache is not None:
+            keys, values = cache
+            keys[:, :, start:end], values[:, :, start:end] = k, v
+            if start:
+                k, v = keys[:, :, :end], values[:, :, :end]
+        seen = functional.scaled_dot_product_attention(
+            q, k, v, is_causal=not start, enable_gqa=self.split[0] != self.split[1]
+        )
+        x = x + self.out(seen.transpose(1, 2).flatten(2))
+        gate, value = self.up(self.second_norm(x)).chunk(2, dim=-1)
+        return x + self.down(functional.silu(gate) * value)
+
+
+class Decoder(nn.Module):
+    """With a cache it scores the next word only; a `start` above 0 is for one new token."""
+
+    def __init__(self, length: int, size: Size) -> None:
+        super().__init__()
+        self.size, half = size, size.width // size.heads // 2
+        self.words = nn.Embedding(size.words, size.width)
+        self.layers = nn.ModuleList(_DecoderLayer(size) for _ in range(size.layers))
+        self.norm = nn.RMSNorm(size.width, 1e-5)
+        self.head = nn.Linear(size.width, size.words, bias=False)
+        speeds = 10000 ** -(torch.arange(half, dtype=torch.float32) / half)
+        angles = torch.outer(torch.arange(length + 1, dtype=torch.float32), speeds).repeat(1, 2)
+        for name, table in (("cos", angles.cos()), ("sin", angles.sin())):
+            self.register_buffer(name, table.to(self.head.weight.dtype), persistent=False)
+
+    def new_cache(self, batch: int, length: int, dtype: Any) -> list[tuple[Any, Any]]:
+        shape = (batch, self.size.kv_heads, length, self.size.width // self.size.heads)
+        empty = self.head.weight.new_zeros
+        return [(empty(shape, dtype=dtype), empty(shape, dtype=dtype)) for _ in self.layers]
+
+    def forward(
+        self, tokens: Any, cache: list[tuple[Any, Any]] | None = None, start: int = 0
+    ) -> Any:
+        x, places = self.words(tokens), slice(start, start + tokens.shape[1])
+        for index, layer in enumerate(self.layers):
+            x = layer(x, self.cos[places], self.sin[places], cache[index] if cache else None, start)
+        return self.head(self.norm(x[:, -1] if cache else x.flatten(0, 1)))
