@@ -9,7 +9,7 @@ defaults:
 benchmarks:
   # Training in mixed precision. The smaller batches fit in 16 GB.
   - {model: resnet50, mode: training, dtype: amp, momentum: 0.9, batch_size: [128, 256]}
-  - {model: bert_base, mode: training, dtype: amp, optimizer: adam, learning_rate: 1e-4,
+  - {model: bert_base, mode: training, dtype: amp, optimizer: adam, learning_rate: 0.0001,
      sequence_length: 512, batch_size: [16, 64]}
 
   # Serving in float16. A node's GPUs serve side by side, so one GPU tells what all would do.

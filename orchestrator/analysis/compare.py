@@ -1,30 +1,28 @@
 """Compares sides: which is faster, how sure that is, and what stands in the way of saying so."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from orchestrator.analysis.batches import batch_families, best_batch
 from orchestrator.analysis.cost import Pricing
+from orchestrator.analysis.gate import Compared, gate
 from orchestrator.analysis.intervals import FIRST_STAGE
 from orchestrator.analysis.pairing import Pair, differences, pair_up
 from orchestrator.analysis.sides import Side, match_ups, sides_of
 from orchestrator.analysis.speedup import Speedup, speedup
 from orchestrator.records.comparison import (
-    Alarm,
     CaseComparison,
     CaseSide,
     Comparison,
     Comparisons,
-    Gate,
     Unmatched,
     Verdict,
     Which,
 )
 from orchestrator.records.result import Estimate, Report, Result
 from orchestrator.spec.prices import Prices
-
-FALSE_ALARMS = 0.05
 
 
 @dataclass(frozen=True)
@@ -39,10 +37,10 @@ class Question:
 
 def compare(report: Report, question: Question) -> Comparisons:
     sides = sides_of(report)
-    pricing = question.prices and Pricing(question.prices, sides, report)
+    pricing = question.prices and Pricing(question.prices, sides)
     at_best = question.best_batch or question.max_latency_ms is not None
-    found = []
-    for baseline, candidate in match_ups(sides, question.baseline):
+    found: list[Compared] = []
+    for baseline, candidate in match_ups(sides, report.runs, question.baseline):
         results = [side.results for side in (baseline, candidate)]
         if at_best:
             limit = question.max_latency_ms
@@ -52,16 +50,18 @@ def compare(report: Report, question: Question) -> Comparisons:
         # A job's CPU entry beside its GPU sweep is no rival.
         if pairs or baseline.device == candidate.device:
             unmatched = list(_unmatched(matched, *alone))
+            unmatched += _passed_over("baseline", baseline, results[0])
+            unmatched += _passed_over("candidate", candidate, results[1])
             comparison = _comparison(report, (baseline, candidate), pairs, unmatched, question)
             if pricing:
                 comparison = pricing.added_to(comparison, (baseline, candidate), pairs)
-            found.append((comparison, pairs))
+            found.append((comparison, (baseline, candidate), pairs))
     return Comparisons(
         margin=question.margin,
         best_batch=at_best,
         max_latency_ms=question.max_latency_ms,
-        comparisons=[comparison for comparison, _ in found],
-        gate=None if question.fail_if_slower is None else _gate(found, question.fail_if_slower),
+        comparisons=[comparison for comparison, *_ in found],
+        gate=None if question.fail_if_slower is None else gate(found, question.fail_if_slower),
     )
 
 
@@ -106,6 +106,7 @@ def _comparison(
         cards=(len(cards[0]), len(cards[1])),
         cannot_win=cannot_win,
         differences=differences(pairs, report.kinds),
+        cautions=_cautions(sides, pairs),
         cases=[_case(pair, question.margin) for pair in pairs],
         unmatched=unmatched,
     )
@@ -114,7 +115,13 @@ def _comparison(
 def _case(pair: Pair, margin: float) -> CaseComparison:
     def side(result: Result) -> CaseSide:
         assert result.speed
-        return CaseSide(result=result.id, batch_size=result.case.batch_size, speed=result.speed)
+        return CaseSide(
+            result=result.id,
+            batch_size=result.case.batch_size,
+            devices=result.case.devices,
+            targets=result.targets,
+            speed=result.speed,
+        )
 
     ratio = speedup([pair]).estimate()
     return CaseComparison(
@@ -135,9 +142,7 @@ def _unmatched(
         assert shown
         if own and own.speed:
             return
-        reason = "it has no such case, or its network is another"
-        if own:
-            reason = f"{own.status.replace('_', ' ')}: {own.reason}"
+        reason = _why(own) if own else "it has no such case, or its network is another"
         yield Unmatched(
             result=shown.id,
             case=shown.case,
@@ -157,6 +162,41 @@ def _unmatched(
         yield from lacks("candidate", b, a)
 
 
+def _passed_over(which: Which, side: Side, chosen: list[Result]) -> Iterator[Unmatched]:
+    """Batch sizes that went wrong beside the best. One that does not fit is only listed."""
+    shown = {one.id for one in chosen}
+    for one in side.results:
+        if one.id not in shown and one.status not in ("ok", "skipped"):
+            counts = one.status != "out_of_memory"
+            yield Unmatched(
+                result=one.id,
+                case=one.case,
+                lacking=which,
+                reason=_why(one),
+                required=counts and one.required,
+                other_finished=counts,
+            )
+
+
+def _why(result: Result) -> str:
+    if result.status == "out_of_memory":
+        return "out of memory"
+    return f"{result.status}: {result.reason}"
+
+
+def _cautions(sides: tuple[Side, Side], pairs: list[Pair]) -> list[str]:
+    notes = Counter(
+        (side.name, note)
+        for pair in pairs
+        for side, one in zip(sides, pair, strict=True)
+        for note in one.notes
+    )
+    return [
+        f"{name}, in {count} of {len(pairs)} cases: {note}"
+        for (name, note), count in notes.most_common(10)
+    ]
+
+
 def _more_trials(overall: Speedup, pairs: list[Pair], margin: float) -> int:
     """Enough for the interval to clear 1 or fit the margin, if the figure stays where it is."""
     trials = [one.trials for pair in pairs for one in pair]
@@ -169,24 +209,3 @@ def _more_trials(overall: Speedup, pairs: list[Pair], margin: float) -> int:
 def _cards_dominate(result: Result) -> bool:
     """The interval over several cards narrows with more cards, and little with more trials."""
     return 1 < result.targets < result.trials
-
-
-def _gate(found: list[tuple[Comparison, list[Pair]]], limit: float) -> Gate:
-    """The chance of any false alarm is shared among all the tests (Bonferroni)."""
-    tests = sum(len(pairs) + (len(pairs) > 1) for _, pairs in found) or 1
-    alarms: list[Alarm] = []
-    doubts: list[Alarm] = []
-    for comparison, pairs in found:
-        name = comparison.candidate
-        for tested in [pairs] * (len(pairs) > 1) + [[pair] for pair in pairs]:
-            ratio = speedup(tested).estimate(1 - 2 * FALSE_ALARMS / max(2, tests))
-            if ratio.mean < 1 - limit:
-                result = tested[0][1].id if len(tested) == 1 else None
-                alarm = Alarm(candidate=name, result=result, reason=f"{1 - ratio.mean:.1%} slower")
-                (alarms if (ratio.high or 0) < 1 - limit else doubts).append(alarm)
-        for one in comparison.unmatched:
-            if one.lacking == "candidate" and (one.other_finished or one.required):
-                alarms.append(Alarm(candidate=name, result=one.result, reason=one.reason))
-        if not pairs:
-            alarms.append(Alarm(candidate=name, result=None, reason="no case to compare"))
-    return Gate(limit=limit, alarms=alarms, doubts=doubts)

@@ -10,8 +10,7 @@ from orchestrator.analysis.sides import Side
 from orchestrator.analysis.speedup import weights_of
 from orchestrator.errors import InputError
 from orchestrator.records.comparison import Comparison, Cost, Value, Which
-from orchestrator.records.kinds import traits_of
-from orchestrator.records.result import Estimate, Report, Result
+from orchestrator.records.result import Estimate, Result
 from orchestrator.spec.names import matching
 from orchestrator.spec.prices import Price, Prices
 
@@ -22,13 +21,11 @@ HOURS_A_YEAR = 8760
 class _Tariff:
     price: Price
     amount: float
-    # GPUs in one server. A CPU case takes the whole of one.
-    server_size: int
 
     def hardware(self, result: Result) -> float:
         """For an hour of work, which also pays for the idle hours."""
         price, share = self.price, self._servers(result)
-        units = share if price.per == "server" else share * self.server_size
+        units = share if price.per == "server" else share * self.server_size(result)
         hours = 1 if price.hourly is not None else price.lifetime_years * HOURS_A_YEAR
         return units * self.amount / hours / price.utilisation
 
@@ -49,16 +46,28 @@ class _Tariff:
 
     def _servers(self, result: Result) -> float:
         case = result.case
-        return float(case.nodes) if case.device == "cpu" else (case.devices or 1) / self.server_size
+        return (
+            float(case.nodes)
+            if case.device == "cpu"
+            else (case.devices or 1) / self.server_size(result)
+        )
+
+    def server_size(self, result: Result) -> int:
+        """A CPU case takes the whole of a server."""
+        return 1 if result.case.device == "cpu" else self.price.devices or result.server_size
 
 
 class Pricing:
-    def __init__(self, prices: Prices, sides: list[Side], report: Report) -> None:
+    def __init__(self, prices: Prices, sides: list[Side]) -> None:
         self._currency = prices.currency
         self._tariffs: dict[str, _Tariff] = {}
         hardware = list(dict.fromkeys(side.hardware for side in sides))
         for origin, price in prices.rows:
             named = [side for side in sides if price.name in (side.run, side.name)]
+            if len(named) > 1:
+                raise InputError(
+                    f"{origin}: name: {price.name} has several kinds. Name one of them."
+                )
             try:
                 named = named or [s for s in sides if s.hardware == matching(price.name, hardware)]
             except ValueError as error:
@@ -67,9 +76,7 @@ class Pricing:
                 if side.name in self._tariffs:
                     raise InputError(f"{origin}: name: {side.name} has a price already. Keep one.")
                 if amount := price.price or price.hourly:
-                    self._tariffs[side.name] = _Tariff(
-                        price, amount, _server_size(price, side, report)
-                    )
+                    self._tariffs[side.name] = _Tariff(price, amount)
 
     def added_to(
         self, comparison: Comparison, sides: tuple[Side, Side], pairs: list[Pair]
@@ -94,23 +101,16 @@ class Pricing:
                 if not tariff or any(tariff.per_hour(pair[index]) is None for pair in pairs)
             ],
             assumptions=[
-                f"{side.name}: {tariff.price.describe(tariff.server_size)}"
+                f"{side.name}: {tariff.price.describe(size)}"
                 for side, tariff in zip(sides, tariffs, strict=True)
                 if tariff
+                for size in sorted({tariff.server_size(one) for one in side.results if one.speed})
             ],
         )
         ours, theirs = tariffs
         if ours and theirs and pairs and not value.missing:
             value = _decided(value, comparison, pairs, ours, theirs)
         return comparison.model_copy(update={"cases": cases, "value": value})
-
-
-def _server_size(price: Price, side: Side, report: Report) -> int:
-    if side.device == "cpu":
-        return 1
-    traits = report.kinds[side.hardware]
-    found = max(sum(traits_of(node, gpu) == traits for gpu in node.gpus) for node in report.nodes)
-    return price.devices or found or 1
 
 
 def _cost(tariff: _Tariff | None, result: Result) -> Cost | None:

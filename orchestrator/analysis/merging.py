@@ -1,7 +1,7 @@
 """Puts results together: from several runs, or from the nodes and devices of one kind."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from statistics import fmean
 from typing import Any, TypeVar
 
@@ -63,13 +63,18 @@ def merge(reports: dict[str, Report], keep_apart: bool = False) -> Report:
 
 def by_kind(results: list[Result]) -> list[Result]:
     """As if the placement had been `each_kind`."""
+    return [whole for whole, _ in kinds_and_parts(results)]
+
+
+def kinds_and_parts(results: list[Result]) -> Iterator[tuple[Result, list[Result]]]:
+    """Each kind's result, with the nodes' or devices' results that it was made of."""
     groups = defaultdict(list)
     for result in results:
         groups[result.run, result.hardware, _what(result)].append(result)
-    return [
-        pooled(group).model_copy(update={"node": None, "gpus": None}) if group[0].node else group[0]
-        for group in groups.values()
-    ]
+    for group in groups.values():
+        whole = pooled(group)
+        parts = [one for one in group if one.node]
+        yield whole.model_copy(update={"node": None, "gpus": None}) if parts else whole, parts
 
 
 def pooled(results: Sequence[Result]) -> Result:
@@ -88,7 +93,11 @@ def pooled(results: Sequence[Result]) -> Result:
     assert first.speed
     slower = first.speed.mean / speed.mean
     within = speed.spread is not None and speed.spread <= first.measure.tolerance
+    conditions = defaultdict(set)
+    for key, setting in (item for one in results for item in one.conditions.items()):
+        conditions[key].add(setting)
     notes = [note for one in results for note in one.notes]
+    notes += [f"its nodes differ in {key}" for key, own in conditions.items() if len(own) > 1]
     update = {
         "throughput" if first.throughput else "bandwidth": speed,
         "trial_speeds": dict(speeds),
@@ -98,6 +107,7 @@ def pooled(results: Sequence[Result]) -> Result:
         "shortfall": None
         if within
         else f"short of its {first.measure.tolerance * 100:g}% tolerance",
+        "conditions": {key: ", ".join(sorted(own)) for key, own in conditions.items()},
         "notes": list(dict.fromkeys(notes)),
         "disturbed": any(one.disturbed for one in results),
         "ms_per_sample": first.ms_per_sample and first.ms_per_sample * slower,

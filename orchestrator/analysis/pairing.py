@@ -31,7 +31,8 @@ _BATCH = ("batch_size", "global_batch_size")
 
 def _keys(result: Result) -> dict[str, Any]:
     keys = result.case.model_dump(mode="json")
-    return keys | {"model": PurePath(result.case.model).name, "sync": result.measure.sync}
+    path = PurePath(result.case.model)
+    return keys | {"model": path.name, "folder": str(path.parent), "sync": result.measure.sync}
 
 
 def pair_up(
@@ -46,7 +47,7 @@ def pair_up(
     sides = [{one.id: one for one in side} for side in (baseline, candidate)]
     keys = {one.id: _keys(one) for one in (*baseline, *candidate)}
     ignored = {*_BATCH} if any_batch else set()
-    for looser in ((), ("device_count",), (*_HOW, "sync"), ("args",)):
+    for looser in ((), ("device_count",), ("folder",), (*_HOW, "sync"), ("args",)):
         ignored |= {*looser}
         groups: dict[str, tuple[list[Result], list[Result]]] = defaultdict(lambda: ([], []))
         for index, side in enumerate(sides):
@@ -86,6 +87,6 @@ def _unequal(ours: dict[str, Any], theirs: dict[str, Any]) -> Iterator[str]:
     def shown(value: Any) -> str:
         return "none" if value is None else value if isinstance(value, str) else json.dumps(value)
 
-    for key in (ours.keys() | theirs.keys()) - {*_BATCH, "dtype", "device"}:
+    for key in (ours.keys() | theirs.keys()) - {*_BATCH, "dtype", "device", "folder"}:
         if ours.get(key) != theirs.get(key):
             yield f"{key}: {shown(ours.get(key))} against {shown(theirs.get(key))}"

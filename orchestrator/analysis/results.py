@@ -1,6 +1,6 @@
 """Summarises a run's trials as one result for each planned case."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from statistics import fmean, median
 from typing import Any
@@ -29,7 +29,8 @@ def summarise(run: Run, trials: Iterable[Trial]) -> Report:
         by_case[trial.case_id].append(trial)
         for place in trial.places if trial.setup else ():
             environments[place.node, place.environment, place.driver] = place, trial.setup
-    results = [_result(case, by_case[case.id], run) for case in run.cases]
+    sizes = Counter((node.name, gpu.name) for node in run.nodes for gpu in node.gpus)
+    results = [_result(case, by_case[case.id], run, sizes) for case in run.cases]
     return Report(
         name=run.name,
         version=run.version,
@@ -49,7 +50,9 @@ def summarise(run: Run, trials: Iterable[Trial]) -> Report:
     )
 
 
-def _result(planned: PlannedCase, attempts: list[Trial], run: Run) -> Result:
+def _result(
+    planned: PlannedCase, attempts: list[Trial], run: Run, sizes: Counter[tuple[str, str]]
+) -> Result:
     cut_short = run.stranded.get(planned.id) or _CUT_SHORT[run.ending]
     attempts = sorted(attempts, key=lambda trial: (trial.number, trial.attempt))
     trials = list({trial.id: trial for trial in attempts}.values())
@@ -64,7 +67,7 @@ def _result(planned: PlannedCase, attempts: list[Trial], run: Run) -> Result:
     if planned.status == "skipped":
         return Result(**fields, status="skipped", reason=planned.reason)
     # The trials that survived a fault are not a fair sample, so the result has no figure.
-    for trial in trials:
+    for trial in (trial for trial in trials if trial.purpose == "timing"):
         if trial.status != "ok" and (trial.status != "lost" or trial.attempt >= MOST_ATTEMPTS):
             status = "failed" if trial.status == "lost" else trial.status
             return Result(**fields, status=status, reason=trial.reason, log=trial.log)
@@ -72,6 +75,7 @@ def _result(planned: PlannedCase, attempts: list[Trial], run: Run) -> Result:
         failed = planned.id in run.stranded
         log = trials[-1].log if trials else None
         reason = f"not measured: {cut_short}"
+        fields["missing_trials"] = trials_wanted([], planned.measure)
         return Result(**fields, status="failed" if failed else "skipped", reason=reason, log=log)
 
     timings = [trial.timing for trial in timed if trial.timing]
@@ -101,13 +105,26 @@ def _result(planned: PlannedCase, attempts: list[Trial], run: Run) -> Result:
     speeds = defaultdict(list)
     for trial, value in zip(timed, values, strict=True):
         speeds[trial.unit].append(value * per_sample)
+    missing = max(0, trials_wanted(values, planned.measure) - len(values))
+    notes = [f"it has fewer trials than it should: {cut_short}"] * bool(missing and not shortfall)
     return Result(
         **fields,
         status="ok",
+        missing_trials=missing,
+        server_size=max(
+            (
+                sizes[place.node, gpu.name]
+                for one in timed
+                for place in one.places
+                for gpu in place.gpus
+            ),
+            default=1,
+        )
+        or 1,
         trial_speeds=speeds,
         within_tolerance=not shortfall,
         shortfall=shortfall,
-        notes=_cautions(attempts, timed, fields["telemetry"]),
+        notes=notes + _cautions(attempts, timed, fields["telemetry"]),
     )
 
 
@@ -166,7 +183,8 @@ def _shortfall(
 def _cautions(attempts: list[Trial], timed: list[Trial], use: GpuUse | None) -> list[str]:
     """A retry never hides the attempt before it."""
     cautions = [
-        f"an attempt on {', '.join(sorted(one.nodes))} ended as {one.status}: {one.reason}"
+        f"{'the profile' if one.purpose == 'profile' else 'an attempt'} "
+        f"on {', '.join(sorted(one.nodes))} ended as {one.status}: {one.reason}"
         for one in attempts
         if one.status != "ok"
     ]
@@ -201,6 +219,6 @@ def _with_memory_limits(cases: list[PlannedCase], results: list[Result]) -> list
                 results[index] = result.model_copy(update=update)
             elif too_large and result.status == "skipped":
                 reason = f"not tried: global batch {too_large} already ran out of memory"
-                update |= {"status": "out_of_memory", "reason": reason}
+                update |= {"status": "out_of_memory", "reason": reason, "missing_trials": 0}
                 results[index] = result.model_copy(update=update)
     return results

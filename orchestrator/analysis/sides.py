@@ -1,9 +1,8 @@
 """The sides of a report, and which is compared with which."""
 
-from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from orchestrator.analysis.merging import by_kind
+from orchestrator.analysis.merging import kinds_and_parts
 from orchestrator.errors import InputError
 from orchestrator.records.result import Report, Result
 from orchestrator.spec.names import matching
@@ -15,26 +14,27 @@ class Side:
 
     run: str | None
     hardware: str
-    results: list[Result]
+    device: str
+    results: list[Result] = field(default_factory=list)
+    # By the id of a result, those of its nodes or devices.
+    parts: dict[str, list[Result]] = field(default_factory=dict)
 
     @property
     def name(self) -> str:
         return f"{self.hardware} ({self.run})" if self.run else self.hardware
 
-    @property
-    def device(self) -> str:
-        return self.results[0].case.device
-
 
 def sides_of(report: Report) -> list[Side]:
-    groups = defaultdict(list)
-    for result in by_kind(report.results):
+    sides: dict[object, Side] = {}
+    for result, parts in kinds_and_parts(report.results):
         if result.hardware:
-            groups[result.run, result.hardware].append(result)
-    sides = [Side(run, hardware, results) for (run, hardware), results in groups.items()]
+            blank = Side(result.run, result.hardware, result.case.device)
+            side = sides.setdefault((result.run, result.hardware), blank)
+            side.results.append(result)
+            side.parts[result.id] = parts
     order = {run: index for index, run in enumerate(report.runs)}
     return sorted(
-        sides,
+        sides.values(),
         key=lambda side: (
             order.get(side.run or "", 0),
             not any(result.speed for result in side.results),
@@ -43,7 +43,7 @@ def sides_of(report: Report) -> list[Side]:
     )
 
 
-def match_ups(sides: list[Side], baseline: str | None) -> list[tuple[Side, Side]]:
+def match_ups(sides: list[Side], runs: list[str], baseline: str | None) -> list[tuple[Side, Side]]:
     """Between runs, a kind meets itself where it can. All else meets the first side."""
     if not sides:
         return []
@@ -55,8 +55,7 @@ def match_ups(sides: list[Side], baseline: str | None) -> list[tuple[Side, Side]
         except ValueError as error:
             raise InputError(f"--baseline: {error}") from None
         first = next(side for side in sides if side.hardware == chosen)
-    runs = list(dict.fromkeys(side.run for side in sides))
-    between_runs = baseline is None and len(runs) > 1 and None not in runs
+    between_runs = baseline is None and len(runs) > 1 and all(side.run for side in sides)
     own = [side for side in sides if side.run == first.run] if between_runs else [first]
     found = []
     for side in sides:
@@ -65,4 +64,17 @@ def match_ups(sides: list[Side], baseline: str | None) -> list[tuple[Side, Side]
                 own, key=lambda one: (one.hardware == side.hardware, one.device == side.device)
             )
             found.append((closest, side))
+    # A kind that a later run lacks must not pass unmentioned.
+    for run in (run for run in runs if between_runs and run != first.run):
+        met = [one for one, other in found if other.run == run and other.device == one.device]
+        gone = [one for one in own if not any(one is side for side in met)]
+        found += [
+            (one, Side(run, one.hardware, one.device)) for one in gone if _is_rival(one, sides, run)
+        ]
     return found
+
+
+def _is_rival(side: Side, sides: list[Side], run: str) -> bool:
+    """Not where one run's CPU is simply held against another's GPU."""
+    counts = [sum(one.run == name for one in sides) for name in (side.run, run)]
+    return counts != [1, 1] and any(result.speed for result in side.results)

@@ -69,16 +69,38 @@ def weights_of(pairs: list[Pair]) -> list[float]:
     return [a.weight / total if total else 1 / len(pairs) for a, _ in pairs]
 
 
-def speedup(pairs: list[Pair]) -> Speedup:
+def speedup(pairs: list[Pair], of_these_cards: bool = False) -> Speedup:
+    """Of the kinds that the cards stand for, or of just the cards that were measured."""
     weighted = list(zip(weights_of(pairs), pairs, strict=True))
     log = sum(weight * (_log_speed(b) - _log_speed(a)) for weight, (a, b) in weighted)
-    if any(one.trials < 2 for pair in pairs for one in pair):
-        return Speedup(log, None)
     # On the very same cards, as before and after an upgrade, their luck cancels.
-    if all(a.targets > 1 and a.trial_speeds.keys() == b.trial_speeds.keys() for a, b in pairs):
+    same = all(a.targets > 1 and a.trial_speeds.keys() == b.trial_speeds.keys() for a, b in pairs)
+    if same and not of_these_cards:
         return Speedup(log, [_errors([_paired(weight, *pair) for weight, pair in weighted])])
-    sides = ([_term(weight, pair[side]) for weight, pair in weighted] for side in (0, 1))
-    return Speedup(log, list(map(_errors, sides)))
+    sides = []
+    for side in (0, 1):
+        results = [pair[side] for pair in pairs]
+        known = [_trial_error(one, same) for one in results if one.trials > 1]
+        if not known:
+            return Speedup(log, None)
+        # A case with one trial, as a budget may leave, is taken to be as noisy as the noisiest.
+        worst = max(known, key=lambda error: error.size * math.sqrt(error.degrees + 1))
+        single = _Error(worst.size * math.sqrt(worst.degrees + 1), worst.degrees)
+        terms = []
+        for (weight, _), one in zip(weighted, results, strict=True):
+            error = (
+                single
+                if one.trials < 2
+                else _trial_error(one, same)
+                if of_these_cards
+                else _own_error(one)
+            )
+            units = {"all": 0.0} if of_these_cards else _logs(one)
+            terms.append(
+                _Term(weight, one.case.devices, units, _Error(weight * error.size, error.degrees))
+            )
+        sides.append(_errors(terms))
+    return Speedup(log, sides)
 
 
 def _log_speed(result: Result) -> float:
@@ -90,12 +112,23 @@ def _logs(result: Result) -> dict[str, float]:
     return {unit: math.log(fmean(own)) for unit, own in result.trial_speeds.items()}
 
 
-def _term(weight: float, result: Result) -> _Term:
-    """The error is read back from the result's interval, which allows for the stopping rule."""
+def _own_error(result: Result) -> _Error:
+    """Read back from the result's interval, which allows for cards and for the stopping rule."""
     assert result.speed
     degrees = (result.targets if result.targets > 1 else result.trials) - 1
-    error = _Error(weight * (result.speed.spread or 0) / t_quantile(degrees), degrees)
-    return _Term(weight, result.case.devices, _logs(result), error)
+    return _Error((result.speed.spread or 0) / t_quantile(degrees), degrees)
+
+
+def _trial_error(result: Result, within_cards: bool) -> _Error:
+    """With trials as the unit; within each card, if cards ran enough trials to tell."""
+    if result.targets == 1:
+        return _own_error(result)
+    groups = [list(map(math.log, own)) for own in result.trial_speeds.values()]
+    if not within_cards or result.trials - result.targets < 3:
+        groups = [[log for own in groups for log in own]]
+    degrees = result.trials - len(groups)
+    variance = sum((log - fmean(own)) ** 2 for own in groups for log in own) / degrees
+    return _Error(math.sqrt(variance * sum(1 / len(own) for own in groups)) / len(groups), degrees)
 
 
 def _paired(weight: float, a: Result, b: Result) -> _Term:

@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from orchestrator.analysis.results import summarise
 from orchestrator.api.reports import write_reports
 from orchestrator.api.running import FinishedRun, hardware, measure
 from orchestrator.errors import InputError, OrchestrateError
@@ -26,8 +27,10 @@ def resume(
     folder.read_run()
     with folder.writing():
         record = folder.read_run()
-        trials = list(folder.read_trials(record))
-        if record.ending in ("complete", "budget") and not record.stranded and folder.is_whole():
+        trials = list(folder.read_trials(record, may_be_torn=True))
+        folder.mend()
+        lacks_trials = any(one.missing_trials for one in summarise(record, trials).results)
+        if record.ending == "budget" or (record.ending == "complete" and not lacks_trials):
             watcher.message("This run has finished already.")
             return FinishedRun(folder.path, write_reports(folder))
         if record.version != __version__:
@@ -51,18 +54,19 @@ def resume(
             assert provision
             provision.prepare(record.software)
             known = {node.name for node in record.nodes}
+            present = {node.name for node in plan.nodes}
             gone = {case.id for case in plan.cases if case.status == "planned"} - plan.pools.keys()
             record = record.model_copy(
                 update={
                     "ended": None,
                     "ending": None,
+                    "set_aside": {k: v for k, v in record.set_aside.items() if k not in present},
                     "nodes": record.nodes + [node for node in plan.nodes if node.name not in known],
                     "stranded": dict.fromkeys(
                         gone, "its hardware was gone when the run was resumed"
                     ),
                 }
             )
-            folder.mend()
             folder.write_run(record)
             budget = job.spec.measure.budget and job.spec.measure.budget - _seconds_spent(trials)
             schedule = Schedule(plan, record.isolation, budget, record.seed + len(trials), trials)

@@ -53,7 +53,7 @@ def hardware(
             # Before Ray starts and until the report is drawn: both would slow another run.
             locks = MachineLocks(name)
             stack.callback(locks.release)
-            seats = plan.seats()
+            seats = plan.seats(job.spec.isolation)
             wait_until_free(
                 lambda: locks.try_take(seats), job.spec.measure.max_wait, watcher.message
             )

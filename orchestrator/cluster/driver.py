@@ -37,6 +37,11 @@ class Driver:
                 self._lose(node, "its actor died")
             for node in silent:
                 self._lose(node, f"it did not answer for {SILENCE_SECONDS:g} s", for_good=True)
+            now = time.monotonic()
+            for node in {
+                node for node, flight in self._calls.values() if flight and now > flight.deadline
+            }:
+                self._lose(node, "it could not stop a trial", for_good=True)
             if self._changed:
                 self._changed = False
                 self._start()

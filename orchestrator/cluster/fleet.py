@@ -15,6 +15,8 @@ from orchestrator.records.progress import Watcher
 from orchestrator.version import __version__
 
 BEAT_SECONDS = 1.0
+# For an actor to start, or a worker to die. A GPU that has failed can block either for ever.
+START_SECONDS = 180.0
 _MOST_CALLS_AT_ONCE = 64
 
 
@@ -59,6 +61,7 @@ class Fleet:
                     # A node started with --num-gpus=0 offers none, whatever it has.
                     "gpus": node.gpus[: self.ray_gpus(name)],
                     "labels": self.ray_nodes[name].get("Labels", {}),
+                    "gpu_problem": node.gpu_problem or self._missing_gpus(name, node),
                 }
             )
             for name, node in self.ask_all("inventory").items()
@@ -86,7 +89,7 @@ class Fleet:
     def address(self, name: str) -> str:
         return str(self.ray_nodes[name]["NodeManagerAddress"])
 
-    def beat(self) -> tuple[list[str], list[str]]:
+    def beat(self, patience: float = SILENCE_SECONDS) -> tuple[list[str], list[str]]:
         """Tells the nodes that the driver lives. Returns those that died, and those gone silent."""
         now, dead, silent = time.monotonic(), [], []
         if now - self._last_beat < BEAT_SECONDS:
@@ -103,7 +106,7 @@ class Fleet:
                     self._relay(name, answer(name, call))
                 except NodeLostError:
                     dead.append(name)
-            elif now - sent > SILENCE_SECONDS:
+            elif now - sent > patience:
                 silent.append(name)
         for name in self.actors.keys() - self._beats.keys():
             self._beats[name] = (self.actors[name].heartbeat.remote(), now)
@@ -117,7 +120,8 @@ class Fleet:
     def gather(self, calls: dict[str, Any]) -> dict[str, Any]:
         waiting = list(calls.values())
         while waiting:
-            self.beat()
+            for name in self.beat(START_SECONDS)[1]:
+                raise NodeLostError(f"{name} does not answer. Check it, or stop Ray there.")
             _, waiting = ray.wait(waiting, num_returns=len(waiting), timeout=BEAT_SECONDS / 4)
         return {name: answer(name, call) for name, call in calls.items()}
 
@@ -126,6 +130,11 @@ class Fleet:
         closing = [self.actors.pop(name) for name in list(self.actors)]
         if calls := [actor.close.remote() for actor in closing]:
             ray.wait(calls, num_returns=len(calls), timeout=12)
+
+    def _missing_gpus(self, name: str, node: Node) -> str | None:
+        if self.ray_gpus(name) and not node.gpus:
+            return "Ray offers GPUs here and NVML shows none; see what nvidia-smi says there"
+        return None
 
     def _relay(self, name: str, messages: list[str]) -> None:
         for text in messages:

@@ -5,6 +5,7 @@ import secrets
 import time
 from datetime import datetime, timezone
 
+from orchestrator.cluster.fleet import START_SECONDS
 from orchestrator.cluster.provision import Provision
 from orchestrator.planning.schedule import Assignment
 from orchestrator.records.folder import RunFolder
@@ -21,6 +22,8 @@ class Flight:
         # By node, in the order in which they came.
         self.outcomes: dict[str, Outcome] = {}
         self._started, self._clock = datetime.now(timezone.utc), time.monotonic()
+
+        self.deadline = self._clock + assignment.planned.measure.timeout + START_SECONDS
 
         job, planned, case = provision.job, assignment.planned, assignment.planned.case
         addresses = [provision.fleet.address(seat.node) for seat in assignment.target]

@@ -33,7 +33,7 @@ class Provision:
         Ray chooses which GPUs a request gets, so reaching a given one means holding them all.
         """
         fleet, patience = self.fleet, self.job.spec.measure.max_wait
-        for seat in self.plan.seats():
+        for seat in self.plan.seats(self.job.spec.isolation):
             self._locked[seat.node].append(seat)
         if names := [name for name, own in self._locked.items() if any(seat.gpus for seat in own)]:
             group = placement_group(

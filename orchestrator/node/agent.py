@@ -95,23 +95,26 @@ class Agent:
             return Outcome(reply=Reply(status="failed", reason=self._no_mnist), log=self._no_mnist)
         runtime = self._runtimes[order.runtime, order.case.environment]
         launch = make_launch(order, self._node, self._files, runtime.root)
-        running = _Running()
+        running, sampler = _Running(), Sampler(order.seat.gpus)
         with self._changed:
             self._running[order.trial] = running
             for one in self._running.values():
                 one.beside = max(one.beside, len(self._running) - 1)
         try:
-            with Sampler(order.seat.gpus) as sampler:
+            with sampler:
                 reply, log = supervise(
                     runtime.start(launch), order.measure.timeout, lambda: self._why_stop(order)
                 )
         except (OrchestrateError, OSError) as error:
-            reason = f"{order.seat.node} could not start a worker: {error}"
+            reason = f"{order.seat.node} could not start or stop a worker: {error}"
             reply, log = Reply(status="lost", reason=reason, fault="node"), reason
         finally:
             with self._changed:
                 del self._running[order.trial]
                 self._changed.notify_all()
+        if reply.status == "out_of_memory" and sampler.was_occupied:
+            reason = f"it ran out of memory on a GPU of {order.seat.node} that another process uses"
+            reply = Reply(status="lost", reason=reason)
         if reply.reason and runtime.root:
             reply = reply.model_copy(update={"reason": reply.reason.replace(runtime.root, "")})
         place = Place(
@@ -121,6 +124,7 @@ class Agent:
             driver=self._node.driver,
             runtime=runtime.name,
             environment=runtime.identity,
+            image=runtime.image,
             beside=running.beside,
             foreign_cores=reply.timing.foreign_cores if reply.timing else None,
             telemetry=sampler.over(reply.timing.windows) if reply.timing else [],

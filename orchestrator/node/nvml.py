@@ -1,5 +1,6 @@
 """The GPUs of this machine, through NVML. Any of its fields may be missing."""
 
+from pathlib import Path
 from typing import Any
 
 import pynvml
@@ -7,6 +8,7 @@ import pynvml
 from orchestrator.records.hardware import Gpu
 
 _MOST_CPUS = 2048
+_NVIDIA = "0x10de"
 
 
 def ask(names: str, *arguments: Any) -> Any:
@@ -26,20 +28,36 @@ def inventory(visible: str | None) -> tuple[str | None, list[Gpu], str | None]:
     try:
         pynvml.nvmlInit()
         count = pynvml.nvmlDeviceGetCount()
-    except (pynvml.NVMLError_LibraryNotFound, pynvml.NVMLError_DriverNotLoaded):
-        return None, [], None
     except pynvml.NVMLError as error:
+        unloaded = isinstance(error, pynvml.NVMLError_DriverNotLoaded)
+        if isinstance(error, pynvml.NVMLError_LibraryNotFound) or (unloaded and not _has_card()):
+            return None, [], None
         return None, [], f"the NVIDIA driver does not answer ({error}); see what nvidia-smi says"
     found = [_describe(index) for index in range(count)]
-    silent = [str(index) for index, gpu in enumerate(found) if gpu is None]
-    problem = (
-        f"GPU {', '.join(silent)} does not answer; see what nvidia-smi says" if silent else None
-    )
+    problems = [
+        f"GPU {n} does not answer; see nvidia-smi" for n, one in enumerate(found) if not one
+    ]
     gpus = [gpu for gpu in found if gpu]
     if visible is not None:
         names = [name.strip() for name in visible.split(",")]
         gpus = [gpu for gpu in gpus if any(_is_named(gpu, name) for name in names)]
-    return ask("SystemGetDriverVersion"), gpus, problem
+    # A worker would get one slice, and its figure would pass for the whole card's.
+    sliced = [gpu for gpu in gpus if _is_sliced(gpu)]
+    if sliced or "MIG-" in (visible or ""):
+        problems.append("GPUs in MIG mode are left out; turn MIG off to measure them")
+    whole = [gpu for gpu in gpus if gpu not in sliced]
+    return ask("SystemGetDriverVersion"), whole, ". ".join(problems) or None
+
+
+def _has_card() -> bool:
+    """The driver's libraries alone, as in a cloud's stock image, are no sign of a fault."""
+    vendors = Path("/sys/bus/pci/devices").glob("*/vendor")
+    return any(path.read_text().strip() == _NVIDIA for path in vendors)
+
+
+def _is_sliced(gpu: Gpu) -> bool:
+    mode = ask("DeviceGetMigMode", ask("DeviceGetHandleByIndex", gpu.index))
+    return bool(mode and mode[0])
 
 
 def _is_named(gpu: Gpu, name: str) -> bool:

@@ -62,6 +62,7 @@ def install(environment: Environment, say: Say) -> Path:
 class ProcessRuntime:
     name: RuntimeName = "process"
     root = ""
+    image: str | None = None
 
     def __init__(self, environment: Environment, scratch: Path, say: Say) -> None:
         self.identity = f"{environment.name}@sha256:{environment.digest}"

@@ -45,8 +45,10 @@ class Runtime(Protocol):
     """A runtime with one environment ready in it."""
 
     name: RuntimeName
-    # The lock's hash, or the image's id.
+    # Equal wherever the software is the same.
     identity: str
+    # The id of this node's copy of the image.
+    image: str | None
     # Where a worker finds this machine's `/`.
     root: str
 

@@ -14,6 +14,8 @@ from orchestrator.records.trial import Telemetry
 PERIOD_SECONDS = 0.1
 # The energy counter moves in steps, and the power reading is an average over a second.
 SHORTEST_ENERGY_SPAN, POWER_LAG = 0.5, 1.0
+# More than the driver's own and a desktop's.
+OCCUPIED_MIB = 1536
 THROTTLES = {
     "power cap": 0x4,
     "hardware slowdown": 0x8,
@@ -37,7 +39,7 @@ class Sample(NamedTuple):
 def _sample(handle: Any) -> Sample:
     now, energy = time.monotonic(), ask("DeviceGetTotalEnergyConsumption", handle)
     use, memory = ask("DeviceGetUtilizationRates", handle), ask("DeviceGetMemoryInfo", handle)
-    processes = ask("DeviceGetComputeRunningProcesses", handle)
+    processes = ask("DeviceGetComputeRunningProcesses DeviceGetComputeRunningProcesses_v2", handle)
     return Sample(
         now,
         energy,
@@ -57,6 +59,10 @@ class Sampler:
         handles = {uuid: ask("DeviceGetHandleByUUID", uuid) for uuid in uuids}
         self._handles = {uuid: handle for uuid, handle in handles.items() if handle is not None}
         self._samples: dict[str, list[Sample]] = {uuid: [] for uuid in uuids}
+        before = list(map(_sample, self._handles.values()))
+        self.was_occupied = any(
+            one.processes and (one.memory_mib or 0) > OCCUPIED_MIB for one in before
+        )
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._run, daemon=True)
 

@@ -1,6 +1,7 @@
 """Sorts a cluster's devices into kinds: hardware whose trials may be pooled."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from orchestrator.records.hardware import Gpu, Node
@@ -25,18 +26,26 @@ def cpu_kinds(nodes: list[Node]) -> list[Kind]:
     return list(kinds.values())
 
 
-def gpu_kinds(nodes: list[Node], named_among: list[Node]) -> list[Kind]:
-    """A resumed run names kinds among its stored nodes, so that a name keeps its meaning."""
-    known = {
-        str(one): one for node in named_among for one in (traits_of(node, g) for g in node.gpus)
-    }
+def gpu_kinds(nodes: list[Node], named_among: list[Node], together: bool) -> list[Kind]:
+    """A resumed run names kinds among its stored nodes, so that a name keeps its meaning.
+
+    Cards that work `together` may sit in slots of different widths, and are then a mixed kind.
+    """
+    groups = (one for node in named_among for both in (False, True) for one in _groups(node, both))
+    known = list({str(traits): traits for traits, _ in groups}.values())
     kinds: dict[str, Kind] = {}
     for node in nodes:
-        own = defaultdict(list)
-        for gpu in node.gpus:
-            own[kind_name(traits_of(node, gpu), known.values())].append(gpu)
-        for name, gpus in own.items():
-            kinds.setdefault(name, Kind(name, traits_of(node, gpus[0]), [])).members.append(
-                (node, gpus)
-            )
+        for traits, gpus in _groups(node, together):
+            name = kind_name(traits, known)
+            kinds.setdefault(name, Kind(name, traits, [])).members.append((node, gpus))
     return list(kinds.values())
+
+
+def _groups(node: Node, together: bool) -> Iterator[tuple[Traits, list[Gpu]]]:
+    groups = defaultdict(list)
+    for gpu in node.gpus:
+        traits = traits_of(node, gpu)
+        groups[(traits["device"], traits["memory"]) if together else str(traits)].append(gpu)
+    for gpus in groups.values():
+        each = [traits_of(node, gpu) for gpu in gpus]
+        yield {key: " / ".join(sorted({one[key] for one in each})) for key in each[0]}, gpus

@@ -8,12 +8,13 @@ from typing import Any, Literal
 from orchestrator.planning.kinds import Kind, cpu_kinds, gpu_kinds
 from orchestrator.planning.pools import Pool, divide, seats_by_node
 from orchestrator.planning.preflight import lacks_precision, obstacle
+from orchestrator.planning.seats import cpu_seat
 from orchestrator.planning.selection import chosen_gpus, chosen_nodes
 from orchestrator.records.hardware import Node, Seat
 from orchestrator.records.kinds import Traits
 from orchestrator.records.run import PlannedCase, Run
 from orchestrator.spec.case import Case
-from orchestrator.spec.job import Only, Placement
+from orchestrator.spec.job import Isolation, Only, Placement
 from orchestrator.spec.load import LoadedJob, Wanted
 from orchestrator.spec.settle import impossible, settle
 
@@ -26,8 +27,17 @@ class Plan:
     pools: dict[str, Pool] = field(default_factory=dict)
     kinds: dict[str, Traits] = field(default_factory=dict)
 
-    def seats(self) -> set[Seat]:
-        return {seat for pool in set(self.pools.values()) for own in pool.seats for seat in own}
+    def seats(self, isolation: Isolation = "device") -> set[Seat]:
+        """What the run keeps other runs from."""
+        seats = {seat for pool in set(self.pools.values()) for own in pool.seats for seat in own}
+        if isolation == "device":
+            return seats
+        used = {seat.node for seat in seats}
+        return {
+            cpu_seat(node, 1).model_copy(update={"gpus": tuple(gpu.uuid for gpu in node.gpus)})
+            for node in self.nodes
+            if node.name in used
+        }
 
 
 def make_plan(job: LoadedJob, cluster: list[Node]) -> Plan:
@@ -97,7 +107,8 @@ class _Planner:
         self._placement = placement
         self.kinds = {
             "cpu": cpu_kinds(nodes),
-            "gpu": chosen_gpus(gpu_kinds(nodes, named_among), only),
+            "gpu": chosen_gpus(gpu_kinds(nodes, named_among, together=False), only),
+            "gpus": chosen_gpus(gpu_kinds(nodes, named_among, together=True), only),
         }
         self._broken = next((f"{n.name}: {n.gpu_problem}" for n in nodes if n.gpu_problem), None)
         # A broken driver must not quietly turn a GPU sweep into a CPU one.
@@ -114,10 +125,11 @@ class _Planner:
         if not self.kinds[device]:
             absence = self._broken or "no NVIDIA GPU was found"
             yield settle(swept, device, devices, nodes), None, absence, None
-        for whole in self.kinds[device]:
+        sort = "gpus" if on_gpus and devices != 1 else device
+        for whole in self.kinds[sort]:
             most = max(len(gpus) if on_gpus else len(node.cores) for node, gpus in whole.members)
             count = devices or (most if on_gpus else 1)
-            key = (device, whole.name, None if swept.image else swept.engine)
+            key = (sort, whole.name, None if swept.image else swept.engine)
             if key not in self._usable:
                 self._usable[key] = whole if swept.image else _usable(whole, swept.engine)
             kind = self._usable[key]

@@ -190,7 +190,7 @@ class Schedule:
         if series.add(trial):
             self._offer(series)
         larger = series.larger
-        while larger and trial.status == "out_of_memory":
+        while larger and trial.status == "out_of_memory" and trial.purpose == "timing":
             larger.closed, larger = True, larger.larger
         if larger:
             self._open(larger)

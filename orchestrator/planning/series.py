@@ -53,7 +53,7 @@ class Series:
         """Takes a trial's last attempt. Returns whether the case now wants more trials."""
         self._ended += 1
         self._seconds += trial.wall_seconds
-        self.closed |= trial.status != "ok"
+        self.closed |= trial.status != "ok" and trial.purpose == "timing"
         if self.closed or not trial.timing:
             return False
         self._values[trial.number] = trial.timing.throughput

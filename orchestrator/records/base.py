@@ -7,8 +7,9 @@ from pydantic import BaseModel, ConfigDict, Field
 # The run folder's format. A change that older releases would misread needs a new number.
 FORMAT = 1
 
-Positive = Annotated[float, Field(gt=0)]
-NotNegative = Annotated[float, Field(ge=0)]
+Positive = Annotated[float, Field(gt=1e-15, lt=1e15)]
+Tally = Annotated[int, Field(gt=0, lt=10**18)]
+NotNegative = Annotated[float, Field(ge=0, lt=1e15)]
 
 
 class Record(BaseModel):

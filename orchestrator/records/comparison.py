@@ -23,6 +23,9 @@ class CaseSide(Record):
     # The id of its result in the report.
     result: str
     batch_size: int | None
+    devices: int | None
+    # How many different cards, or sets of cards, it ran on.
+    targets: int
     speed: Estimate
     cost: Cost | None = None
 
@@ -75,6 +78,7 @@ class Comparison(Record):
     cards: tuple[int, int]
     cannot_win: list[Which]
     differences: list[str]
+    cautions: list[str]
     cases: list[CaseComparison]
     unmatched: list[Unmatched]
     value: Value | None = None

@@ -71,9 +71,6 @@ class RunFolder:
                 ) from None
             yield
 
-    def is_whole(self) -> bool:
-        return not self._unended_line()
-
     def mend(self) -> None:
         """Ends the last line if it is a whole trial, and drops it if it was cut off."""
         if line := self._unended_line():
@@ -125,10 +122,11 @@ class RunFolder:
         except ValidationError as error:
             raise InputError(f"{path} is damaged: {_first(error)}. Copy the run again.") from None
 
-    def read_trials(self, run: Run) -> Iterator[Trial]:
-        """Each attempt once. A last line with no end was cut off while being written."""
+    def read_trials(self, run: Run, may_be_torn: bool = False) -> Iterator[Trial]:
+        """Each attempt once. In an unfinished run, a last line with no end was cut off."""
         path = self.path / "trials.jsonl"
-        known, seen = {case.id for case in run.cases}, set()
+        batches, seen = {one.id: one.case.global_batch_size or 0 for one in run.cases}, set()
+        may_be_torn |= run.ending in (None, "interrupted")
         if not path.is_file():
             raise InputError(f"{path} is missing. Copy the whole run folder.")
         with path.open("rb") as file:
@@ -136,14 +134,17 @@ class RunFolder:
                 try:
                     trial = Trial.model_validate_json(line.removeprefix(b"\xef\xbb\xbf"))
                 except ValidationError as error:
-                    if not line.strip() or not line.endswith(b"\n"):
+                    if not line.strip() or (may_be_torn and not line.endswith(b"\n")):
                         continue
                     raise InputError(
                         f"{path}:{number} is damaged: {_first(error)}. "
                         "Copy the run again, or delete the line to do without that trial."
                     ) from None
-                if trial.case_id not in known:
+                if trial.case_id not in batches:
                     raise InputError(f"{path}:{number} is from another run. Delete the line.")
+                timing = trial.timing
+                if timing and timing.samples != timing.steps * batches[trial.case_id]:
+                    raise InputError(f"{path}:{number} is damaged: its samples do not add up.")
                 if (trial.id, trial.attempt) not in seen:
                     seen.add((trial.id, trial.attempt))
                     yield trial

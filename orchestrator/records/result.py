@@ -70,6 +70,9 @@ class Result(Record):
     trials: int = 0
     # How many different devices, or groups of devices, the trials ran on.
     targets: int = 0
+    missing_trials: int = 0
+    # GPUs of its model in a node that it ran on.
+    server_size: int = 1
     within_tolerance: bool | None = None
     shortfall: str | None = None
     notes: list[str] = []

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated, Literal
 
-from pydantic import AwareDatetime, Field
+from pydantic import AwareDatetime, Field, model_validator
 
 from orchestrator.records.base import FORMAT, NotNegative, Record
 from orchestrator.records.hardware import Node
@@ -76,3 +76,13 @@ class Run(Record):
     set_aside: dict[str, str] = {}
     stranded: dict[str, str] = {}
     cases: list[PlannedCase]
+
+    @model_validator(mode="after")
+    def _hangs_together(self) -> "Run":
+        if len({case.id for case in self.cases}) < len(self.cases):
+            raise ValueError("a case stands twice")
+        if not self.nodes or any(
+            one.hardware and one.hardware not in self.kinds for one in self.cases
+        ):
+            raise ValueError("a case's hardware is not described")
+        return self

@@ -1,11 +1,10 @@
 """A trial: the order that a node gets, the worker's reply, and the stored record."""
 
-from datetime import datetime
 from typing import Annotated, Literal
 
-from pydantic import Field, model_validator
+from pydantic import AwareDatetime, Field, model_validator
 
-from orchestrator.records.base import NotNegative, Positive, Record
+from orchestrator.records.base import NotNegative, Positive, Record, Tally
 from orchestrator.records.hardware import Gpu, Seat
 from orchestrator.spec.case import Api, Case, Dtype
 from orchestrator.spec.job import TrialMeasure
@@ -32,8 +31,8 @@ class Setup(Record):
     output_shapes: list[list[int]]
     versions: dict[str, str]
     # What each device pushes, and pulls, in a step of mode `kvstore`.
-    gradient_bytes: int | None = None
-    tokens_per_sample: int | None = None
+    gradient_bytes: Tally | None = None
+    tokens_per_sample: Tally | None = None
     compile_seconds: Positive | None = None
 
 
@@ -52,9 +51,9 @@ class Epoch(Record):
 
 
 class Timing(Record):
-    steps: Annotated[int, Field(gt=0)]
-    samples: Annotated[int, Field(gt=0)]
-    seconds: Positive
+    steps: Tally
+    samples: Tally
+    seconds: Annotated[float, Field(gt=1e-9, lt=1e9)]
     # Start and end of each timed stretch, on the node's monotonic clock.
     windows: list[tuple[float, float]]
     warmup_steps: int
@@ -110,7 +109,7 @@ class Telemetry(Record):
     """One GPU over the timed windows: means, but the highest temperature and memory."""
 
     uuid: str
-    power_w: float | None
+    power_w: Positive | None
     clock_mhz: float | None
     temperature_c: float | None
     utilisation: float | None
@@ -128,8 +127,9 @@ class Place(Record):
     gpus: list[Gpu]
     driver: str | None
     runtime: RuntimeName
-    # The lock's hash, or the image's id.
+    # A hash of the lock or of the image's content, and the id of the node's copy of the image.
     environment: str
+    image: str | None = None
     # The most trials that ran on the node beside this one.
     beside: int
     foreign_cores: NotNegative | None = None
@@ -178,9 +178,9 @@ class Trial(Reply):
     # Its place in the order in which its case's trials were started.
     number: int
     purpose: Purpose
-    started: datetime
+    started: AwareDatetime
     wall_seconds: NotNegative
-    seats: list[Seat]
+    seats: Annotated[list[Seat], Field(min_length=1)]
     places: list[Place]
     env: dict[str, str]
     model_hash: str | None

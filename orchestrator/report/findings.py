@@ -22,6 +22,7 @@ def findings(view: View) -> Section:
         caveats += [
             f"{plural(len({u.case.key() for u in one.unmatched}), 'case')} left out"
         ] * bool(one.unmatched)
+        caveats += [plural(len(one.cautions), "caution")] * bool(one.cautions)
         lines[-1] += f" See below for {' and '.join(caveats)}." * bool(caveats)
     if not compared:
         lines += _peaks(view)

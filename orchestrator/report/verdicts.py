@@ -32,8 +32,12 @@ def sentence(one: Comparison, found: Comparisons) -> str:
         f"{' and '.join(one.precisions)}{how}, "
         f"from {plural(one.cards[1], unit)} against {one.cards[0]}."
     )
-    if 1 in one.cards and unit == "card":
-        text += " A single card speaks for itself, not for its model."
+    alone = sum(1 in (case.baseline.targets, case.candidate.targets) for case in one.cases)
+    if alone and unit == "card":
+        some = "It rests" if alone == len(one.cases) else f"{alone} of the cases rest"
+        text += f" {some} on a single card or set of cards, which speaks only for itself."
+    sizes = {(case.candidate.devices, case.baseline.devices) for case in one.cases}
+    text += "".join(f" Whole nodes are compared, {a} GPUs against {b}." for a, b in sizes if a != b)
     for which in one.cannot_win:
         text += f" {getattr(one, which)} cannot win: it did not finish a required case."
     if one.more_trials:
@@ -68,13 +72,14 @@ def sections(view: View) -> list[Section]:
 def _section(view: View, one: Comparison, found: Comparisons) -> Section:
     lines = headlines(one, found)
     lines += [f"Also differs, baseline first: {difference}." for difference in one.differences]
+    lines += [f"{caution}." for caution in one.cautions]
     lacking: dict[tuple[Which, str], list[str]] = defaultdict(list)
     for case in one.unmatched:
         lacking[case.lacking, case.reason].append(
             view.labels[case.result] + " (required)" * case.required
         )
     lines += [
-        f"Left out, for want of {getattr(one, which)} ({reason}): {'; '.join(cases)}."
+        f"Left out, not finished on {getattr(one, which)} ({reason}): {'; '.join(cases)}."
         for (which, reason), cases in lacking.items()
     ]
 
@@ -83,6 +88,11 @@ def _section(view: View, one: Comparison, found: Comparisons) -> Section:
 
     names = [view.labels[case.baseline.result] for case in one.cases]
     names = list(map(words.without_batch, names)) if found.best_batch else names
+    names = [
+        name
+        + f", against {case.candidate.devices}" * (case.candidate.devices != case.baseline.devices)
+        for name, case in zip(names, one.cases, strict=True)
+    ]
     weighted = len({case.weight for case in one.cases}) > 1
     rows = [
         [
@@ -147,8 +157,9 @@ def gate(view: View) -> Section:
         case = view.labels[alarm.result] if alarm.result else "overall"
         return f"{alarm.candidate}, {case}: {alarm.reason}."
 
+    outcome = "Inconclusive" if found.doubts else "Passed"
     lines = [f"FAILED: {line(alarm)}" for alarm in found.alarms]
-    lines = lines or [f"Passed: nothing is surely more than {found.limit * 100:g}% slower."]
+    lines = lines or [f"{outcome}: nothing is surely more than {found.limit * 100:g}% slower."]
     return Section(
         "Gate",
         lines + [f"Too noisy to tell; take more trials: {line(one)}" for one in found.doubts],

@@ -36,7 +36,7 @@ class Section:
     about: str = ""
 
     def __post_init__(self) -> None:
-        self.lines = list(map(printable, self.lines))
+        self.title, self.lines = printable(self.title), list(map(printable, self.lines))
         self.tables = [table for table in self.tables if table.rows]
 
     def __bool__(self) -> bool:

@@ -115,7 +115,7 @@ class _Reader:
             if event.anchor not in self._anchors:
                 raise InputError(
                     f"{origin}: *{event.anchor} refers to nothing complete. "
-                    f"Define &{event.anchor} above it."
+                    f"Define &{event.anchor} above it, or put a pattern in quotes."
                 )
             return self._anchors[event.anchor]
         if event.tag not in (None, "tag:yaml.org,2002:str"):

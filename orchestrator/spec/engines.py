@@ -44,7 +44,8 @@ ENGINES = {
         # mxnet-cu112 1.9.1 has machine code for sm_50 to sm_86, which serves sm_89, and no PTX.
         oldest_gpu=(5, 0),
         newest_gpu=(8, 9),
-        oldest_driver=(450, 80, 2),
+        # Operator fusion loads PTX from NVRTC 11.8, which older drivers cannot compile.
+        oldest_driver=(520,),
         way_out="use engine: torch, or a vendor's image: nvcr.io/nvidia/mxnet:24.06-py3",
     ),
     "torch": EngineFacts(

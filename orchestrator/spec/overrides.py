@@ -24,7 +24,11 @@ def override(document: Located, setting: str) -> Located:
         raise InputError(f"{origin}: a case key overrides every entry. Write {path[-1]}={text}.")
     if len(path) > 1 and path[0] in Case.model_fields.keys() - {"args", "env", "input"}:
         raise InputError(f"{origin}: {path[0]} has no keys of its own. Write {path[0]}=VALUE.")
-    value = parse(os.fsencode(text), lambda _: origin)
+    # YAML would take a pattern that begins with * for an alias.
+    is_pattern = text.startswith("*")
+    value = (
+        Located(text, origin, text) if is_pattern else parse(os.fsencode(text), lambda _: origin)
+    )
 
     if path[0] in Job.model_fields:
         if path[0] == "measure":

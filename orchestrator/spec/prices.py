@@ -141,7 +141,11 @@ def _yaml_rows(root: Located) -> list[Located]:
     shared = {key: value for key, value in root.value.items() if key != "hardware"}
     return [
         Located(
-            {_key(k): v for k, v in (shared | item.value).items() if v.value is not None},
+            {
+                _key(k): v
+                for k, v in (shared | item.value).items()
+                if v.value is not None or k[:1].isdigit()
+            },
             item.origin,
         )
         for item in items.value

@@ -1,5 +1,6 @@
 """Turns validation errors into messages with the file, line, key and a remedy."""
 
+import re
 from collections.abc import Sequence
 
 from pydantic import BaseModel, ValidationError
@@ -55,6 +56,8 @@ def _line(document: Located, location: Location, message: str) -> str:
 def _explain(document: Located, error: ErrorDetails, model: type[BaseModel]) -> str:
     location = error["loc"]
     if error["type"] == "extra_forbidden":
+        if re.fullmatch(r"[\d.]+%?", str(location[-1])):
+            return "a comma has split a number. Write it without one."
         if model is not Job:
             return f"unknown key. {suggestion(str(location[-1]), model.model_fields)}"
         return _unknown_key(_keys(location))

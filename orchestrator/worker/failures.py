@@ -14,6 +14,8 @@ _OUT_OF_MEMORY = re.compile(
     r"out of memory|Failed to (find|get) any [\w ]*convolution algorithm"
     r"|Failed to allocate CPU Memory|std::bad_alloc|(CUDNN|CUBLAS)_STATUS_ALLOC_FAILED"
     r"|can't allocate memory"
+    # MXNet's limit on a tensor's size, which stops larger batches just as memory does.
+    r"|larger than 2\^31 elements"
 )
 _PEER_GONE = re.compile(r"Connection (closed|reset) by peer|ncclRemoteError")
 

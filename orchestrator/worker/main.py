@@ -86,7 +86,6 @@ def _measure(
     has_replicas = request.mode == "training" and request.device_count * request.nodes > 1
     before = workload.weight_sums()[0] if has_replicas else None
     found = timing.measure(workload, request, clocks if cards else None, group.clock, group.gather)
-    found["peak_memory_mib"] = max(group.gather(workload.peak_memory_mib() or 0)) or None
     if has_replicas:
         after = [total for own in group.gather(workload.weight_sums()) for total in own]
         # Devices that drift apart did not share their gradients, and so did less work.

@@ -68,6 +68,8 @@ def measure(
     else:
         warm = warmup.until_steady(workload, clock, gpu_clocks)
 
+    workload.peak_memory_mib()  # so far it is autotuning's, which takes whatever is free
+
     epochs = []
     if request.epochs and workload.steps_per_epoch:
         most = request.steps if isinstance(request.steps, int) else None
@@ -102,6 +104,7 @@ def measure(
         "latency_ms": _percentiles([step for window in windows for step in window.step_times]),
         "data_wait_seconds": sum(waits) if waits else None,
         "epochs": epochs,
+        "peak_memory_mib": max(gather(workload.peak_memory_mib() or 0)) or None,
     }
 
 

@@ -16,7 +16,7 @@ GpuClocks = Callable[[], List[int]]
 CPU_SECONDS = 1.0
 GPU_SECONDS = 5.0
 GIVE_UP_SECONDS = 30.0
-FEWEST_STEPS = 8
+FEWEST_LOOKS = 8
 # Equally slow first steps look steady, so this many are taken unless they last that long.
 WANTED_STEPS, WANTED_SECONDS = 25, 4.0
 LOOK_EVERY_SECONDS = 0.1
@@ -50,7 +50,7 @@ def until_steady(workload: Workload, clock: Clock, gpu_clocks: GpuClocks | None)
         megahertz.append(gpu_clocks() if gpu_clocks else [])
         elapsed = looked - started
         if (
-            len(times) >= FEWEST_STEPS
+            len(megahertz) >= FEWEST_LOOKS
             and elapsed >= (GPU_SECONDS if gpu_clocks else CPU_SECONDS)
             and (len(times) >= WANTED_STEPS or elapsed >= WANTED_SECONDS)
         ):

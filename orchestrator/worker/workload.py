@@ -20,7 +20,7 @@ class Scores(NamedTuple):
 def calibration_batch(request: Request) -> int:
     """For BatchNorm. Small inputs shrink to one value per channel, and so need more samples."""
     values = sum(math.prod(spec.shape) for spec in request.inputs)
-    return min(64, max(4, math.ceil(2**19 / values)))
+    return min(64, max(4 if values < 2**20 else 2, math.ceil(2**19 / values)))
 
 
 class Workload(Protocol):
@@ -48,7 +48,7 @@ class Workload(Protocol):
         """For each device, the sum of the sizes of its trainable weights."""
 
     def peak_memory_mib(self) -> float | None:
-        """None where the engine does not tell."""
+        """Since it was last asked. None where the engine does not tell."""
 
     def begin_epoch(self, steps: int) -> None: ...
 

@@ -163,3 +163,67 @@ def test_a_run_over_each_device_is_compared_kind_by_kind():
         "placement: each_device\nbenchmarks: [{model: vgg11}]", lambda h, c: 100 + 50 * (h == "New")
     )
     assert (one.cards, len(one.cases), round(one.speedup.mean, 2)) == ((4, 4), 1, 1.5)
+
+
+def by_card(speed, seed):
+    draw = random.Random(seed)
+    return lambda one: ("ok", speed(one.target[0].gpus[0]) * draw.gauss(1, 0.003), 1)
+
+
+def test_the_gate_is_about_the_cards_measured_however_few():
+    text = f"benchmarks: [{{model: vgg11, batch_size: {list(range(1, 11))}}}]"
+    before = Simulation(text, [node("a", 2)], by_card(lambda gpu: 100 + 2 * int(gpu[-1]), 0))
+    after = Simulation(text, [node("b", 2)], by_card(lambda gpu: 85 + 2 * int(gpu[-1]), 1))
+    assert len(compare(runs(before, after), fail_if_slower=0.05).gate.alarms) == 11
+
+
+def test_the_gate_names_one_bad_card_among_good_ones():
+    text = "placement: each_device\nbenchmarks: [{model: vgg11}]"
+    before = Simulation(text, [node("a", 8)], by_card(lambda gpu: 100, 0))
+    after = Simulation(text, [node("a", 8)], by_card(lambda gpu: 80 if gpu[-1] == "3" else 100, 1))
+    (alarm,) = compare(runs(before, after), fail_if_slower=0.05).gate.alarms
+    assert alarm.reason.endswith("slower on a GPU 3")
+
+
+def test_the_gate_fails_when_a_whole_kind_is_gone():
+    text = "benchmarks: [{model: vgg11}]"
+    found = compare(
+        runs(Simulation(text, TWO_KINDS), Simulation(text, TWO_KINDS[:1])), fail_if_slower=0.05
+    )
+    assert {alarm.candidate for alarm in found.gate.alarms} == {"New (run1)"}
+
+
+def test_the_best_batch_does_not_hide_the_ones_that_went_wrong():
+    def behave(one):
+        status = {16: "failed", 32: "out_of_memory"}.get(one.planned.case.batch_size, "ok")
+        return (status, 120, 1) if one.planned.hardware == "New" else ("ok", 100, 1)
+
+    text = "benchmarks: [{model: vgg11, batch_size: [8, 16, 32], required: true}]"
+    (one,) = compare(Simulation(text, TWO_KINDS, behave).report(), best_batch=True).comparisons
+    assert [(u.case.batch_size, u.required) for u in one.unmatched] == [(16, True), (32, False)]
+    assert (one.verdict, one.cannot_win) == ("undecided", ["candidate"])
+
+
+def test_one_servers_cards_are_said_to_speak_only_for_themselves():
+    one = compared("benchmarks: [{model: vgg11, device_count: all}]", lambda h, c: 100)
+    assert "a single card or set of cards, which speaks only for itself" in one.sentence
+
+
+def test_a_case_with_one_trial_does_not_take_the_interval_from_the_rest():
+    text = "benchmarks: [{model: [vgg11, vgg13]}, {model: vgg16, measure: {repeats: 1}}]"
+    assert compared(text, lambda h, c: 100 - 30 * (h == "New")).verdict == "slower"
+
+
+def test_a_disturbed_side_and_one_nodes_other_driver_stand_beside_the_verdict():
+    text = "placement: each_node\nbenchmarks: [{model: vgg11}]"
+    before, after = (
+        Simulation(
+            text,
+            [node(n, 1).model_copy(update={"driver": d}) for n, d in zip("ab", own, strict=True)],
+        )
+        for own in (("535", "535"), ("535", "580"))
+    )
+    after.trials = [one.model_copy(update={"disturbed": "a neighbour"}) for one in after.trials]
+    (one,) = compare(runs(before, after)).comparisons
+    assert one.differences == ["driver: 535 against 535, 580"]
+    assert "disturbed in 5 of 5 trials: a neighbour" in one.cautions[0]

@@ -61,3 +61,14 @@ def test_gpus_that_can_run_none_of_the_gpu_cases_fail_the_run():
     text = "benchmarks: [{model: vgg11, device: gpu, device_count: 2}, {model: vgg11, device: cpu}]"
     assert not report(text, noisy(0.1), gpus=1).succeeded
     assert report(text, noisy(0.1), gpus=0).succeeded
+
+
+def test_a_failed_profile_is_noted_and_costs_no_timing():
+    found = report(
+        ONE.replace("}", ", profile: true}"),
+        lambda one: ("ok" if one.purpose == "timing" else "timeout", 100, 1),
+    )
+    assert (found.results[0].trials, found.results[0].notes) == (
+        5,
+        ["the profile on a ended as timeout: simulated timeout"],
+    )

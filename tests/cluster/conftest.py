@@ -45,7 +45,11 @@ class Cluster:
         return docker("exec", self.container(node), *command, check=check)
 
     def wait_for_workers(self):
-        until(lambda: "/2.0 CPU" in self.on("head", "ray", "status", check=False), seconds=180)
+        def both():
+            said = self.on("head", "orchestrate", "doctor", "--address=head", check=False)
+            return {"worker-1", "worker-2"} <= set(said.splitlines())
+
+        until(both, seconds=180)
 
     def start(self, *command, job=None):
         if job:

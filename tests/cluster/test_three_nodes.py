@@ -63,7 +63,7 @@ def test_the_rayjobs_entry_command(cluster):
     entry = yaml.safe_load((ROOT / "k8s" / "rayjob.yaml").read_text())["spec"]["entrypoint"]
     head = cluster.container("head")
     docker("cp", ROOT / "k8s", f"{head}:/job")
-    small = ["batch_size=2", "input=3x32x32", "mode=inference", "only.nodes=*-2"]
+    small = ["device=cpu", "batch_size=2", "input=3x32x32", "mode=inference", "only.nodes=*-2"]
     small += ["measure.repeats=1", "measure.warmup=1", "measure.steps=2"]
     run = cluster.start(*shlex.split(entry), *(f"--set={one}" for one in small))
     assert "Report: runs/first-sweep-" in run.communicate()[0]

@@ -121,6 +121,8 @@ def test_a_moved_run_folder_gives_the_same_report(run, tmp_path):
     [
         ("run.json", '"format": 1', '"format": 2', "has format 2"),
         ("trials.jsonl", '"steps":10', '"steps":"', "is damaged"),
+        ("trials.jsonl", '"samples":', '"samples":1', "do not add up"),
+        ("run.json", '"device": "', '"other": "', "must name its device"),
         ("trials.jsonl", '"seconds":', '"seconds":-', "timing.seconds"),
     ],
 )

@@ -43,6 +43,6 @@ def test_all_gpus_train_together(run):
 
 
 def test_running_out_of_memory_is_a_finding(run):
-    fits, too_large = run("mode: training, batch_size: [8, 16384]")
+    fits, too_large = run("mode: training, batch_size: [8, 8192]")
     assert (fits["status"], too_large["status"]) == ("ok", "out_of_memory")
     assert too_large["largest_batch"] == 8

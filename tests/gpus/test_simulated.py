@@ -98,11 +98,13 @@ def test_a_gpu_case_never_runs_on_the_cpu_or_on_another_gpu(driver, home):
     defaults: {{input: 8, device: gpu}}
     benchmarks:
       - model: small.py:dense
+      - model: faulty.py:too_big
       - {{model: "on_simulated_gpus.py:net", env: {{FAKE_VISIBLE: {gpu(5)["UUID"]}}}}}
     """
     run = submit(home, job, env=driver | nvml(gpu(0)), code=1)
-    assert [(one["status"], one["throughput"]) for one in run.results] == [("failed", None)] * 2
-    assert f"but sees {gpu(5)['UUID']}" in run.results[1]["reason"]
+    assert [(one["status"], one["throughput"]) for one in run.results] == [("failed", None)] * 3
+    assert "a GPU of" in run.results[1]["reason"], "not a finding, while another process has memory"
+    assert f"but sees {gpu(5)['UUID']}" in run.results[2]["reason"]
 
 
 def test_plan_and_doctor_know_that_mxnet_cannot_run_on_an_h100(home):
@@ -121,9 +123,9 @@ def test_plan_and_doctor_know_that_mxnet_cannot_run_on_an_h100(home):
 
 
 def test_doctor_stops_at_an_old_driver():
-    done = orchestrate("doctor", env=nvml(gpu(0)) | {"FAKE_DRIVER": "418.67"})
+    done = orchestrate("doctor", env=nvml(gpu(0)) | {"FAKE_DRIVER": "470.82"})
     assert done.returncode == 1
-    assert "needs NVIDIA driver 450.80.2 or newer" in done.stdout
+    assert "needs NVIDIA driver 520 or newer" in done.stdout
 
 
 def test_telemetry_counts_only_the_timed_window():
@@ -133,3 +135,10 @@ def test_telemetry_counts_only_the_timed_window():
 
     found = summarise("GPU-0", [sample(tenth / 10) for tenth in range(150)], [(10, 13)])
     assert (found.power_w, found.clock_mhz) == pytest.approx((300, 1400), rel=1e-3)
+
+
+def test_a_mig_slice_is_not_passed_off_as_a_card(home):
+    (home / "job.yaml").write_text("benchmarks: [{model: vgg11}]")
+    said = orchestrate("plan", "job.yaml", env=nvml(gpu(0, MigMode=[1, 1]))).stdout
+    assert "MIG mode are left out" in said
+    assert "0 cases to run" in said

@@ -78,3 +78,30 @@ def test_a_job_may_keep_to_some_gpus():
     assert [seat.gpus for seat in seats] == [("GPU-a-1", "GPU-a-3")]
     with pytest.raises(InputError, match=r"no node has a GPU 7\. Choose from 0, 1"):
         plan(entry("device: gpu", "only: {gpus: [7]}"), node(gpus=2))
+
+
+def test_cards_in_slots_of_different_widths_still_work_together():
+    machine = node(gpus=4)
+    gpus = [gpu.model_copy(update={"pcie_width": 16 >> gpu.index % 2}) for gpu in machine.gpus]
+    cases = plan(entry("device_count: [1, all]"), machine.model_copy(update={"gpus": gpus})).cases
+    assert [(one.hardware, one.case.device_count, one.status) for one in cases] == [
+        ("Simulated A [PCIe ? x16]", 1, "planned"),
+        ("Simulated A [PCIe ? x8]", 1, "planned"),
+        ("Simulated A [PCIe ? x16 / PCIe ? x8]", 4, "planned"),
+    ]
+
+
+def test_node_isolation_keeps_other_runs_off_the_whole_node():
+    (seat,) = plan(entry("device: gpu", "only: {gpus: 0}"), node(gpus=2, cores=4)).seats("node")
+    assert (len(seat.gpus), seat.cpus) == (2, (0, 1, 2, 3))
+
+
+def test_a_job_may_keep_to_nodes_by_name_or_label():
+    nodes = [
+        node(name).model_copy(update={"labels": {"rack": name[-1]}}) for name in ("a1", "a2", "b1")
+    ]
+    assert [
+        one.name for one in plan(entry("", "only: {nodes: a*, labels: {rack: 1}}"), *nodes).nodes
+    ] == ["a1"]
+    with pytest.raises(InputError, match="no node is named c"):
+        plan(entry("", "only: {nodes: [a1, c]}"), *nodes)

@@ -5,6 +5,7 @@ from support.commands import ROOT
 from support.simulated import Simulation, node, steady, with_power
 
 from orchestrator import InputError, compare
+from orchestrator.analysis.merging import merge
 from orchestrator.api.examples import examples
 from orchestrator.spec.amounts import amount
 from orchestrator.spec.prices import load_prices
@@ -101,6 +102,7 @@ def test_amounts(text, value):
             "hardware:\n  - {name: Old, price: 1.200}",
             "p.yaml:2: price: '1.200' could be 1200 or 1.2.",
         ),
+        ("p.yaml", "hardware: [{name: Old, price: 12,000}]", "a comma has split a number"),
         ("p.csv", 'name,price\nOld,"1,200"', "p.csv:2: price: '1,200' could be 1200 or 1.2."),
         ("p.csv", "name,price\nOld,12,000", "p.csv:2: a cell has no heading"),
         (
@@ -124,3 +126,13 @@ def test_a_bad_price_is_named(tmp_path, name, text, message):
 
 def test_the_shipped_prices_load_and_say_that_they_are_made_up():
     assert {price.note for _, price in load_prices(examples()["prices"]).rows} == {"made-up prices"}
+
+
+def test_a_server_price_is_spread_over_that_sides_own_gpus(tmp_path):
+    reports = {
+        name: Simulation("benchmarks: [{model: vgg11}]", [node(name, count, cores=16)]).report()
+        for name, count in (("four", 4), ("eight", 8))
+    }
+    (tmp_path / "p.csv").write_text("name,price,per\nfour,50000,server\neight,90000,server")
+    (one,) = compare(merge(reports, keep_apart=True), prices=tmp_path / "p.csv").comparisons
+    assert one.value.ratio.mean == pytest.approx(100 / 90)

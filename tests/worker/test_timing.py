@@ -21,6 +21,9 @@ class Queueing:
     def wait(self):
         self.now, self.queued, self.waits = self.now + self.queued, 0.0, self.waits + 1
 
+    def peak_memory_mib(self):
+        return None
+
     def check(self):
         pass
 
@@ -68,6 +71,10 @@ def test_a_gpu_warms_up_until_its_clock_stops_falling():
 
     assert measure(lambda step, now: 0.01, megahertz)["warm"] > 10
     assert 5 <= measure(lambda step, now: 0.01, lambda now: 1900)["warm"] < 6
+
+
+def test_one_long_stall_does_not_use_up_a_gpus_warm_up():
+    assert measure(lambda step, now: 6 if step == 1 else 0.005, lambda now: 1900)["steady"]
 
 
 def test_a_workload_that_never_settles_is_measured_and_marked():

@@ -60,6 +60,12 @@ def identity(environment: Environment, image: dict[str, Any]) -> str:
     return f"{environment.name}@sha256:{digest}"
 
 
+def content_digest(image: dict[str, Any]) -> str:
+    """An image's id depends on the engine's store, and a loaded copy has no repository digest."""
+    content = f"{image['RootFS'].get('Layers')} {image['Config'].get('Env')}"
+    return f"sha256:{hashlib.sha256(content.encode()).hexdigest()}"
+
+
 def obtain(client: Any, name: str, say: Say) -> dict[str, Any]:
     """This machine's copy, pulled if it has none."""
     if image := inspect(client, name):

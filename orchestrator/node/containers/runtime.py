@@ -4,6 +4,7 @@ import contextlib
 import os
 import select
 import struct
+from dataclasses import replace
 from typing import Any
 
 import docker
@@ -34,16 +35,24 @@ class DockerRuntime:
             self._info = client.info()
             sweep(client)
             if software.is_image:
-                self._image = images.obtain(client, software.name, say)["Id"]
-                self.identity = f"{software.name} ({self._image})"
-                return
-            environment = ENVIRONMENTS[software.name]
-            image = images.current(client, environment)
-            image = image or client.inspect_image(build_engine(client, environment, None, say))
-            self._image, self.identity = image["Id"], images.identity(environment, image)
+                image = images.obtain(client, software.name, say)
+                self.identity = f"{software.name} (content {images.content_digest(image)})"
+            else:
+                environment = ENVIRONMENTS[software.name]
+                image = images.current(client, environment) or client.inspect_image(
+                    build_engine(client, environment, None, say)
+                )
+                self.identity = images.identity(environment, image)
+        self.image: str | None = image["Id"]
+        self._variables = dict(one.split("=", 1) for one in image["Config"].get("Env") or ())
 
     def start(self, launch: Launch) -> "DockerWorker":
-        return DockerWorker(container_options(self._image, launch, self._info, self._owner), launch)
+        # The image's own libraries come first, as the environment's do in the process runtime.
+        paths = [own.get("LD_LIBRARY_PATH") for own in (self._variables, launch.env)]
+        if all(paths):
+            launch = replace(launch, env=launch.env | {"LD_LIBRARY_PATH": f"{paths[0]}:{paths[1]}"})
+        options = container_options(self.image or "", launch, self._info, self._owner)
+        return DockerWorker(options, launch)
 
 
 def container_options(
@@ -162,5 +171,8 @@ class DockerWorker:
         self._stack.close()
 
     def _remove(self) -> None:
-        with contextlib.suppress(*engine.FAILURES):  # it is gone, or the next run sweeps it
+        try:
             self._client.remove_container(self._id, force=True, v=True)
+        except docker.errors.APIError as error:
+            if error.status_code not in (404, 409):  # gone, or being removed
+                raise

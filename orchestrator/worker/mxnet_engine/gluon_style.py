@@ -8,6 +8,7 @@ import mxnet as mx
 from mxnet import autograd, gluon
 from mxnet.contrib import amp
 
+from ..failures import NotFiniteError
 from ..request import Request
 from . import objective
 from .feeds import Share, input_symbols
@@ -62,7 +63,9 @@ class GluonStyle:
                 for size, found, share in zip(self._request.shares, outputs, batch)
             ]
             if self._trainer is not None and self._request.dtype == "amp":
-                with amp.scale_loss(losses, self._trainer) as scaled:
+                # Of the mean, for which the first scale is made; a sum would overflow for long.
+                means = [loss / self._request.global_batch_size for loss in losses]
+                with amp.scale_loss(means, self._trainer) as scaled:
                     autograd.backward(scaled)
             else:
                 autograd.backward(losses)
@@ -71,7 +74,10 @@ class GluonStyle:
     def update(self) -> None:
         assert self._trainer is not None
         # The optimizer already divides by the batch size.
-        self._trainer.step(1, ignore_stale_grad=True)
+        is_mean = self._request.dtype == "amp"
+        self._trainer.step(1 / self._request.global_batch_size if is_mean else 1, True)
+        if is_mean and self._trainer._amp_loss_scaler.loss_scale < 1:
+            raise NotFiniteError(self._request)  # every step overflows, and none is applied
 
     def weights(self) -> dict[str, list[Any]]:
         return {name: parameter.list_data() for name, parameter in self._trainable.items()}

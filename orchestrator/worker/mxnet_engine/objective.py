@@ -41,7 +41,8 @@ def loss(F: Any, kinds: list[Output], outputs: list[Any], labels: list[Any], hal
         if not kind.classes:
             errors = F.square(values - label)
         elif kind.is_probabilities:
-            errors = -F.log(F.pick(values, label, axis=1) + 1e-12)
+            # The gradient is one over this, and must fit in float16.
+            errors = -F.log(F.pick(values, label, axis=1) + (1e-4 if half else 1e-12))
         else:
             errors = -F.pick(F.log_softmax(values, axis=1), label, axis=1)
         per_sample = int(np.prod(kind.label_shape[1:]))

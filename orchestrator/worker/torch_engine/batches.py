@@ -63,7 +63,8 @@ class Objective:
         if not self._has_classes:
             return functional.mse_loss(output.float(), labels)
         if self._is_probabilities:
-            return functional.nll_loss((output.float() + 1e-12).log(), labels)
+            least = 1e-4 if output.dtype == torch.float16 else 1e-12  # one over it must fit
+            return functional.nll_loss((output.float() + least).log(), labels)
         return functional.cross_entropy(output.float(), labels)
 
 

@@ -55,7 +55,6 @@ class TorchWorkload:
         self._scores: Any = None
         if self._on_gpu:
             torch.cuda.empty_cache()
-            torch.cuda.reset_peak_memory_stats()
         self._compile_seconds = self._compile() if request.api == "compile" else None
 
     @property
@@ -107,7 +106,8 @@ class TorchWorkload:
             torch.cuda.synchronize()
 
     def check(self) -> None:
-        if not all(one.isfinite().all() for one in self._last):
+        # A loss scale that has sunk this far shows that every step overflows, and none is applied.
+        if self._scaler.get_scale() < 1 or not all(one.isfinite().all() for one in self._last):
             raise NotFiniteError(self._request)
 
     def weight_sums(self) -> list[float]:
@@ -115,7 +115,9 @@ class TorchWorkload:
 
     def peak_memory_mib(self) -> float | None:
         if self._on_gpu:
-            return float(torch.cuda.max_memory_allocated() / 2**20)
+            peak = float(torch.cuda.max_memory_allocated() / 2**20)
+            torch.cuda.reset_peak_memory_stats()
+            return peak
         return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**10
 
     def begin_epoch(self, steps: int) -> None:
@@ -205,7 +207,11 @@ class TorchWorkload:
             "fused": self._on_gpu or None,
         }
         if request.optimizer == "sgd":
-            return torch.optim.SGD(self._trainable, momentum=request.momentum, **options)
+            optimizer = torch.optim.SGD(self._trainable, momentum=request.momentum, **options)
+            # The fused step leaves these uninitialised if its first gradients overflow.
+            for weight in self._trainable if request.momentum else ():
+                optimizer.state[weight]["momentum_buffer"] = torch.zeros_like(weight)
+            return optimizer
         # The usual epsilon is zero in float16.
         return torch.optim.Adam(
             self._trainable, eps=1e-4 if request.dtype == "float16" else 1e-8, **options
