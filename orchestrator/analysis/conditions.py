@@ -15,6 +15,7 @@ def conditions_of(planned: PlannedCase, trials: list[Trial], run: Run) -> dict[s
             found["driver"].add(place.driver if place.gpus else None)
         if trial.setup:
             found["threads"].add(str(trial.setup.threads))
+            found["transport"].update(trial.setup.transports)
             for library, version in trial.setup.versions.items():
                 found[f"{library} version"].add(version)
         found["model file"].add(trial.model_hash and trial.model_hash[:12])

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 from orchestrator.analysis.intervals import estimate
 from orchestrator.analysis.scaling import with_scaling
+from orchestrator.records.acceptance import Acceptance, Fault
 from orchestrator.records.kinds import Traits, kind_name
 from orchestrator.records.result import Report, Result
 
@@ -46,6 +47,18 @@ def merge(reports: dict[str, Report], keep_apart: bool = False) -> Report:
     results = []
     for (hardware, *_), group in groups.items():
         results += group if hardware in apart else [pooled(group).model_copy(update={"run": None})]
+    # Each run was accepted or not on its own, and its results may since have been pooled.
+    verdicts = {label: one.acceptance for label, one in reports.items() if one.acceptance}
+    faults = [
+        Fault(text=f"{label}: {f.text}") for label, one in verdicts.items() for f in one.faults
+    ]
+    shown = {result.id for result in results}
+    suspects = [
+        one.model_copy(update={"result": f"{number}-{one.result}"})
+        for number, report in enumerate(reports.values())
+        for one in report.suspects
+        if f"{number}-{one.result}" in shown
+    ]
     endings = [report.ending for report in reports.values() if report.ending != "complete"]
     return Report(
         name=" + ".join(dict.fromkeys(report.name for report in reports.values())),
@@ -57,6 +70,8 @@ def merge(reports: dict[str, Report], keep_apart: bool = False) -> Report:
         kinds=kinds,
         set_aside={k: v for report in reports.values() for k, v in report.set_aside.items()},
         environments=_distinct([one for r in reports.values() for one in r.environments]),
+        acceptance=Acceptance(passed=not faults, faults=faults) if verdicts else None,
+        suspects=suspects,
         results=with_scaling(results),
     )
 

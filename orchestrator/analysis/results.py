@@ -5,15 +5,18 @@ from collections.abc import Iterable
 from statistics import fmean, median
 from typing import Any
 
+from orchestrator.analysis.acceptance import accept
 from orchestrator.analysis.conditions import conditions_of
 from orchestrator.analysis.intervals import estimate, half_width, trials_wanted
 from orchestrator.analysis.scaling import with_scaling
-from orchestrator.analysis.telemetry import gpu_use
+from orchestrator.analysis.suspects import suspects
+from orchestrator.analysis.sustained import sustained
+from orchestrator.analysis.telemetry import NOTABLE_THROTTLING, gpu_use
 from orchestrator.records.result import Environment, Estimate, GpuUse, Report, Result
 from orchestrator.records.run import Ending, PlannedCase, Run
 from orchestrator.records.trial import MOST_ATTEMPTS, Epoch, Latency, Setup, Timing, Trial
+from orchestrator.spec.expect import Expect
 
-NOTABLE_THROTTLING = 0.05
 _CUT_SHORT: dict[Ending | None, str] = {
     "budget": "the budget ran out",
     "interrupted": "the run was interrupted",
@@ -31,6 +34,8 @@ def summarise(run: Run, trials: Iterable[Trial]) -> Report:
             environments[place.node, place.environment, place.driver] = place, trial.setup
     sizes = Counter((node.name, gpu.name) for node in run.nodes for gpu in node.gpus)
     results = [_result(case, by_case[case.id], run, sizes) for case in run.cases]
+    results = with_scaling(_with_memory_limits(run.cases, results))
+    slow = suspects(results, run.kinds)
     return Report(
         name=run.name,
         version=run.version,
@@ -46,7 +51,9 @@ def summarise(run: Run, trials: Iterable[Trial]) -> Report:
             )
             for place, setup in environments.values()
         ],
-        results=with_scaling(_with_memory_limits(run.cases, results)),
+        acceptance=run.expect and accept(run, run.expect, results, slow),
+        suspects=slow,
+        results=results,
     )
 
 
@@ -56,11 +63,12 @@ def _result(
     cut_short = run.stranded.get(planned.id) or _CUT_SHORT[run.ending]
     attempts = sorted(attempts, key=lambda trial: (trial.number, trial.attempt))
     trials = list({trial.id: trial for trial in attempts}.values())
-    timed = [trial for trial in trials if trial.status == "ok" and trial.timing]
+    timed = [trial for trial in trials if trial.timing and trial.purpose == "timing"]
     fields: dict[str, Any] = {
         **{key: value for key, value in planned if key not in ("status", "reason")},
         "conditions": conditions_of(planned, timed, run),
         "runtime": next((place.runtime for trial in trials for place in trial.places), None),
+        "mishaps": _mishaps(attempts),
         "trials": len(timed),
         "targets": len({trial.unit for trial in timed}),
     }
@@ -90,8 +98,8 @@ def _result(
     ]:
         fields["compile_seconds"] = fmean(compiles)
     per_sample = 1.0
-    if gradient_bytes := timed[0].setup.gradient_bytes:
-        per_sample = 2 * gradient_bytes / 1e9 / (planned.case.global_batch_size or 1)
+    if bytes_per_step := timed[0].setup.bytes_per_step:
+        per_sample = bytes_per_step / 1e9 / (planned.case.global_batch_size or 1)
         fields |= {
             "bandwidth": throughput.times(per_sample),
             "throughput": None,
@@ -122,9 +130,15 @@ def _result(
         )
         or 1,
         trial_speeds=speeds,
+        retest_speeds=[
+            one.timing.throughput * per_sample
+            for one in trials
+            if one.timing and one.purpose == "retest"
+        ],
+        sustained=sustained(timed, (run.expect or Expect()).margin),
         within_tolerance=not shortfall,
         shortfall=shortfall,
-        notes=notes + _cautions(attempts, timed, fields["telemetry"]),
+        notes=notes + fields["mishaps"] + _cautions(timed, fields["telemetry"]),
     )
 
 
@@ -180,14 +194,20 @@ def _shortfall(
     return f"short of its {measure.tolerance * 100:g}% tolerance: {cause}"
 
 
-def _cautions(attempts: list[Trial], timed: list[Trial], use: GpuUse | None) -> list[str]:
+def _mishaps(attempts: list[Trial]) -> list[str]:
     """A retry never hides the attempt before it."""
-    cautions = [
-        f"{'the profile' if one.purpose == 'profile' else 'an attempt'} "
-        f"on {', '.join(sorted(one.nodes))} ended as {one.status}: {one.reason}"
-        for one in attempts
-        if one.status != "ok"
-    ]
+    found = []
+    for one in attempts:
+        if one.status != "ok":
+            what = "the profile" if one.purpose == "profile" else "an attempt"
+            nodes = ", ".join(sorted(one.nodes))
+            found.append(f"{what} on {nodes} ended as {one.status}: {one.reason}")
+        found += [f"{place.node} {error}" for place in one.places for error in place.gpu_errors]
+    return list(dict.fromkeys(found))
+
+
+def _cautions(timed: list[Trial], use: GpuUse | None) -> list[str]:
+    cautions = []
     if disturbed := [trial.disturbed for trial in timed if trial.disturbed]:
         cautions.append(f"disturbed in {len(disturbed)} of {len(timed)} trials: {disturbed[0]}")
     if unsteady := sum(trial.timing.steady is False for trial in timed if trial.timing):

@@ -6,6 +6,8 @@ from statistics import fmean
 from orchestrator.records.result import GpuUse
 from orchestrator.records.trial import Trial
 
+NOTABLE_THROTTLING = 0.05
+
 
 def gpu_use(trials: list[Trial]) -> GpuUse | None:
     by_trial = [[one for place in trial.places for one in place.telemetry] for trial in trials]

@@ -4,11 +4,13 @@ import os
 import random
 from datetime import datetime, timezone
 
+from orchestrator.api.reference import Reference
 from orchestrator.api.running import FinishedRun, hardware, measure
-from orchestrator.planning.plan import make_plan
+from orchestrator.planning.plan import Plan, make_plan
 from orchestrator.planning.runtimes import Requested
 from orchestrator.planning.schedule import Schedule
 from orchestrator.records.folder import RunFolder
+from orchestrator.records.hardware import Node
 from orchestrator.records.progress import Watcher
 from orchestrator.records.run import Run, StoredFile
 from orchestrator.spec.load import LoadedJob
@@ -31,8 +33,12 @@ def submit(
     watcher = watcher or Watcher()
     folder = RunFolder.unused(job.name, datetime.now()) if out is None else RunFolder(out)
     folder.check_free()
-    with hardware(job, lambda nodes: make_plan(job, nodes), folder, address, watcher) as held:
-        plan, provision = held
+    reference = Reference(job)
+
+    def planner(nodes: list[Node]) -> Plan:
+        return reference.applied_to(make_plan(job, nodes))
+
+    with hardware(job, planner, folder, address, watcher) as (plan, provision):
         if provision:
             provision.prepare(provision.choose(runtime))
         run = Run(
@@ -42,6 +48,7 @@ def submit(
             seed=random.getrandbits(32),
             placement=job.spec.placement,
             isolation=job.spec.isolation,
+            expect=job.spec.expect,
             nodes=plan.nodes,
             kinds=plan.kinds,
             software=list(provision.software.values()) if provision else [],

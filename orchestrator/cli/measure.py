@@ -92,5 +92,5 @@ def _watch(start: Callable[..., "FinishedRun"], address: str | None) -> None:
         print(printable(how_to_go_on(finished.folder)), file=sys.stderr)
         raise typer.Exit(130)
     if not finished.report.succeeded:
-        print("Not every case could be measured: see above.", file=sys.stderr)
+        print("The run did not pass: see above.", file=sys.stderr)
         raise typer.Exit(1)

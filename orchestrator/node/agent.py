@@ -10,6 +10,7 @@ from pathlib import Path
 from orchestrator.errors import OrchestrateError
 from orchestrator.node.cache import cache_folder
 from orchestrator.node.environments import ENVIRONMENTS
+from orchestrator.node.gpu_errors import ErrorWatch
 from orchestrator.node.health import check_health
 from orchestrator.node.inventory import take_inventory
 from orchestrator.node.launch import make_launch
@@ -95,7 +96,8 @@ class Agent:
             return Outcome(reply=Reply(status="failed", reason=self._no_mnist), log=self._no_mnist)
         runtime = self._runtimes[order.runtime, order.case.environment]
         launch = make_launch(order, self._node, self._files, runtime.root)
-        running, sampler = _Running(), Sampler(order.seat.gpus)
+        gpus = [gpu for gpu in self._node.gpus if gpu.uuid in order.seat.gpus]
+        running, sampler, errors = _Running(), Sampler(order.seat.gpus), ErrorWatch(gpus)
         with self._changed:
             self._running[order.trial] = running
             for one in self._running.values():
@@ -120,14 +122,15 @@ class Agent:
         place = Place(
             node=order.seat.node,
             cpu=self._node.cpu,
-            gpus=[gpu for gpu in self._node.gpus if gpu.uuid in order.seat.gpus],
+            gpus=gpus,
+            gpu_errors=errors.finish(),
             driver=self._node.driver,
             runtime=runtime.name,
             environment=runtime.identity,
             image=runtime.image,
             beside=running.beside,
             foreign_cores=reply.timing.foreign_cores if reply.timing else None,
-            telemetry=sampler.over(reply.timing.windows) if reply.timing else [],
+            telemetry=sampler.over(reply.timing) if reply.timing else [],
         )
         return Outcome(reply=reply, place=place, log=f"request: {launch.request}\n{log}")
 

@@ -12,6 +12,8 @@ import psutil
 from orchestrator.node import nvml
 from orchestrator.records.hardware import Node
 
+RDMA = Path("/dev/infiniband")
+
 
 def take_inventory() -> Node:
     driver, gpus, problem = nvml.inventory(os.environ.get("CUDA_VISIBLE_DEVICES"))
@@ -23,6 +25,11 @@ def take_inventory() -> Node:
         cpu=" ".join(model[1].split()) if model else platform.machine(),
         cores=_cores(),
         memory_mib=psutil.virtual_memory().total // 2**20,
+        rdma_devices=sorted(
+            str(path)
+            for path in RDMA.glob("*")
+            if path.is_char_device() and path.name.startswith(("uverbs", "rdma_cm"))
+        ),
         driver=driver,
         gpus=gpus,
         gpu_problem=problem,

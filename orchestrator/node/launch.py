@@ -43,4 +43,5 @@ def make_launch(order: Order, node: Node, files: dict[str, Path], root: str) -> 
         folders=list(dict.fromkeys(folders)),
         memory_mib=int(node.memory_mib * share * MEMORY_SHARE),
         spans_nodes=case.nodes != 1,
+        rdma_devices=tuple(node.rdma_devices) if case.nodes != 1 else (),
     )

@@ -81,6 +81,7 @@ def _describe(index: int) -> Gpu | None:
         index=index,
         uuid=uuid,
         name=ask("DeviceGetName", handle) or "unnamed NVIDIA GPU",
+        serial=ask("DeviceGetSerial", handle),
         memory_mib=memory.total // 2**20 if memory else None,
         compute_capability=ask("DeviceGetCudaComputeCapability", handle),
         power_limit_w=power / 1000 if power else None,

@@ -21,6 +21,7 @@ class Launch:
     folders: list[Path]
     memory_mib: int
     spans_nodes: bool
+    rdma_devices: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

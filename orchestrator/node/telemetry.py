@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import pynvml
 
 from orchestrator.node.nvml import ask
-from orchestrator.records.trial import Telemetry
+from orchestrator.records.trial import Telemetry, Timing
 
 PERIOD_SECONDS = 0.1
 # The energy counter moves in steps, and the power reading is an average over a second.
@@ -79,8 +79,14 @@ class Sampler:
             for uuid, handle in self._handles.items():
                 self._samples[uuid].append(_sample(handle))
 
-    def over(self, windows: list[tuple[float, float]]) -> list[Telemetry]:
-        return [summarise(uuid, samples, windows) for uuid, samples in self._samples.items()]
+    def over(self, timing: Timing) -> list[Telemetry]:
+        found = []
+        for uuid, samples in self._samples.items():
+            parts = [summarise(uuid, samples, [one]) for one in timing.windows if timing.stretches]
+            timeline = [(part.clock_mhz, part.temperature_c) for part in parts]
+            whole = summarise(uuid, samples, timing.windows)
+            found.append(whole.model_copy(update={"timeline": timeline}))
+        return found
 
 
 def summarise(uuid: str, samples: list[Sample], windows: list[tuple[float, float]]) -> Telemetry:

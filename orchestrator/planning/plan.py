@@ -50,6 +50,7 @@ def make_plan(job: LoadedJob, cluster: list[Node]) -> Plan:
             if twin := cases.get(planned.id):
                 marks = ("weight", "required", "whole_node")
                 strongest = {key: max(getattr(twin, key), getattr(planned, key)) for key in marks}
+                strongest["min_throughput"] = twin.min_throughput or planned.min_throughput
                 planned = twin.model_copy(update=strongest)
             cases[planned.id] = planned
             if pool:
@@ -62,7 +63,7 @@ def make_plan(job: LoadedJob, cluster: list[Node]) -> Plan:
 
 def replan(run: Run, only: Only, cluster: list[Node]) -> Plan:
     """A stored run's cases on today's cluster. A case whose hardware has gone gets no pool."""
-    plan = Plan(chosen_nodes(cluster, only, all_must_exist=False), run.cases)
+    plan = Plan(chosen_nodes(cluster, only, all_must_exist=False), run.cases, kinds=run.kinds)
     planner = _Planner(plan.nodes, run.nodes, only, run.placement)
     found: dict[str, dict[object, Pool]] = {}
     for planned in run.cases:
@@ -93,6 +94,7 @@ def _planned(
         measure=wanted.measure,
         weight=wanted.weight,
         required=wanted.required,
+        min_throughput=wanted.min_throughput,
         whole_node=wanted.case.device_count == "all",
         status="planned" if pool else "skipped",
         reason=reason,
@@ -149,13 +151,10 @@ class _Planner:
             ):
                 yield case, whole.name, reason, None
             else:
-                if (key, count, width) not in self._pools:
-                    self._pools[key, count, width] = list(
-                        divide(kind, count, width, self._placement)
-                    )
-                yield from (
-                    (case, kind.name, None, pool) for pool in self._pools[key, count, width]
-                )
+                in_pairs = case.mode == "all_reduce" and width == 2
+                if (shape := (key, count, width, in_pairs)) not in self._pools:
+                    self._pools[shape] = list(divide(kind, count, width, self._placement, in_pairs))
+                yield from ((case, kind.name, None, pool) for pool in self._pools[shape])
 
 
 def _usable(kind: Kind, engine: str) -> Kind | str:

@@ -1,6 +1,7 @@
 """Pools: the targets that may stand for one result."""
 
-from collections.abc import Collection, Iterator
+import itertools
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from orchestrator.planning.kinds import Kind
@@ -9,6 +10,7 @@ from orchestrator.records.hardware import Seat
 from orchestrator.spec.job import Placement
 
 Target = tuple[Seat, ...]
+MOST_NODES_ALL_PAIRED, PARTNERS = 16, 8
 
 
 @dataclass(eq=False)
@@ -47,15 +49,29 @@ def seats_by_node(kind: Kind, count: int) -> list[list[Seat]]:
     return list(filter(None, seats))
 
 
-def divide(kind: Kind, count: int, width: int, placement: Placement) -> Iterator[Pool]:
+def _groups(count: int, width: int) -> Iterator[Sequence[int]]:
+    """The last group reaches back for nodes, so that every node is in one."""
+    for start in range(0, count, width):
+        yield range(min(start, count - width), min(start + width, count))
+
+
+def _pairs(count: int) -> Iterator[Sequence[int]]:
+    """With changing partners, a slow link shows whose it is."""
+    for a, b in itertools.combinations(range(count), 2):
+        if count <= MOST_NODES_ALL_PAIRED or min(b - a, count - b + a) <= PARTNERS // 2:
+            yield a, b
+
+
+def divide(
+    kind: Kind, count: int, width: int, placement: Placement, in_pairs: bool
+) -> Iterator[Pool]:
     seats = seats_by_node(kind, count)
     if placement == "each_kind":
         yield Pool(seats, width)
         return
     index = {gpu.uuid: gpu.index for _, gpus in kind.members for gpu in gpus}
-    # The last group reaches back for nodes, so that every node is in one.
-    for start in (min(start, len(seats) - width) for start in range(0, len(seats), width)):
-        group = seats[start : start + width]
+    for members in _pairs(len(seats)) if in_pairs else _groups(len(seats), width):
+        group = [seats[member] for member in members]
         name = "+".join(own[0].node for own in group)
         if placement == "each_node":
             yield Pool(group, width, name)

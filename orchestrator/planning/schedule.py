@@ -11,6 +11,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
+from orchestrator.analysis.outliers import outliers
 from orchestrator.planning.board import Board
 from orchestrator.planning.forecast import seconds_left
 from orchestrator.planning.plan import Plan
@@ -22,6 +23,8 @@ from orchestrator.spec.job import Isolation
 
 # Faults in a row that are a node's own, after which it is set aside.
 MOST_STRIKES = 3
+RETESTS = 3
+LOOK_AHEAD = 8
 
 
 @dataclass(order=True, frozen=True)
@@ -74,6 +77,7 @@ class Schedule:
         self._board = Board(plan.nodes, isolation)
         self._running: dict[Assignment, tuple[_Ticket, int]] = {}
         self._lanes: dict[tuple[Pool, frozenset[str]], _Lane] = {}
+        self._kinds, self._retested = plan.kinds, False
         self._strikes: Counter[str] = Counter()
         self._always_disturbed: set[str] = set()
         self._series = {
@@ -105,22 +109,31 @@ class Schedule:
 
     def start(self, elapsed: float) -> list[Assignment]:
         """Takes devices for all that can start now. If nothing runs then, the run is over."""
+        started = self._start(elapsed)
+        if not (started or self._running or self.paused or self._retested):
+            self._queue_retests()
+            started = self._start(elapsed)
+        return started
+
+    def _start(self, elapsed: float) -> list[Assignment]:
         started = []
         held = self._board.busy | self._board.claim_of_nodes(self.paused)
         lanes = list(self._lanes.values())
         heads = [(head, n) for n, lane in enumerate(lanes) if (head := self._head(lane, elapsed))]
         heapq.heapify(heads)
         while heads:
-            ticket, position = heapq.heappop(heads)
-            lane, uses = lanes[position], ticket.series.uses
+            position = heapq.heappop(heads)[1]
+            lane = lanes[position]
             free = [option for option in lane.targets if not option[1] & held]
             if not free:
                 # Keep the target that is closest to free, or small trials would starve a wide one.
                 held |= min((c for _, c in lane.targets), key=lambda c: (c & held).bit_count())
                 continue
+            ticket = self._next_for(lane, free, elapsed)
+            uses = ticket.series.uses
             fewest = min(uses[claim] for _, claim in free)
             target, claim = self._random.choice([one for one in free if uses[one[1]] == fewest])
-            started.append(self._assign(heapq.heappop(lane.tickets), target, claim))
+            started.append(self._assign(ticket, target, claim))
             held |= claim
             if head := self._head(lane, elapsed):
                 heapq.heappush(heads, (head, position))
@@ -169,6 +182,34 @@ class Schedule:
                 self.stranded[name] = f"{node} was set aside: {reason}"
                 series.closed = True
 
+    def _next_for(self, lane: _Lane, free: list[tuple[Target, int]], elapsed: float) -> _Ticket:
+        """Of the first few tickets, one whose case has not run on a free target yet."""
+        passed: list[_Ticket] = []
+        while len(passed) < LOOK_AHEAD and self._head(lane, elapsed):
+            passed.append(heapq.heappop(lane.tickets))
+            uses = passed[-1].series.uses
+            if len(uses) >= len(lane.targets) or any(claim not in uses for _, claim in free):
+                break
+        else:
+            passed.reverse()
+        chosen = passed.pop()
+        for ticket in passed:
+            heapq.heappush(lane.tickets, ticket)
+        return chosen
+
+    def _queue_retests(self) -> None:
+        """When all else is done, what looks slower than its peers is measured again."""
+        self._retested = True
+        speeds = {name: one.values for name, one in self._series.items() if not one.failed}
+        for outlier in outliers(
+            [one.planned for one in self._series.values()], speeds, self._kinds
+        ):
+            series = self._series[outlier.id]
+            for number in range(series.retests, min(RETESTS, series.wanted)):
+                series.retests += 1
+                if series.trial_id(number, "retest") not in series.stored:
+                    self._queue(_Ticket(number, self._random.random(), series, "retest"))
+
     def _restore(self, stored: Iterable[Trial]) -> None:
         trials = sorted(stored, key=lambda trial: (trial.number, trial.attempt))
         last = [t for t in {t.id: t for t in trials}.values() if t.case_id in self._series]
@@ -199,7 +240,7 @@ class Schedule:
         if not series.opened:
             series.opened = True
             self._offer(series)
-            if series.planned.case.profile and series.trial_id(None) not in series.stored:
+            if series.planned.case.profile and series.trial_id(0, "profile") not in series.stored:
                 self._queue(_Ticket(1, self._random.random(), series, "profile"))
 
     def _offer(self, series: Series) -> None:
@@ -231,10 +272,10 @@ class Schedule:
     def _assign(self, ticket: _Ticket, target: Target, claim: int) -> Assignment:
         series, is_timing = ticket.series, ticket.purpose == "timing"
         self._board.busy |= claim
-        series.uses[claim] += is_timing
+        series.uses[claim] += 1
         if is_timing and ticket.attempt == 1:
             self._offer(series)
-        name = series.trial_id(ticket.round if is_timing else None)
+        name = series.trial_id(ticket.round, ticket.purpose)
         assignment = Assignment(
             name, series.planned, ticket.round, ticket.purpose, ticket.attempt, target
         )

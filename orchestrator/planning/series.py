@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from orchestrator.analysis.intervals import trials_wanted
 from orchestrator.planning.pools import Pool
 from orchestrator.records.run import PlannedCase
-from orchestrator.records.trial import Trial
+from orchestrator.records.trial import Purpose, Trial
 
 
 @dataclass(eq=False)
@@ -14,8 +14,10 @@ class Series:
     planned: PlannedCase
     pool: Pool
     wanted: int = 0
+    retests: int = 0
     opened: bool = False
     closed: bool = False
+    failed: bool = False
     # The next batch size up, which waits to hear that this one fits in memory.
     larger: "Series | None" = None
     # Trials on each target, by its claim.
@@ -32,15 +34,23 @@ class Series:
 
     @property
     def left(self) -> int:
-        return 0 if self.closed else self.wanted + self.planned.case.profile - self._ended
+        return (
+            0
+            if self.closed
+            else max(0, self.wanted + self.planned.case.profile + self.retests - self._ended)
+        )
 
     @property
     def usual_seconds(self) -> float | None:
         return self._seconds / self._ended if self._ended else None
 
-    def trial_id(self, number: int | None) -> str:
-        """None is the profile."""
-        return f"{self.planned.id}-{'profile' if number is None else number + 1}"
+    @property
+    def values(self) -> list[float]:
+        return [value for _, value in sorted(self._values.items())]
+
+    def trial_id(self, number: int, purpose: Purpose = "timing") -> str:
+        own = {"timing": number + 1, "profile": "profile", "retest": f"retest{number + 1}"}
+        return f"{self.planned.id}-{own[purpose]}"
 
     def next_number(self) -> int | None:
         while self._offered < self.wanted:
@@ -53,12 +63,12 @@ class Series:
         """Takes a trial's last attempt. Returns whether the case now wants more trials."""
         self._ended += 1
         self._seconds += trial.wall_seconds
-        self.closed |= trial.status != "ok" and trial.purpose == "timing"
-        if self.closed or not trial.timing:
+        self.failed |= trial.status != "ok" and trial.purpose == "timing"
+        self.closed |= self.failed
+        if self.closed or not trial.timing or trial.purpose != "timing":
             return False
         self._values[trial.number] = trial.timing.throughput
         if len(self._values) < self.wanted:
             return False
-        values = [value for _, value in sorted(self._values.items())]
-        self.wanted = trials_wanted(values, self.planned.measure)
-        return self.wanted > len(values)
+        self.wanted = trials_wanted(self.values, self.planned.measure)
+        return self.wanted > len(self._values)

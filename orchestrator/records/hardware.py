@@ -9,6 +9,7 @@ class Gpu(Record):
     index: int
     uuid: str
     name: str
+    serial: str | None = None
     memory_mib: int | None = None
     compute_capability: tuple[int, int] | None = None
     power_limit_w: float | None = None
@@ -28,6 +29,7 @@ class Node(Record):
     # The logical CPUs of each physical core that trials may use.
     cores: list[list[int]]
     memory_mib: int
+    rdma_devices: list[str] = []
     labels: dict[str, str] = {}
     driver: str | None = None
     gpus: list[Gpu] = []

@@ -5,6 +5,7 @@ from typing import Literal
 
 from pydantic import computed_field
 
+from orchestrator.records.acceptance import Acceptance, Suspect, Sustained
 from orchestrator.records.base import FORMAT, Record
 from orchestrator.records.hardware import Node
 from orchestrator.records.kinds import Traits
@@ -61,6 +62,7 @@ class Result(Record):
     run: str | None = None
     weight: float
     required: bool
+    min_throughput: float | None = None
     whole_node: bool
     runtime: RuntimeName | None = None
     conditions: dict[str, str] = {}
@@ -76,15 +78,19 @@ class Result(Record):
     within_tolerance: bool | None = None
     shortfall: str | None = None
     notes: list[str] = []
+    # Those of the notes that tell of failed attempts and of GPU errors.
+    mishaps: list[str] = []
     parameters: int | None = None
     precision: Dtype | None = None
     input_shapes: list[list[int]] | None = None
     output_shapes: list[list[int]] | None = None
     throughput: Estimate | None = None
-    # Of mode `kvstore`, which has no samples: what each device pushes and pulls, in GB/s.
+    # In GB/s, of a case that only moves data.
     bandwidth: Estimate | None = None
     # Each trial's throughput or bandwidth, by the devices that it ran on.
     trial_speeds: dict[str, list[float]] = {}
+    retest_speeds: list[float] = []
+    sustained: Sustained | None = None
     tokens_per_sample: int | None = None
     compile_seconds: float | None = None
     peak_memory_mib: float | None = None
@@ -134,6 +140,8 @@ class Report(Record):
     kinds: dict[str, Traits]
     set_aside: dict[str, str]
     environments: list[Environment]
+    acceptance: Acceptance | None = None
+    suspects: list[Suspect] = []
     results: list[Result]
 
     @property
@@ -147,6 +155,7 @@ class Report(Record):
         has_gpus = any(node.gpus or node.gpu_problem for node in self.nodes)
         return (
             ran(self.results)
+            and (self.acceptance is None or self.acceptance.passed)
             and not any(result.status in ("failed", "timeout") for result in self.results)
             and not (has_gpus and on_gpus and not ran(on_gpus))
         )

@@ -10,6 +10,7 @@ from orchestrator.records.hardware import Node
 from orchestrator.records.kinds import Traits
 from orchestrator.records.trial import RuntimeName
 from orchestrator.spec.case import Case
+from orchestrator.spec.expect import Expect
 from orchestrator.spec.job import Isolation, Placement, TrialMeasure
 
 Ending = Literal["complete", "budget", "interrupted"]
@@ -27,6 +28,7 @@ class PlannedCase(Record):
     gpus: list[int] | None = None
     weight: NotNegative = 1
     required: bool = False
+    min_throughput: NotNegative | None = None
     # Whether the job asked for all of a node's devices, however many that is.
     whole_node: bool = False
     status: Literal["planned", "skipped"]
@@ -65,6 +67,7 @@ class Run(Record):
     seed: int
     placement: Placement
     isolation: Isolation
+    expect: Expect | None = None
     nodes: list[Node]
     kinds: dict[str, Traits]
     software: list[Software] = []

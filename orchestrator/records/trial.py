@@ -9,7 +9,8 @@ from orchestrator.records.hardware import Gpu, Seat
 from orchestrator.spec.case import Api, Case, Dtype
 from orchestrator.spec.job import TrialMeasure
 
-Purpose = Literal["timing", "profile"]
+# A retest measures a suspect again. It was chosen by its figure, so it has no part in that.
+Purpose = Literal["timing", "profile", "retest"]
 RuntimeName = Literal["docker", "process"]
 # `lost` is the cluster's fault rather than the case's, so the trial is taken again.
 Status = Literal["ok", "skipped", "out_of_memory", "timeout", "failed", "lost"]
@@ -30,8 +31,9 @@ class Setup(Record):
     input_shapes: list[list[int]]
     output_shapes: list[list[int]]
     versions: dict[str, str]
-    # What each device pushes, and pulls, in a step of mode `kvstore`.
-    gradient_bytes: Tally | None = None
+    # For bandwidth: what a step moves over each device's link.
+    bytes_per_step: Tally | None = None
+    transports: list[str] = []
     tokens_per_sample: Tally | None = None
     compile_seconds: Positive | None = None
 
@@ -62,6 +64,8 @@ class Timing(Record):
     latency_ms: Latency | None
     data_wait_seconds: NotNegative | None
     epochs: list[Epoch]
+    # Of a sustained run: each window's seconds and samples.
+    stretches: list[tuple[Positive, Tally]] = []
     # The most that a device's tensors held. On the CPU, the process's peak size.
     peak_memory_mib: NotNegative | None = None
     foreign_cores: NotNegative | None = None
@@ -117,6 +121,8 @@ class Telemetry(Record):
     # The share of the time that each cause held the clocks down.
     throttled: dict[str, float] | None
     processes: int | None
+    # Of a sustained run: the clock and the temperature in each window.
+    timeline: list[tuple[float | None, float | None]] = []
 
 
 class Place(Record):
@@ -134,6 +140,7 @@ class Place(Record):
     beside: int
     foreign_cores: NotNegative | None = None
     telemetry: list[Telemetry] = []
+    gpu_errors: list[str] = []
 
 
 class Meeting(Record):

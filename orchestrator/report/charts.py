@@ -44,6 +44,12 @@ class Chart(NamedTuple):
     is_long: bool
 
 
+def draw(chart: Point, title: str, is_long: bool = False) -> Chart:
+    """Text in the data is escaped by the renderer, and nothing may be fetched."""
+    whole = chart | {"title": title, "config": _CONFIG}
+    return Chart(title, vl_convert.vegalite_to_svg(whole, allowed_base_urls=[]), is_long)
+
+
 class Charts:
     """Each method gives the charts of one section. A kind has one colour throughout."""
 
@@ -128,24 +134,20 @@ class Charts:
         )
 
     def _by_mode(
-        self, points: list[Point], draw: Callable[[list[Point]], Point], title: str
+        self, points: list[Point], design: Callable[[list[Point]], Point], title: str
     ) -> list[Chart]:
         modes = defaultdict(list)
         for point in points:
             modes[point["mode"]].append(point)
         charts = []
         for mode, own in modes.items():
-            chart = draw(own)
+            chart = design(own)
             is_cut = len(chart["data"]["values"]) < len(own)
             text = (
                 title.format(mode.capitalize()) + " (the first of them; the table has all)" * is_cut
             )
-            # Text in the data is escaped by the renderer, and nothing may be fetched.
-            svg = vl_convert.vegalite_to_svg(
-                chart | {"title": text, "config": _CONFIG}, allowed_base_urls=[]
-            )
             panels = len({point["panel"] for point in own}) if "facet" in chart else 1
-            charts.append(Chart(text, svg, panels > MOST_PANELS_UNFOLDED))
+            charts.append(draw(chart, text, panels > MOST_PANELS_UNFOLDED))
         return charts
 
     def _colour(self, points: list[Point]) -> Point:
@@ -164,6 +166,7 @@ class Charts:
         if not as_bars:
             x |= {
                 "scale": {"type": "log", "nice": False, "padding": 12},
+                "axis": {"format": "~s"} if min(means) >= 1 else {},
                 "title": f"{unit} (log scale)",
             }
             points = [point | {"low": point["low"] or None} for point in points]

@@ -3,7 +3,8 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from orchestrator.records.result import Result
+from orchestrator.records.comparison import Comparison
+from orchestrator.records.result import Estimate, Result
 from orchestrator.report import verdicts, words
 from orchestrator.report.view import Section, View
 from orchestrator.report.words import figure, plural
@@ -15,6 +16,8 @@ NOTABLE_DATA_WAIT = 0.1
 def findings(view: View) -> Section:
     compared = view.comparisons.comparisons if view.comparisons else []
     lines = list(_unfinished(view))
+    if len(compared) > 1 and len({one.baseline for one in compared}) == 1:
+        return Section("Findings", [*lines, *_league(compared), *_scaling(view), *_cautions(view)])
     for one in compared:
         assert view.comparisons
         lines += verdicts.headlines(one, view.comparisons)
@@ -36,6 +39,37 @@ def _unfinished(view: View) -> Iterator[str]:
         yield "This run did not finish. The report holds the trials that did."
     if not view.measured:
         yield "Nothing was measured."
+
+
+def _league(compared: list[Comparison]) -> Iterator[str]:
+    """With many sides, their order. Each has its own verdict further down."""
+    baseline = compared[0].baseline
+    for what, ratios in (
+        ("speed", [(one, one.speedup) for one in compared]),
+        ("throughput for the money", [(one, one.value and one.value.ratio) for one in compared]),
+    ):
+        ranked = [
+            (
+                ratio.mean,
+                f"{one.candidate} {ratio.mean:.2f}×"
+                + " (cannot win)" * ("candidate" in one.cannot_win),
+            )
+            for one, ratio in ratios
+            if isinstance(ratio, Estimate)
+        ]
+        if ranked:
+            barred = " (cannot win)" * any("baseline" in one.cannot_win for one in compared)
+            order = sorted([*ranked, (1, f"{baseline} 1×{barred}")], reverse=True)
+            yield f"By {what}: {'; '.join(text for _, text in order)}."
+    if unsure := [one.candidate for one in compared if one.verdict in ("same", "undecided")]:
+        yield f"Not clearly different from {baseline}: {', '.join(unsure)}."
+    if partial := [
+        one.candidate for one in compared if one.unmatched or one.differences or one.cautions
+    ]:
+        yield f"Read the verdicts below for what was left out or differs: {', '.join(partial)}."
+    yield from dict.fromkeys(
+        f"{text}." for one in compared if one.value for text in one.value.missing
+    )
 
 
 def _speed(result: Result) -> float:
@@ -83,5 +117,11 @@ def _cautions(view: View) -> Iterator[str]:
     }
     if parts := [f"{count:,} {what}" for what, count in counts.items() if count]:
         yield f"Of {plural(statuses.total(), 'case')}: {', '.join(parts)}."
+    if slow := [one.where for one in view.report.suspects if one.outcome == "reproduced"]:
+        yield f"Slower than their peers: {', '.join(dict.fromkeys(slow))}."
+    if fading := [
+        words.where(one) for one in measured if one.sustained and one.sustained.is_fading
+    ]:
+        yield f"Fading under load: {'; '.join(dict.fromkeys(fading))}."
     if view.report.set_aside:
         yield f"Set aside during the run: {', '.join(view.report.set_aside)}."

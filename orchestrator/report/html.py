@@ -7,6 +7,7 @@ from pathlib import Path
 import jinja2
 
 from orchestrator.report.charts import Charts
+from orchestrator.report.health_charts import heat_maps, timelines
 from orchestrator.report.outline import outline
 from orchestrator.report.view import View
 
@@ -26,7 +27,8 @@ def page(view: View) -> str:
     return templates.get_template("report.html").render(
         report=view.report,
         sections=outline(view),
-        charts=Charts(view).by_section(),
+        charts=Charts(view).by_section()
+        | {"Fleet health": heat_maps(view), "Sustained load": timelines(view)},
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )

@@ -1,15 +1,18 @@
 """The order of a full report. A section with nothing in it is absent."""
 
-from orchestrator.report import run_tables, speed_tables, study_tables, verdicts
+from orchestrator.report import health_tables, run_tables, speed_tables, study_tables, verdicts
 from orchestrator.report.findings import findings
 from orchestrator.report.view import Section, View
 
 
 def outline(view: View) -> list[Section]:
     sections = [
+        health_tables.acceptance(view),
         verdicts.gate(view),
         findings(view),
         *verdicts.sections(view),
+        health_tables.fleet(view),
+        health_tables.sustained(view),
         speed_tables.throughput(view),
         speed_tables.latency(view),
         speed_tables.scaling(view),

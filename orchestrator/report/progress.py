@@ -50,7 +50,7 @@ class PlainProgress(Watcher):
     def _describe(self, trial: Trial) -> str:
         if trial.status != "ok":
             outcome = f"{trial.status.replace('_', ' ')}: {trial.reason}"
-        elif trial.setup and trial.setup.gradient_bytes and trial.timing:
+        elif trial.setup and trial.setup.bytes_per_step and trial.timing:
             outcome = f"{words.figure(1000 * trial.timing.seconds / trial.timing.steps)} ms a step"
         elif trial.timing:
             outcome = f"{words.figure(trial.timing.throughput)} samples/s"

@@ -121,15 +121,17 @@ def bandwidth(view: View) -> Section:
         [
             *(view.labels[one.id], words.where(one), figure(one.bandwidth.mean)),
             *(interval(one.bandwidth), figure(1000 * (one.seconds_per_step or 0)), _trials(one)),
+            one.conditions.get("transport", MISSING),
         ]
         for one in results
         if one.bandwidth
     ]
-    headings = ["Case", "Hardware", "GB/s#", "95% interval#", "ms/step#", "Trials#"]
+    headings = ["Case", "Hardware", "GB/s#", "95% interval#", "ms/step#", "Trials#", "Transport"]
     return Section(
-        "Kvstore bandwidth",
+        "Bandwidth",
         tables=[Table("", headings, rows, _notes(view, results))],
-        about="What each device pushes and pulls in a second, with no compute.",
+        about="With no compute: what each device pushes and pulls through a kvstore, or the bus "
+        "bandwidth of an all-reduce.",
     )
 
 

@@ -8,7 +8,7 @@ from rich import box
 from rich import table as rich_table
 from rich.console import Console
 
-from orchestrator.report import run_tables, speed_tables, study_tables, verdicts
+from orchestrator.report import health_tables, run_tables, speed_tables, study_tables, verdicts
 from orchestrator.report.view import Section, Table, View
 
 MOST_OPERATORS = 12
@@ -23,7 +23,10 @@ def report_text(view: View) -> str:
         study_tables.rankings(view),
         study_tables.epochs(view),
         study_tables.operators(view, MOST_OPERATORS),
+        health_tables.sustained(view),
+        health_tables.fleet(view),
         run_tables.not_measured(view),
+        health_tables.acceptance(view),
     )
 
 

@@ -34,7 +34,11 @@ def sentence(one: Comparison, found: Comparisons) -> str:
     )
     alone = sum(1 in (case.baseline.targets, case.candidate.targets) for case in one.cases)
     if alone and unit == "card":
-        some = "It rests" if alone == len(one.cases) else f"{alone} of the cases rest"
+        some = (
+            "It rests"
+            if alone == len(one.cases)
+            else f"Of those cases, {alone} rest{'s' * (alone == 1)}"
+        )
         text += f" {some} on a single card or set of cards, which speaks only for itself."
     sizes = {(case.candidate.devices, case.baseline.devices) for case in one.cases}
     text += "".join(f" Whole nodes are compared, {a} GPUs against {b}." for a, b in sizes if a != b)
@@ -137,7 +141,7 @@ def _costs(one: Comparison, value: Value, names: list[str]) -> Table:
     rows = [
         [name, getattr(one, which), *cells(getattr(case, which))]
         for name, case in zip(names, one.cases, strict=True)
-        if case.case.mode != "kvstore"
+        if case.case.computes
         for which in ("baseline", "candidate")
     ]
     unit = value.currency or "unit"

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from orchestrator.analysis.merging import by_kind
+from orchestrator.analysis.outliers import peer_groups
 from orchestrator.records.comparison import Comparisons
 from orchestrator.records.result import Report, Result
 from orchestrator.report import words
@@ -53,6 +54,7 @@ class View:
         self.kinds = [result for result in by_kind(report.results) if result.throughput]
         tried = [result for result in report.results if result.status != "skipped"]
         self.labels = words.labels(report.results) | words.labels(tried)
+        self.peer_groups = [] if report.runs else peer_groups(self.measured, report.kinds)
         self._several_places = len({words.where(result) for result in self.measured}) > 1
 
     def place(self, result: Result) -> str:

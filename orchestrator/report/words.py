@@ -75,6 +75,10 @@ def _settings(row: Row) -> dict[str, Any]:
 def _setting(key: str, value: Any) -> str:
     if key in _VALUE_SPEAKS and isinstance(value, str):
         return value
+    if key == "message_size":
+        return f"{value / 2**20:,g} MiB" if value >= 2**20 else f"{value:,} bytes"
+    if key == "duration":
+        return f"for {duration(value)}"
     if key == "sequence_length":
         return f"{value} tokens"
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
@@ -121,6 +125,8 @@ def _unusual(case: Case) -> list[str]:
         "data": "synthetic",
         "image": None,
         "sequence_length": None,
+        "message_size": None,
+        "duration": None,
         "input": INPUTS.get(case.model, case.input),
     }
     return [key for key, value in usual.items() if getattr(case, key) != value]
@@ -146,8 +152,8 @@ def labels(rows: Sequence[Row]) -> dict[str, str]:
     for row, variant in zip(rows, variants(rows), strict=True):
         case = row.case
         count = devices(case) if case.devices != 1 else None
-        size = None if case.mode == "kvstore" else batch(case)
-        parts = [printable(f"{case.model} {case.mode}"), size, count, variant]
+        size = batch(case) if case.computes else None
+        parts = [printable(" ".join(dict.fromkeys((case.model, case.mode)))), size, count, variant]
         names[row.id] = ", ".join(filter(None, parts))
     return names
 

@@ -12,7 +12,9 @@ from orchestrator.spec.models import parse_model
 from orchestrator.spec.values import Amount, Count, CountFromZero, CountOrAll, Flag, Text, choice
 
 Engine = Literal["mxnet", "torch"]
-Mode = Literal["inference", "training", "forward_backward", "kvstore", "prefill", "decode"]
+Mode = Literal[
+    "inference", "training", "forward_backward", "kvstore", "prefill", "decode", "all_reduce"
+]
 Device = Literal["auto", "gpu", "cpu"]
 Dtype = Literal["float32", "tf32", "float16", "bfloat16", "amp"]
 Api = Literal[
@@ -140,6 +142,8 @@ class Case(BaseModel):
     data_workers: CountFromZero | None = Field(2, description="Processes that load real data.")
     scale_pixels: Flag | None = Field(True, description="Divide pixels by 255.")
     epochs: Count | None = Field(None, description="Train for whole passes over real data.")
+    duration: values.Seconds | None = Field(None, description="Load a whole node for this long.")
+    message_size: values.Bytes | None = Field(64 * 2**20, description="Of an all_reduce.")
     profile: Flag = Field(False, description="Also profile operators, in a pass of its own.")
     image: Annotated[Text, Field(pattern=r"^\w[\w./:@-]*$")] | None = Field(
         None, description="A container image to use instead of the pinned one."
@@ -152,6 +156,11 @@ class Case(BaseModel):
         if self.device_count == "all" or self.nodes == "all":
             return None
         return self.device_count * self.nodes
+
+    @property
+    def computes(self) -> bool:
+        """Otherwise it only moves data, and has a bandwidth instead of a throughput."""
+        return self.mode not in ("kvstore", "all_reduce")
 
     @property
     def serves(self) -> bool:

@@ -50,5 +50,8 @@ TORCHVISION_ALIASES = {"resnet18": "resnet18_v1", "resnet34": "resnet34_v1"}
 DECODERS = dict.fromkeys(("decoder_tiny", "decoder_125m", "decoder_1b", "decoder_7b"), 1024)
 TRANSFORMERS = {"bert_base": 128, **DECODERS}
 
+# No network at all: a message that is summed over the ranks.
+ALL_REDUCE = "all_reduce"
+
 INPUTS = ZOO | STUDIES | TORCHVISION
-BUILT_IN = dict.fromkeys([*INPUTS, *TRANSFORMERS]).keys()
+BUILT_IN = dict.fromkeys([*INPUTS, *TRANSFORMERS, ALL_REDUCE]).keys()

@@ -50,9 +50,11 @@ ENGINES = {
     ),
     "torch": EngineFacts(
         title="PyTorch",
-        models=frozenset({*catalog.SHARED, *catalog.TORCHVISION, *catalog.TRANSFORMERS}),
+        models=frozenset(
+            {*catalog.SHARED, *catalog.TORCHVISION, *catalog.TRANSFORMERS, catalog.ALL_REDUCE}
+        ),
         takes_exported_graphs=False,
-        modes=("inference", "training", "forward_backward", "prefill", "decode"),
+        modes=("inference", "training", "forward_backward", "prefill", "decode", "all_reduce"),
         apis=("eager", "compile"),
         dtypes={
             "cpu": _anywhere("bfloat16", "amp"),

@@ -6,6 +6,7 @@ from pydantic import BaseModel, BeforeValidator, Field, JsonValue, create_model
 
 from orchestrator.spec import values
 from orchestrator.spec.case import Case, Variable, VariableValue
+from orchestrator.spec.expect import Expect
 from orchestrator.spec.values import choice
 
 Placement = Literal["each_kind", "each_node", "each_device"]
@@ -94,6 +95,7 @@ class Entry(Sweep):
     )
     measure: TrialMeasure | None = None
     weight: values.Amount = Field(1, description="Of each of its cases, in a comparison.")
+    min_throughput: values.Amount | None = Field(None, description="Below it, the run fails.")
     required: values.Flag = Field(False, description="Hardware that cannot run it cannot win.")
 
 
@@ -124,6 +126,7 @@ class Job(BaseModel):
         "device", description="node: nothing else runs on a trial's node."
     )
     only: Only = Field(default_factory=Only)
+    expect: Expect | None = Field(None, description="What a delivery should have.")
     files: list[values.Text] = Field(
         [], description="Files that model code reads but does not import; * matches."
     )

@@ -17,7 +17,8 @@ from orchestrator.spec.catalog import BUILT_IN, INPUTS, TRANSFORMERS
 from orchestrator.spec.document import Located
 from orchestrator.spec.engines import ENGINES
 from orchestrator.spec.expand import axes_of, cases_of, count_cases
-from orchestrator.spec.job import BATCH_KEYS, Job, TrialMeasure
+from orchestrator.spec.expect import Expect
+from orchestrator.spec.job import BATCH_KEYS, Entry, Job, TrialMeasure
 from orchestrator.spec.models import is_function, model_file
 from orchestrator.spec.overrides import override
 from orchestrator.spec.problems import EXAMPLE, Location, invalid, problem
@@ -35,6 +36,7 @@ class Wanted(NamedTuple):
     measure: TrialMeasure
     weight: float
     required: bool
+    min_throughput: float | None
 
 
 @dataclass
@@ -47,6 +49,7 @@ class LoadedJob:
     models: dict[str, Source] = field(default_factory=dict)
     weights: dict[str, Source] = field(default_factory=dict)
     data_folders: dict[str, str] = field(default_factory=dict)
+    reference: Path | None = None
 
     def resolved(self) -> str:
         """The job as YAML, with overrides applied and its settings spelt out."""
@@ -74,9 +77,14 @@ def _validate(root: Located, overrides: Sequence[str]) -> tuple[Located, Job]:
     for setting in overrides:
         root = override(root, setting)
     try:
-        return root, Job.model_validate(root.plain())
+        spec = Job.model_validate(root.plain())
     except ValidationError as error:
         raise invalid(root, error) from None
+    # A bare `expect:`, or a least throughput, asks for the gate too.
+    asked = "expect" in root.value and root.value["expect"].text == ""
+    if spec.expect is None and (asked or any(entry.min_throughput for entry in spec.benchmarks)):
+        spec = spec.model_copy(update={"expect": Expect()})
+    return root, spec
 
 
 def load_document(root: Located, file: Path, overrides: Sequence[str]) -> LoadedJob:
@@ -91,10 +99,21 @@ def load_document(root: Located, file: Path, overrides: Sequence[str]) -> Loaded
         for case in cases_of(spec, entry):
             if case.model in exported and not case.weights:
                 case = case.model_copy(update={"weights": exported[case.model]})
-            job.cases.append(Wanted(case, measure, entry.weight, entry.required))
+            own = measure
+            if case.duration:
+                own = _for_sustained_load(measure, entry, case.duration)
+                case = case.model_copy(update={"device_count": "all"})
+            job.cases.append(Wanted(case, own, entry.weight, entry.required, entry.min_throughput))
     if not job.cases:
         raise problem(root, ["benchmarks"], "exclude leaves no case. Narrow it.")
     return job
+
+
+def _for_sustained_load(measure: TrialMeasure, entry: Entry, duration: float) -> TrialMeasure:
+    repeats = (
+        measure.repeats if entry.measure and "repeats" in entry.measure.model_fields_set else 1
+    )
+    return measure.model_copy(update={"repeats": repeats, "timeout": measure.timeout + duration})
 
 
 def _check_entries(root: Located, spec: Job) -> None:
@@ -185,6 +204,9 @@ def _read_files(root: Located, job: LoadedJob, folder: Path) -> dict[str, str]:
             cause = f"no file matches {pattern!r}. Paths are relative to the job."
             raise problem(root, ["files", index], cause)
         extra += found
+
+    if job.spec.expect and job.spec.expect.reference:
+        job.reference = locate(["expect", "reference"], job.spec.expect.reference)
 
     exported = {}
     for _, location, model in _given(job.spec, "model"):

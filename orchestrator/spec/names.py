@@ -3,14 +3,16 @@
 import re
 
 
-def _words(name: str) -> set[str]:
+def words_of(name: str) -> set[str]:
     return set(re.findall(r"[^\W_]+", name.casefold()))
 
 
 def matching(given: str, names: list[str]) -> str:
     """Whole words must match, so that A10 is not an A100."""
-    exact = [name for name in names if _words(name) == _words(given)]
-    found = exact or [name for name in names if _words(given) and _words(given) <= _words(name)]
+    exact = [name for name in names if words_of(name) == words_of(given)]
+    found = exact or [
+        name for name in names if words_of(given) and words_of(given) <= words_of(name)
+    ]
     if len(found) == 1:
         return found[0]
     if found:

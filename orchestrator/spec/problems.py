@@ -9,6 +9,7 @@ from pydantic_core import ErrorDetails
 from orchestrator.errors import InputError
 from orchestrator.spec.case import NamedInput
 from orchestrator.spec.document import Located
+from orchestrator.spec.expect import Expect
 from orchestrator.spec.job import Entry, Job, Measure, Only, Sweep, TrialMeasure
 from orchestrator.spec.values import suggestion
 
@@ -77,6 +78,7 @@ def _unknown_key(keys: list[str]) -> str:
         "defaults": Sweep,
         "exclude": Sweep,
         "only": Only,
+        "expect": Expect,
         "measure": Measure if len(parents) == 1 else TrialMeasure,
     }
     section = sections.get(parents[-1], NamedInput) if parents else Job

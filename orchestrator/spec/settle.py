@@ -3,7 +3,7 @@
 from typing import Any, Literal
 
 from orchestrator.spec.case import Case
-from orchestrator.spec.catalog import BUILT_IN, DECODERS, IMAGE, INPUTS, TRANSFORMERS
+from orchestrator.spec.catalog import ALL_REDUCE, BUILT_IN, DECODERS, IMAGE, INPUTS, TRANSFORMERS
 from orchestrator.spec.engines import ENGINES
 from orchestrator.spec.models import is_function
 
@@ -15,11 +15,12 @@ def settle(case: Case, device: Literal["gpu", "cpu"], count: int | None, nodes: 
 
     A count is None for `all` where there is no such device.
     """
-    new: dict[str, Any] = {"device": device, **_model_defaults(case)}
+    case = case.model_copy(update=_model_defaults(case))
+    new: dict[str, Any] = {"device": device}
     if count and nodes:
         devices = count * nodes
         total = case.global_batch_size or devices * (case.batch_size or 0)
-        total = devices if case.mode == "kvstore" else total
+        total = total if case.computes else devices
         new |= {"device_count": count, "nodes": nodes, "global_batch_size": total}
         new["batch_size"] = None if total % devices else total // devices
     if case.static_shape is None:
@@ -27,7 +28,7 @@ def settle(case: Case, device: Literal["gpu", "cpu"], count: int | None, nodes: 
     if case.kvstore == "auto":
         one, several = ("device", "dist_device_sync") if device == "gpu" else ("local", "dist_sync")
         new["kvstore"] = one if nodes == 1 else several
-    if case.mode == "kvstore":
+    if not case.computes:
         new |= {"data": "synthetic", "profile": False}
     case = case.model_copy(update=new)
     return case.model_copy(update=dict.fromkeys(_keys_with_no_effect(case)))
@@ -37,12 +38,13 @@ def _model_defaults(case: Case) -> dict[str, Any]:
     apis = ENGINES[case.engine].apis
     # Only the loaded model shows which MXNet style suits it.
     may_be_open = case.api is None and case.model not in BUILT_IN and case.engine == "mxnet"
+    mode = "prefill" if case.mode == "inference" and case.model in DECODERS else case.mode
     return {
         "api": case.api if may_be_open or case.api in apis else apis[0],
         "args": case.args if is_function(case.model) else {},
         "input": case.input or INPUTS.get(case.model, IMAGE),
         "sequence_length": case.sequence_length or TRANSFORMERS.get(case.model),
-        "mode": "prefill" if case.mode == "inference" and case.model in DECODERS else case.mode,
+        "mode": "all_reduce" if case.model == ALL_REDUCE else mode,
     }
 
 
@@ -52,10 +54,13 @@ def _keys_with_no_effect(case: Case) -> list[str]:
     no_effect = {
         **{facts.own_keys: name != case.engine for name, facts in ENGINES.items()},
         ("classes",): case.model not in INPUTS,
-        ("input", "memory_layout"): takes_tokens,
+        ("input", "memory_layout"): takes_tokens or case.model == ALL_REDUCE,
+        ("message_size",): case.model != ALL_REDUCE,
+        ("epochs",): case.duration is not None,
+        ("duration",): not case.computes,
         ("sequence_length",): not takes_tokens,
         ("static_alloc", "static_shape"): case.api not in (None, "hybrid", "symbol_block"),
-        ("api", "static_alloc", "static_shape"): case.mode == "kvstore",
+        ("api", "static_alloc", "static_shape"): not case.computes,
         ("kvstore",): case.mode not in ("training", "kvstore") or is_alone,
         (*_OPTIMIZER_KEYS, "epochs"): case.mode != "training",
         ("momentum",): case.optimizer != "sgd",
@@ -102,6 +107,8 @@ def _contradiction(case: Case) -> str | None:
         return "an exported model is a graph, with no layers to run one by one"
     if case.mode in ("prefill", "decode") and case.model not in DECODERS:
         return f"{case.mode} is for the built-in decoders"
+    if case.mode == "all_reduce" and case.model != ALL_REDUCE:
+        return "an all-reduce has no network: write model: all_reduce"
     has_several_inputs = isinstance(case.input, dict) and len(case.input) > 1
     if case.data != "synthetic" and (has_several_inputs or case.model in TRANSFORMERS):
         return "real data feeds a model whose one input is an image"
@@ -118,8 +125,8 @@ def _impossible_spread(case: Case) -> str | None:
         return f"the {case.kvstore} kvstore does not reach across nodes"
     if case.epochs and _is_distributed(case):
         return "a distributed kvstore's servers would learn during warm-up, ahead of the epochs"
-    if case.mode == "kvstore" and not case.kvstore:
-        return "one device has nothing to exchange gradients with"
+    if not case.computes and case.devices == 1 and not case.kvstore:
+        return "one device has nothing to exchange data with"
     if case.kvstore == "dist_async" and (case.mode == "kvstore" or case.dtype == "amp"):
         return "dist_async only applies an optimizer to each gradient as it comes"
     return None

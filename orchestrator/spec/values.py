@@ -106,6 +106,15 @@ def duration(value: Any) -> float:
     raise ValueError("is not a length of time. Write it like 90s, 10m or 1h30m.")
 
 
+def _size(value: Any) -> int:
+    found = re.fullmatch(r"([\d.]{1,15}) ?([kmg]?)(i?)b?", str(value).strip().lower())
+    base = 1024 if found and found[3] else 1000
+    size = _number(found[1]) * base ** " kmg".index(found[2] or " ") if found else math.nan
+    if 4 <= size <= 2**36:
+        return int(size)
+    raise ValueError("is not a size. Write it like 4096, 64 MiB or 1 GB.")
+
+
 def shape(value: Any) -> str:
     sizes = re.split(r"\s*[x×*,]\s*", str(value).lower().strip("() ").rstrip(","))
     if not all(size.isdecimal() and len(size) < 10 and int(size) > 0 for size in sizes):
@@ -113,7 +122,7 @@ def shape(value: Any) -> str:
     return "x".join(str(int(size)) for size in sizes)
 
 
-_NUMBER_OR_TEXT = WithJsonSchema({"type": ["number", "string"]})
+NUMBER_OR_TEXT = WithJsonSchema({"type": ["number", "string"]})
 
 Count = Annotated[int, whole(1)]
 CountFromZero = Annotated[int, whole(0)]
@@ -122,7 +131,8 @@ CountOrAuto = Annotated[int | Literal["auto"], whole(1, "auto")]
 CountFromZeroOrAuto = Annotated[int | Literal["auto"], whole(0, "auto")]
 Amount = Annotated[float, BeforeValidator(_amount)]
 Flag = Annotated[bool, BeforeValidator(_flag)]
-Text = Annotated[str, BeforeValidator(_text), _NUMBER_OR_TEXT]
-Share = Annotated[float, BeforeValidator(share), _NUMBER_OR_TEXT]
-Seconds = Annotated[float, BeforeValidator(duration), _NUMBER_OR_TEXT]
-Shape = Annotated[str, BeforeValidator(shape), _NUMBER_OR_TEXT]
+Text = Annotated[str, BeforeValidator(_text), NUMBER_OR_TEXT]
+Share = Annotated[float, BeforeValidator(share), NUMBER_OR_TEXT]
+Seconds = Annotated[float, BeforeValidator(duration), NUMBER_OR_TEXT]
+Bytes = Annotated[int, BeforeValidator(_size), NUMBER_OR_TEXT]
+Shape = Annotated[str, BeforeValidator(shape), NUMBER_OR_TEXT]

@@ -61,17 +61,19 @@ def run(request: Request, on_failure: Callable[[str], None]) -> dict[str, Any]:
     group = Group(request.rank, request.ranks)
     group.meet(request.root_address, request.port, request.token)
     workload = engine.build(request)
+    if request.purpose == "profile":
+        found = {"profile": timing.profile(workload, request, group.clock)}
+    else:
+        found = {"timing": _measure(workload, request, group, cards)}
     has_tf32 = any(card.compute_capability >= (8, 0) for card in cards)
     setup = {
         **workload.describe(),
         "threads": threads,
         "precision": "float32" if request.dtype == "tf32" and not has_tf32 else request.dtype,
     }
-    if request.purpose == "profile":
-        found = {"profile": timing.profile(workload, request, group.clock)}
-    else:
-        found = {"timing": _measure(workload, request, group, cards)}
-    group.clock()  # no rank leaves, taking its server along, while another still needs it
+    # Also the last barrier: no rank leaves, taking its server along, while another needs it.
+    used = group.gather(setup.get("transports", []))
+    setup["transports"] = sorted({name for own in used for name in own})
     return {"setup": setup, **found}
 
 

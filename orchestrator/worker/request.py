@@ -46,6 +46,8 @@ class Request:
     data_workers: int = 2
     scale_pixels: bool = True
     epochs: int | None = None
+    duration: float | None = None
+    message_size: int = 64 * 2**20
     env: dict[str, str] = field(default_factory=dict)
 
     purpose: str = "timing"

@@ -18,6 +18,7 @@ FEWEST_STEPS = 5
 # A window this much faster than the steps before it shows that warm-up was not over.
 STILL_WARMING = 0.10
 MOST_RETAKES = 4
+STRETCHES, FEWEST_STRETCHES = 60, 5
 PROFILE_WARMUP, PROFILE_STEPS, MOST_PROFILE_STEPS = 3, 10, 100
 
 
@@ -62,7 +63,7 @@ def measure(
     gather: Callable[[Any], list[Any]] = lambda own: [own],
 ) -> dict[str, Any]:
     # Without an optimizer nothing ties a step to the one before, and queued steps would overlap.
-    wait_each = request.mode != "training" or request.sync == "step"
+    wait_each = request.mode not in ("training", "all_reduce") or request.sync == "step"
     if isinstance(request.warmup, int):
         warm = warmup.fixed(workload, request.warmup, clock)
     else:
@@ -84,6 +85,9 @@ def measure(
             if not math.isfinite(scores.loss):
                 raise NotFiniteError(request)
             epochs.append(_epoch(windows[-1].seconds, samples, scores))
+    elif request.duration:
+        windows = _sustain(workload, request.duration, warm.step_seconds, wait_each, clock)
+        workload.check()
     else:
         window, warm = _steady_window(workload, request, warm, wait_each, clock)
         workload.check()
@@ -104,6 +108,11 @@ def measure(
         "latency_ms": _percentiles([step for window in windows for step in window.step_times]),
         "data_wait_seconds": sum(waits) if waits else None,
         "epochs": epochs,
+        "stretches": [
+            [one.seconds, one.steps * request.global_batch_size]
+            for one in windows
+            if request.duration
+        ],
         "peak_memory_mib": max(gather(workload.peak_memory_mib() or 0)) or None,
     }
 
@@ -117,6 +126,18 @@ def _epoch(seconds: float, samples: int, scores: Scores) -> dict[str, float | No
         "accuracy": scores.hits / samples,
         "validation_accuracy": scores.validation_hits / validated if validated else None,
     }
+
+
+def _sustain(
+    workload: Workload, duration: float, pace: float | None, wait_each: bool, clock: Clock
+) -> list[Window]:
+    """Window after window, each sized by the one before."""
+    windows: list[Window] = []
+    while len(windows) < FEWEST_STRETCHES or sum(one.seconds for one in windows) < duration:
+        steps = max(1, round(duration / STRETCHES / pace)) if pace else 1
+        windows.append(time_window(workload, steps, wait_each, clock))
+        pace = windows[-1].seconds / steps
+    return windows
 
 
 def _steady_window(

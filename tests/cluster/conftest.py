@@ -15,7 +15,8 @@ PROJECT = "orchestratetest"
 
 
 class Cluster:
-    def __init__(self, image):
+    def __init__(self, image, extra):
+        self._extra = extra
         self._env = os.environ | {
             "ORCHESTRATE_NODE_IMAGE": image,
             "RAY_AUTH_TOKEN": secrets.token_hex(32),
@@ -27,7 +28,8 @@ class Cluster:
 
     def compose(self, *arguments):
         file = ROOT / "docker" / "compose.yaml"
-        command = [*self._compose, "--project-name", PROJECT, "--file", file, *arguments]
+        files = ["--file", file, "--file", self._extra]
+        command = [*self._compose, "--project-name", PROJECT, *files, *arguments]
         return subprocess.run(
             command, env=self._env, check=True, stdout=subprocess.PIPE, text=True
         ).stdout
@@ -81,9 +83,27 @@ class Cluster:
         return [int(line.split()[0]) for line in lines if "/opt/environments/" in line]
 
 
+def with_torch(torch, folder):
+    """A Compose file that lends the workers this machine's PyTorch, which is slow to bake in."""
+    packages = torch.folder / "lib" / "python3.11"
+    need(packages.is_dir(), "a torch environment on Python 3.11, as the node image has")
+    venv = folder / "venv"
+    for part in ("bin", "lib/python3.11"):
+        (venv / part).mkdir(parents=True)
+    (venv / "bin" / "python").symlink_to("/usr/bin/python3")
+    (venv / "pyvenv.cfg").write_text("home = /usr/bin\n")
+    place = f"/opt/environments/{torch.folder.name}"
+    lent = {"volumes": [f"{venv}:{place}:ro", f"{packages}:{place}/lib/python3.11:ro"]}
+    (folder / "torch.json").write_text(
+        json.dumps({"services": {"worker-1": lent, "worker-2": lent}})
+    )
+    return folder / "torch.json"
+
+
 @pytest.fixture(scope="package")
-def cluster():
-    cluster = Cluster(built("node"))
+def cluster(torch, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cluster")
+    cluster = Cluster(built("node"), with_torch(torch, folder))
     cluster.compose("down", "--volumes", "--timeout", "0")
     try:
         cluster.compose("up", "--detach")

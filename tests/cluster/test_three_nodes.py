@@ -1,6 +1,7 @@
 """Sweeps and faults on a real cluster. The tests run in order, and the last ones break it."""
 
 import os
+import re
 import shlex
 import signal
 
@@ -57,6 +58,36 @@ def test_a_sweep_over_each_node_and_across_both(cluster):
     assert exchange["bandwidth"]["mean"] == pytest.approx(moved / exchange["seconds_per_step"])
     assert exchange["throughput"] is None
     assert_idle(cluster, *WORKERS)
+
+
+def test_acceptance_names_a_slow_node_after_a_retest_and_a_missing_one(cluster):
+    job = """
+    placement: each_node
+    expect: {nodes: [worker-1, worker-2, worker-3]}
+    benchmarks:
+      - {model: delay.py:net, input: 8, args: {slow_on: worker-2}}
+      - {model: all_reduce, engine: torch, nodes: 2, message_size: 4 MiB}
+      - {model: for_torch.py:dense, engine: torch, input: 8, mode: training, nodes: 2}
+    measure: {repeats: 1, warmup: 2, steps: 15}
+    """
+    report = cluster.finish(cluster.submit("delivery", job), "delivery", code=1)
+    missing, slow = (fault["text"] for fault in report["acceptance"]["faults"])
+    assert missing == "worker-3 is missing"
+    assert re.fullmatch(r"worker-2 is 3\d% below its peers; .*reproduced", slow)
+    assert "not reproduced" not in slow
+
+    *_, all_reduce, training = report["results"]
+    assert (all_reduce["node"], all_reduce["conditions"]["transport"]) == (
+        "worker-1+worker-2",
+        "Gloo over TCP",
+    )
+    assert all_reduce["bandwidth"]["mean"] == pytest.approx(
+        2**22 / 1e9 / all_reduce["seconds_per_step"]
+    )
+    (timing,) = (
+        one["timing"] for one in cluster.trials("delivery") if one["case_id"] == training["id"]
+    )
+    assert timing["weights_after"][0] == timing["weights_after"][1] != timing["weights_before"]
 
 
 def test_the_rayjobs_entry_command(cluster):

@@ -9,6 +9,7 @@ import pytest
 from support.commands import ROOT
 
 from orchestrator import load_job
+from orchestrator.spec.expect import Expect
 from orchestrator.spec.job import Entry, Job, Measure, Only
 from orchestrator.spec.prices import Price
 
@@ -29,7 +30,8 @@ def test_every_job_is_valid(home, job):
 
 
 @pytest.mark.parametrize(
-    ("page", "models"), [("jobs", (Job, Entry, Measure, Only)), ("comparing", (Price,))]
+    ("page", "models"),
+    [("jobs", (Job, Entry, Measure, Only)), ("comparing", (Price,)), ("acceptance", (Expect,))],
 )
 def test_every_key_is_described(page, models):
     text = PAGES[ROOT / "docs" / f"{page}.md"]

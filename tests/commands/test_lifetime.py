@@ -7,12 +7,19 @@ import re
 import shutil
 import signal
 import socket
-import subprocess
-import sys
 
 import psutil
 import pytest
-from support.commands import QUICK, assert_gone, orchestrate, start, submit, trials_in, until
+from support.commands import (
+    QUICK,
+    assert_gone,
+    orchestrate,
+    standing_ray,
+    start,
+    submit,
+    trials_in,
+    until,
+)
 from support.needs import need
 
 SMALL = "benchmarks: [{model: small.py:dense, input: 8, device: cpu}]\n" + QUICK
@@ -69,28 +76,13 @@ def test_a_stopped_run_keeps_its_trials_and_leaves_no_process(home, how):
     assert (home / "run" / "report.html").exists() == (how != signal.SIGKILL)
 
 
-HEAD = """
-import sys
-from orchestrator.cluster.connect import embedded
-with embedded(0) as address:
-    print(address, flush=True)
-    sys.stdin.read()
-"""
-
-
 def test_a_job_runs_on_an_existing_cluster_and_leaves_it_up(home):
-    env = {"RAY_AUTH_TOKEN": "ab" * 32, "RAY_AUTH_MODE": "token"}
-    env["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen(
-        [sys.executable, "-c", HEAD], env=os.environ | env, cwd="/", **pipes
-    ) as head:
-        address = ("--address", head.stdout.readline().strip())
-        assert submit(home, SMALL, *address, env=env).results[0]["status"] == "ok"
-        assert "1 case to run" in orchestrate("plan", "job.yaml", *address, env=env).stdout
-        refused = orchestrate("plan", "job.yaml", *address, env=env | {"RAY_AUTH_TOKEN": "cd" * 32})
-        assert refused.returncode == 1
-        assert "wants its token" in refused.stderr
+    assert submit(home, SMALL, standing=True).results[0]["status"] == "ok"
+    address, env = standing_ray()
+    assert "1 case to run" in orchestrate("plan", "job.yaml", address, env=env).stdout
+    refused = orchestrate("plan", "job.yaml", address, env=env | {"RAY_AUTH_TOKEN": "cd" * 32})
+    assert refused.returncode == 1
+    assert "wants its token" in refused.stderr
 
 
 def test_a_wrong_address_is_named(home):

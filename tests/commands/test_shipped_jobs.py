@@ -13,7 +13,7 @@ pytestmark = pytest.mark.usefixtures("mxnet")
 
 def run_small(home, name, *settings):
     options = [word for setting in (*SMALL, *settings) for word in ("--set", setting)]
-    return submit(home, shipped_jobs()[name], *options)
+    return submit(home, shipped_jobs()[name], *options, standing=True)
 
 
 def test_resnet(home):

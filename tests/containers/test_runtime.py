@@ -68,6 +68,13 @@ def test_a_cpu_trial_gets_no_gpu_even_from_an_nvidia_default_runtime():
     assert options["environment"]["NVIDIA_VISIBLE_DEVICES"] == "void"
 
 
+def test_a_trial_across_nodes_gets_rdma_devices_and_locked_memory():
+    launch = replace(LAUNCH, spans_nodes=True, rdma_devices=("/dev/infiniband/uverbs0",))
+    config = container_options("image", launch, {}, "owner")["host_config"]
+    assert config["devices"] == ["/dev/infiniband/uverbs0:/dev/infiniband/uverbs0:rw"]
+    assert config["ulimits"] == [{"Name": "memlock", "Soft": -1, "Hard": -1}]
+
+
 def test_the_containers_memory_limit_is_out_of_memory(image):
     request = json.dumps({"model": f"{HOST}{MODELS}/looks_around.py:greedy"})
     launch = Launch(

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 import shutil
 
 import pytest
@@ -30,9 +31,13 @@ def driver(mxnet, tmp_path_factory):
 @pytest.fixture(scope="module")
 def eight(driver, tmp_path_factory):
     gpus = [gpu(index) for index in range(5)]
+    gpus[2:4] = gpu(2, CurrPcieLinkWidth=4, Serial="1652"), gpu(3, TotalEccErrors=0.01, Xids=[79])
     gpus += [gpu(5, CurrentClocksThrottleReasons=0x4), gpu(6, ComputeRunningProcesses=[1, 2]), BARE]
     folder = shutil.copytree(MODELS, tmp_path_factory.mktemp("eight") / "home")
-    return submit(folder, JOB, "--runtime", "process", env=driver | nvml(*gpus))
+    expect = "expect={nodes: 1, gpus_per_node: 8, name: A100, memory: 80 GB, pcie_width: 16}"
+    return submit(
+        folder, JOB, "--runtime", "process", "--set", expect, env=driver | nvml(*gpus), code=1
+    )
 
 
 def on(run, index):
@@ -75,6 +80,30 @@ def test_a_shared_gpu_is_tried_again_and_then_reported_as_disturbed(eight):
 def test_missing_fields_are_null_and_make_a_kind_of_their_own(eight):
     assert set(on(eight, 7)["telemetry"].values()) == {None}
     assert "unknown memory" in on(eight, 7)["hardware"]
+
+
+def test_a_narrow_link_rising_errors_and_silence_each_fail_acceptance(eight):
+    said = eight.done.stdout.partition("Acceptance: FAIL")[2]
+    assert "GPU 2 (serial 1652) has PCIe link x4, expected x16." in said
+    assert re.search(r"GPU 3 had \d+ new uncorrected ECC errors", said)
+    assert "GPU 3 had Xid 79" in said
+    assert "does not tell its memory" in said
+    assert "GPU 0" not in said
+
+
+def test_a_node_that_lacks_a_gpu_and_fades_fails_acceptance(driver, home):
+    job = """
+    expect: {gpus_per_node: 8}
+    benchmarks: [{model: "on_simulated_gpus.py:net", args: {ms: 4, fade: 0.1}, input: 8, duration: 4s}]
+    measure: {warmup: 1}
+    """
+    run = submit(home, job, env=driver | nvml(*map(gpu, range(7))), code=1)
+    assert "has 7 GPUs, expected 8." in run.done.stdout
+    assert re.search(r"fading: \d+% slower at the end", run.done.stdout)
+    (result,) = run.results
+    assert (result["case"]["device_count"], result["trials"]) == (7, 1)
+    assert 1410 in {moment["clock_mhz"] for moment in result["sustained"]["timeline"]}
+    assert "hottest GPU" in (run.folder / "report.html").read_text()
 
 
 def test_a_mixed_node_has_a_result_for_each_kind_and_none_for_an_h100(driver, home):

@@ -1,5 +1,6 @@
 """A model whose every forward pass sleeps for a known time, inside MXNet's engine."""
 
+import socket
 import time
 from pathlib import Path
 
@@ -13,7 +14,8 @@ class Sleep(mx.operator.CustomOp):
         settings["calls"] += 1
         if settings["flag"]:
             Path(settings["flag"]).touch()
-        time.sleep(settings["ms"] / 1000 * (4 if settings["calls"] <= settings["slow"] else 1))
+        ms = settings["ms"] * (4 if settings["calls"] <= settings["slow"] else 1)
+        time.sleep((ms + settings["fade"] * settings["calls"]) / 1000)
         self.assign(out_data[0], req[0], in_data[0])
 
     def backward(self, req, out_grad, in_data, out_data, in_grad, aux):
@@ -35,7 +37,11 @@ class Delayed(mx.gluon.HybridBlock):
         return F.Custom(self.dense(x), op_type="sleep")
 
 
-def net(ms=20, slow=0, flag=None):
-    """The first `slow` passes take four times as long. `flag` is a file that each pass touches."""
-    settings.update(ms=ms, slow=slow, flag=flag, calls=0)
+def net(ms=20, slow=0, flag=None, fade=0, slow_on=None):
+    """The first `slow` passes take four times as long, and each takes `fade` ms more than the last.
+
+    `flag` is a file that each pass touches. On the host `slow_on`, all take half as long again.
+    """
+    ms *= 1.5 if socket.gethostname() == slow_on else 1
+    settings.update(ms=ms, slow=slow, flag=flag, fade=fade, calls=0)
     return Delayed()

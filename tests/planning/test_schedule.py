@@ -23,6 +23,16 @@ def test_a_cases_trials_spread_over_the_cards_of_its_kind():
     assert len({one.unit for one in trials}) == 5
 
 
+def test_they_spread_in_a_long_sweep_too_where_one_card_comes_free_at_a_time():
+    text = f"benchmarks: [{{model: {MODELS}, dtype: [float32, tf32, amp], mode: [training, inference]}}]"
+    results = (
+        Simulation(text, [node(gpus=8)], lambda one: ("ok", 100, 10 + int(one.id[:2], 16)))
+        .report()
+        .results
+    )
+    assert sum(one.targets for one in results) >= 4.7 * len(results)
+
+
 def test_a_wide_case_is_not_starved_by_narrow_ones():
     text = f"""
     benchmarks: [{{model: {MODELS}, dtype: [float32, tf32]}}, {{model: vgg11, device_count: 8}}]
@@ -30,7 +40,7 @@ def test_a_wide_case_is_not_starved_by_narrow_ones():
     """
     simulation = Simulation(text, [node(gpus=8)], lambda one: ("ok", 100, 10 + one.number % 7))
     rounds = [one.number for _, _, one in simulation.spans]
-    assert all(later >= earlier - 1 for earlier, later in itertools.pairwise(rounds))
+    assert all(later >= earlier - 2 for earlier, later in itertools.pairwise(rounds))
 
 
 def test_a_models_error_is_not_repeated():

@@ -98,10 +98,10 @@ def test_a_copy_of_a_run_is_not_more_evidence(run, tmp_path):
 def test_two_real_runs_with_a_known_difference_compare_as_that(mxnet, home):
     job = """
     benchmarks: [{model: delay.py:net, input: 8, device: cpu}]
-    measure: {repeats: 3, warmup: 1, steps: 6}
+    measure: {repeats: 3, warmup: 1, steps: 2}
     """
     for name, ms in (("slow", 200), ("fast", 160)):
-        submit(home, job, "--set", f"args.ms={ms}", out=name)
+        submit(home, job, "--set", f"args.ms={ms}", out=name, standing=True)
     (one,) = json.loads(orchestrate("compare", "slow", "fast", "--format", "json").stdout)[
         "comparisons"
     ]

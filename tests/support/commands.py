@@ -1,7 +1,10 @@
 """Drives the real command."""
 
+import atexit
+import functools
 import json
 import os
+import secrets
 import subprocess
 import sys
 import time
@@ -64,8 +67,31 @@ class Submitted:
         return found
 
 
-def submit(folder, job, *options, code=0, out="run", **how):
-    """Writes the job's text into the folder, and runs it there."""
+_HEAD = """
+import sys
+from orchestrator.cluster.connect import embedded
+with embedded(0) as address:
+    print(address, flush=True)
+    sys.stdin.read()
+"""
+
+
+@functools.cache
+def standing_ray():
+    """The option and the variables for a Ray on loopback that lasts as long as the tests."""
+    env = {"RAY_AUTH_TOKEN": secrets.token_hex(32), "RAY_AUTH_MODE": "token"}
+    env["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    head = subprocess.Popen([sys.executable, "-c", _HEAD], env=os.environ | env, cwd="/", **pipes)
+    atexit.register(head.communicate)
+    return f"--address={head.stdout.readline().strip()}", env
+
+
+def submit(folder, job, *options, code=0, out="run", standing=False, **how):
+    """Writes the job's text into the folder, and runs it there. `standing` saves starting a Ray."""
+    if standing:
+        address, how["env"] = standing_ray()
+        options += (address,)
     if isinstance(job, str):
         (folder / "job.yaml").write_text(job)
         job = "job.yaml"

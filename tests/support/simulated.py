@@ -49,6 +49,7 @@ def trial(assignment, nodes, status, throughput, seconds):
         threads=1,
         input_shapes=[[1, 8]],
         output_shapes=[[1, 2]],
+        bytes_per_step=case.message_size,
         versions={case.engine: "1.0"},
     )
     samples = 10 * case.global_batch_size
@@ -126,6 +127,7 @@ class Simulation:
             seed=seed,
             placement=loaded.spec.placement,
             isolation=loaded.spec.isolation,
+            expect=loaded.spec.expect,
             nodes=nodes,
             kinds=self.plan.kinds,
             set_aside=self.schedule.set_aside,
@@ -157,7 +159,7 @@ def steady(speed, noise=0.001, seed=0):
 
 def with_power(simulation, watts):
     """Adds what NVML would have told: `watts` for each GPU, by its name."""
-    blank = dict.fromkeys(Telemetry.model_fields)
+    blank = dict.fromkeys(Telemetry.model_fields.keys() - {"timeline"})
     for one in simulation.trials:
         for place in one.places:
             readings = ({"uuid": gpu.uuid, "power_w": watts.get(gpu.name)} for gpu in place.gpus)

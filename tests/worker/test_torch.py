@@ -96,7 +96,7 @@ benchmarks:
   - {model: resnet18_v1, engine: [mxnet, torch], input: 3x64x64}
   - {model: decoder_tiny, engine: torch, mode: [training, inference, decode], sequence_length: 16}
 """
-    on_mxnet, on_torch, *decoder = submit(home, job + QUICK).results
+    on_mxnet, on_torch, *decoder = submit(home, job + QUICK, standing=True).results
     assert on_mxnet["parameters"] == on_torch["parameters"] == 11_689_512
     assert on_torch["peak_memory_mib"] > 45
     assert [
@@ -112,3 +112,23 @@ def test_the_procurement_suite_runs_on_a_cpu_when_made_small(torch, home):
     text = shipped_jobs()["procurement"].read_text().replace("decoder_7b", "decoder_125m")
     run = submit(home, text, *(f"--set={one}" for one in small))
     assert [one["status"] for one in run.results] == ["ok"] * 6
+
+
+@pytest.mark.large
+def test_the_acceptance_suite_runs_on_a_cpu_when_made_small(torch, home):
+    small = ["device=cpu", "dtype=amp", "batch_size=1", "sequence_length=16", "device_count=2"]
+    small += [
+        "nodes=1",
+        "message_size=1MB",
+        "expect={nodes: 1}",
+        "measure={repeats: 1, steps: 2, warmup: 1}",
+    ]
+    text = (
+        shipped_jobs()["acceptance"]
+        .read_text()
+        .replace("decoder_1b", "decoder_tiny")
+        .replace("20m", "4s")
+    )
+    run = submit(home, text, *(f"--set={one}" for one in small), "--set=expect.margin=50%")
+    assert [one["status"] for one in run.results] == ["ok"] * 4
+    assert "Acceptance: PASS" in run.done.stdout

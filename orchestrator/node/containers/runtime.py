@@ -101,6 +101,10 @@ def container_options(
                 docker.types.Mount(f"{HOST}{folder}", str(folder), "bind", read_only=True)
                 for folder in launch.folders
             ],
+            "devices": [f"{path}:{path}:rw" for path in launch.rdma_devices],
+            # RDMA pins the memory that it sends from.
+            "ulimits": [docker.types.Ulimit(name="memlock", soft=-1, hard=-1)]
+            * bool(launch.rdma_devices),
             "network_mode": "host" if launch.spans_nodes else "none",
             "log_config": {"type": "none"},
             "init": True,

@@ -88,7 +88,7 @@ class MxnetWorkload:
             "parameters": self._parameters,
             "input_shapes": [[batch, *spec.shape] for spec in self._request.inputs],
             "output_shapes": [output.shape for output in self._outputs],
-            "gradient_bytes": self._exchange.bytes if self._exchange else None,
+            "bytes_per_step": 2 * self._exchange.bytes if self._exchange else None,
             "versions": {
                 "mxnet": mx.__version__,
                 "numpy": np.__version__,

@@ -12,6 +12,8 @@ PROCESS_PER_DEVICE = True
 
 def build(request: Request) -> Workload:
     os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", os.environ["OMP_NUM_THREADS"])
-    from .workload import TorchWorkload  # PyTorch reads its variables as it loads
+    # PyTorch reads its variables as it loads.
+    from .all_reduce import AllReduce
+    from .workload import TorchWorkload
 
-    return TorchWorkload(request)
+    return AllReduce(request) if request.model == "all_reduce" else TorchWorkload(request)

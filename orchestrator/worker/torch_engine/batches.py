@@ -82,7 +82,7 @@ class _Pillow:
         from PIL import Image
 
         picture = Image.fromarray(image[:, :, 0] if image.shape[2] == 1 else image)
-        return np.atleast_3d(picture.resize((width, height), Image.BILINEAR))
+        return np.atleast_3d(picture.resize((width, height), Image.Resampling.BILINEAR))
 
 
 def make_feeder(request: Request) -> Feeder:

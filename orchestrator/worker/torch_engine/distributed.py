@@ -11,12 +11,14 @@ from typing import Any
 
 import torch
 
+from .. import nccl
 from ..request import Request
 
 _GET_ADDRESS = 0x8915  # SIOCGIFADDR
 
 
-def data_parallel(model: Any, request: Request, device: Any) -> Any:
+def join(request: Request) -> None:
+    nccl.start_log()
     # Left alone, both listen on every interface, or choose one by the host's name.
     interface = _interface(request.address)
     if interface:
@@ -33,9 +35,18 @@ def data_parallel(model: Any, request: Request, device: Any) -> Any:
     torch.distributed.init_process_group(
         "nccl" if on_gpu else "gloo", store=store, rank=request.rank, world_size=request.ranks
     )
-    return torch.nn.parallel.DistributedDataParallel(
-        model, device_ids=[device.index] if on_gpu else None, gradient_as_bucket_view=True
-    )
+
+
+def data_parallel(model: Any, request: Request, device: Any) -> Any:
+    join(request)
+    own = [device.index] if request.device == "gpu" else None
+    return torch.nn.parallel.DistributedDataParallel(model, own, gradient_as_bucket_view=True)
+
+
+def transports(request: Request) -> list[str]:
+    if not torch.distributed.is_initialized():
+        return []
+    return nccl.transports(nccl.read_log()) if request.device == "gpu" else ["Gloo over TCP"]
 
 
 def _interface(address: str) -> str | None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import platform
 import resource
 import time
 from typing import Any, Callable
@@ -13,8 +12,8 @@ from ..failures import CaseError, NotFiniteError, explaining_shapes
 from ..feeding import NO_LABEL
 from ..request import InputSpec, Request
 from ..workload import Scores, calibration_batch
-from . import batches, models, profiler
-from .distributed import data_parallel
+from . import batches, devices, models, profiler
+from .distributed import data_parallel, transports
 from .transformers import Decoder, Encoder
 
 
@@ -23,7 +22,7 @@ class TorchWorkload:
         self._request = request
         self._feeder = None if request.data == "synthetic" else batches.make_feeder(request)
         self._on_gpu = request.device == "gpu"
-        device = self._device = self._configure()
+        device = self._device = devices.configure(request)
         torch.manual_seed(0)
         model = self.model = models.load_model(request, device).eval()
         torch.manual_seed(1 + request.rank)
@@ -66,9 +65,6 @@ class TorchWorkload:
         return self._feeder.waited if self._feeder else None
 
     def describe(self) -> dict[str, Any]:
-        versions = {"torch": str(torch.__version__), "python": platform.python_version()}
-        if self._on_gpu:
-            versions.update(cuda=str(torch.version.cuda), cudnn=str(torch.backends.cudnn.version()))
         return {
             "api": self._request.api or "eager",
             "parameters": sum(one.numel() for one in self._trainable),
@@ -76,7 +72,8 @@ class TorchWorkload:
             "output_shapes": self._output_shapes,
             "tokens_per_sample": self._inputs[0].shape[1] if self._takes_tokens else None,
             "compile_seconds": self._compile_seconds,
-            "versions": versions,
+            "transports": transports(self._request),
+            "versions": devices.versions(self._request),
         }
 
     def step(self) -> None:
@@ -102,8 +99,7 @@ class TorchWorkload:
             self._scores += torch.stack((self._last[0] * self._batch, hits))
 
     def wait(self) -> None:
-        if self._on_gpu:
-            torch.cuda.synchronize()
+        devices.wait(self._device)
 
     def check(self) -> None:
         # A loss scale that has sunk this far shows that every step overflows, and none is applied.
@@ -142,19 +138,6 @@ class TorchWorkload:
 
     def profile(self, run: Callable[[], object]) -> dict[str, Any]:
         return profiler.profile(run, self._on_gpu)
-
-    def _configure(self) -> Any:
-        torch.backends.cudnn.benchmark = True
-        allow_tf32 = self._request.dtype != "float32"
-        torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = allow_tf32
-        if not self._on_gpu:
-            return torch.device("cpu")
-        if torch.cuda.device_count() < self._request.device_count:
-            raise CaseError(
-                "this PyTorch cannot use the GPUs: it is a CPU build, or the driver is too old"
-            )
-        torch.cuda.set_device(self._request.local_rank)
-        return torch.device("cuda", self._request.local_rank)
 
     @property
     def _compute_dtype(self) -> Any:

@@ -21,7 +21,7 @@ def _answering(field):
     def call(gpu, *_):
         if field not in gpu:
             raise _NOT_SUPPORTED()
-        if field == "TotalEnergyConsumption":  # given in watts
+        if field in ("TotalEnergyConsumption", "TotalEccErrors"):  # given as a rate
             return int(time.monotonic() * 1000 * gpu[field])
         return SimpleNamespace(**gpu[field]) if isinstance(gpu[field], dict) else gpu[field]
 
@@ -33,6 +33,10 @@ for _name in [name for name in globals() if name.startswith("nvmlDeviceGet")]:
 globals().update(
     nvmlInit=lambda: None,
     nvmlSystemGetDriverVersion=lambda: os.environ.get("FAKE_DRIVER", "595.10"),
+    nvmlEventSetCreate=list,
+    nvmlDeviceRegisterEvents=lambda gpu, _, events: events.extend(gpu.get("Xids", ())),
+    nvmlEventSetWait_v2=lambda events, _: events and SimpleNamespace(eventData=events.pop()),
+    nvmlEventSetFree=lambda events: None,
     nvmlDeviceGetCount=lambda: len(_GPUS),
     nvmlDeviceGetHandleByIndex=_GPUS.__getitem__,
     nvmlDeviceGetHandleByUUID=lambda uuid: next(gpu for gpu in _GPUS if gpu.get("UUID") == uuid),

@@ -1,0 +1,38 @@
+"""How often one slow device among 64 is named, and how often a healthy fleet raises an alarm.
+
+Run it with `python benchmarks/fleet_errors.py`. It is seeded, so its figures repeat.
+"""
+
+import random
+import sys
+from pathlib import Path
+from typing import Any
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+from support.simulated import Simulation, node  # type: ignore[import-not-found]
+
+JOB = "placement: each_device\nexpect: {}\nbenchmarks: [{model: vgg11}]\nmeasure: {repeats: 3}"
+NODES = [node(f"n{index}", 8) for index in range(8)]
+NOISE = 0.01
+
+
+def named(seed: int, slowdown: float) -> list[str]:
+    """Those that the report names, when GPU 3 of n5 is slower by `slowdown`."""
+    draw = random.Random(seed)
+    luck = {gpu.uuid: draw.gauss(1, NOISE) for one in NODES for gpu in one.gpus}
+    luck["GPU-n5-3"] *= 1 - slowdown
+
+    def behave(assignment: Any) -> tuple[str, float, float]:
+        return "ok", 100 * luck[assignment.target[0].gpus[0]] * draw.gauss(1, NOISE), 1
+
+    report = Simulation(JOB, NODES, behave, seed).report()
+    return [one.where for one in report.suspects if one.outcome == "reproduced"]
+
+
+def rates(runs: int) -> tuple[float, float]:
+    found = sum("n5 GPU 3" in named(seed, 0.1) for seed in range(runs))
+    return found / runs, sum(bool(named(seed, 0)) for seed in range(runs)) / runs
+
+
+if __name__ == "__main__":
+    print("found {:.1%}, false alarms {:.1%}".format(*rates(1000)))

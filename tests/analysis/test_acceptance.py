@@ -1,0 +1,143 @@
+import itertools
+import random
+
+import pytest
+from fleet_errors import rates
+from support.simulated import Simulation, node, steady
+
+from orchestrator import InputError, load_job, render
+from orchestrator.api.reference import Reference
+from orchestrator.planning.plan import make_plan
+from orchestrator.worker import nccl
+
+FLEET = [node(name, 4) for name in "abc"]
+EACH = "placement: each_device\nmeasure: {repeats: 3}\n"
+PAIRS = (
+    "expect: {}\n"
+    + EACH
+    + "benchmarks: [{model: all_reduce, engine: torch, nodes: 2, device_count: all}]"
+)
+
+
+def faults(text, behave=lambda one: ("ok", 100, 1), nodes=FLEET):
+    report = Simulation(text, nodes, behave).report()
+    assert report.succeeded == report.acceptance.passed == (not report.acceptance.faults)
+    return [fault.text for fault in report.acceptance.faults]
+
+
+def job(expect="{}", entry=""):
+    return f"{EACH}expect: {expect}\nbenchmarks: [{{model: vgg11, {entry}}}]"
+
+
+def test_one_slow_device_among_64_is_found_and_a_healthy_fleet_raises_no_alarm():
+    found, false_alarms = rates(60)
+    assert found >= 0.95
+    assert false_alarms <= 0.05
+
+
+def test_a_delivery_that_is_as_ordered_passes():
+    expect = "{nodes: 3, gpus_per_node: 4, name: simulated a, memory: 16GB, power_limit: 300 W}"
+    assert faults(job(expect, "min_throughput: 99")) == []
+
+
+@pytest.mark.parametrize(
+    ("expect", "entry", "fault"),
+    [
+        ("{nodes: 4}", "", "expected 4 nodes and found 3: a, b, c"),
+        ("{name: H100}", "", "a GPU 0 (GPU-a-0) is Simulated A, expected H100"),
+        ("{memory: 32}", "", "a GPU 0 (GPU-a-0) has memory 16 GB, expected 32 GB"),
+        ("{power_limit: 400}", "", "a GPU 0 (GPU-a-0) has power limit 300 W, expected 400 W"),
+        ("null", "min_throughput: 120", "a GPU 0: 100 samples/s, expected at least 120"),
+        ("", "device_count: [1, 8]", "Simulated A: skipped: needs 8 GPUs and a node has at most 4"),
+    ],
+)
+def test_nodes_that_are_all_wrong_alike_fail(expect, entry, fault):
+    assert faults(job(expect, entry))[0] == fault
+
+
+def test_a_crash_that_a_retry_mended_still_fails():
+    def behave(one):
+        return (
+            "lost" if (one.planned.node, one.planned.gpus, one.attempt) == ("b", [2], 1) else "ok",
+            100,
+            1,
+        )
+
+    assert faults(job(), behave) == ["b GPU 2: an attempt on b ended as lost: simulated lost"]
+
+
+def test_a_sample_of_the_devices_accepts_nothing():
+    assert "finished no trial" in faults(job().replace("each_device", "each_kind"))[0]
+
+
+def test_a_slow_card_is_named_with_its_cause_only_if_it_is_slow_again():
+    gpus = [
+        gpu.model_copy(update={"power_limit_w": 200 if gpu.index == 3 else 300})
+        for gpu in FLEET[2].gpus
+    ]
+    nodes = [*FLEET[:2], FLEET[2].model_copy(update={"gpus": gpus})]
+
+    def behave(one):
+        card = one.target[0].gpus[0]
+        return (
+            "ok",
+            89 if card == "GPU-c-3" or (card, one.purpose) == ("GPU-a-1", "timing") else 100,
+            1,
+        )
+
+    assert faults(job(), behave, nodes) == [
+        "c GPU 3 is 11% below its peers; power limit is 200 W, where its peers have 300 W; reproduced"
+    ]
+    page = render(Simulation(job(), nodes, behave).report(), "html")
+    assert (
+        page.index("Acceptance: FAIL") < page.index("Findings") < page.index("against the median")
+    )
+    assert "1 low figure did not come back" in page
+
+
+@pytest.mark.parametrize("count", [3, 5, 20])
+def test_changing_partners_pin_a_slow_link_on_its_node(count):
+    nodes, draw, met = [node(f"n{index}", 2) for index in range(count)], random.Random(0), set()
+
+    def behave(one):
+        met.add(names := tuple(seat.node for seat in one.target))
+        return "ok", draw.gauss(1, 0.01) * (50 if "n1" in names else 100), 1
+
+    (fault,) = faults(PAIRS, behave, nodes)
+    assert fault.startswith("n1's network is 5")
+    assert (
+        met == set(itertools.combinations([one.name for one in nodes], 2)) or len(met) == 20 * 8 / 2
+    )
+
+
+def test_a_link_that_is_slow_between_two_good_nodes_is_named_as_the_pair():
+    def behave(one):
+        return "ok", 50 if one.planned.node == "n1+n3" else 100, 1
+
+    (fault,) = faults(PAIRS, behave, [node(f"n{index}", 2) for index in range(4)])
+    assert fault.startswith("n1+n3")
+
+
+def test_a_reference_run_sets_the_least_throughput(home):
+    Simulation(job(), FLEET, steady(lambda hardware, case: 200)).store(home / "good")
+    (home / "job.yaml").write_text(job("{reference: good}"))
+    loaded = load_job("job.yaml")
+    cases = Reference(loaded).applied_to(make_plan(loaded, FLEET)).cases
+    assert [one.min_throughput for one in cases] == pytest.approx([190] * 12, rel=0.01)
+    other = load_job("job.yaml", ["model=vgg13"])
+    with pytest.raises(InputError, match="has no figure for vgg13"):
+        Reference(other).applied_to(make_plan(other, FLEET))
+
+
+def test_nccls_fall_back_to_sockets_is_read_from_its_log_and_fails_where_there_is_rdma():
+    log = """
+    a:1:1 [0] NCCL INFO Channel 00/0 : 0[0] -> 1[1] via P2P/CUMEM/read
+    a:1:1 [0] NCCL INFO Channel 00/0 : 3[1] -> 0[0] [receive] via NET/Socket/0
+    """
+    assert nccl.transports(log) == ["NET/Socket", "P2P"]
+    nodes = [one.model_copy(update={"rdma_devices": ["uverbs0"]}) for one in FLEET[:2]]
+    simulation = Simulation(PAIRS, nodes)
+    for one in simulation.trials:
+        one.setup.transports.extend(nccl.transports(log))
+    (fault,) = simulation.report().acceptance.faults
+    assert fault.text.endswith("NCCL used sockets, though there are RDMA devices")
