@@ -83,8 +83,9 @@ class Owner:
         self._lock = FileLock(_owner_lock(self.name), mode=0o666, thread_local=False)
         self._lock.acquire()
         for left in scratch.glob("orchestrate-owner-*"):
-            if is_abandoned(left.name.rpartition("-")[2], if_unknown=False):
+            if is_abandoned(name := left.name.rpartition("-")[2], if_unknown=False):
                 shutil.rmtree(left, ignore_errors=True)
+                _owner_lock(name).unlink(missing_ok=True)
         self.folder = scratch / f"orchestrate-owner-{self.name}"
         self.folder.mkdir(mode=0o700)
 
@@ -100,11 +101,11 @@ def _owner_lock(name: str) -> Path:
 
 def is_abandoned(owner: str, if_unknown: bool) -> bool:
     """An owner that keeps its locks elsewhere, as in another container, is not known."""
-    if not owner.isalnum() or not _owner_lock(owner).exists():
-        return if_unknown
-    with _owner_lock(owner).open("rb") as file:
-        try:
+    try:
+        with _owner_lock(owner if owner.isalnum() else "").open("rb") as file:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return False
+    except BlockingIOError:
+        return False
+    except FileNotFoundError:
+        return if_unknown
     return True

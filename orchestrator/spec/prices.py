@@ -1,5 +1,6 @@
 """The price file: YAML, or a spreadsheet's CSV."""
 
+import difflib
 import os
 import re
 from dataclasses import dataclass
@@ -101,7 +102,7 @@ class Prices:
 def load_prices(file: str | os.PathLike[str]) -> Prices:
     path = Path(file)
     is_yaml = path.suffix.lower() in (".yaml", ".yml", ".json")
-    rows = _yaml_rows(document.read(path)) if is_yaml else read_rows(path, _key, "name")
+    rows = _yaml_rows(document.read(path)) if is_yaml else _csv_rows(path)
     if not rows:
         raise InputError(f"{path} has no prices. `orchestrate init prices` writes an example.")
     prices = []
@@ -125,6 +126,19 @@ def load_prices(file: str | os.PathLike[str]) -> Prices:
 def _key(heading: str) -> str:
     word = values.spelling(heading)
     return _ALIASES.get(word, word)
+
+
+def _csv_rows(path: Path) -> list[Located]:
+    """A column of words, such as the vendor's, is passed over. One of figures might be a cost."""
+
+    def matters(key: str, cell: Located) -> bool:
+        is_figure = re.fullmatch(r"\W*\d[\W\d]*", cell.value)
+        return bool(is_figure or difflib.get_close_matches(key, Price.model_fields, cutoff=0.75))
+
+    return [
+        Located({key: cell for key, cell in row.value.items() if matters(key, cell)}, row.origin)
+        for row in read_rows(path, _key, "name")
+    ]
 
 
 def _yaml_rows(root: Located) -> list[Located]:

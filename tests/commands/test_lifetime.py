@@ -57,7 +57,7 @@ def test_a_second_run_waits_for_the_first_and_says_so(home):
 def test_a_stopped_run_keeps_its_trials_and_leaves_no_process(home, how):
     (home / "job.yaml").write_text(
         f"benchmarks: [{{model: delay.py:net, input: 8, args: {{flag: {home}/busy}}}}]\n"
-        "measure: {repeats: 50, warmup: 1, steps: 20}"
+        "measure: {repeats: 50, warmup: 1, steps: 50}"
     )
     run = start("submit", "job.yaml", "--out", "run", "--set", "device=cpu")
     until(lambda: trials_in("run"))
@@ -72,7 +72,8 @@ def test_a_stopped_run_keeps_its_trials_and_leaves_no_process(home, how):
     assert ("orchestrate resume run" in said) == (how != signal.SIGKILL)
     assert run.returncode == (-how if how == signal.SIGKILL else 130)
     (result,) = json.loads(orchestrate("report", "run", "--format", "json").stdout)["results"]
-    assert (result["trials"], result["within_tolerance"]) == (1, False)
+    assert result["trials"] == len({one["id"] for one in trials_in("run")})
+    assert result["missing_trials"] == 50 - result["trials"]
     assert (home / "run" / "report.html").exists() == (how != signal.SIGKILL)
 
 

@@ -4,7 +4,16 @@ import subprocess
 import sys
 
 import pytest
-from support.commands import COMMAND, Submitted, orchestrate, start, submit, trials_in, until
+from support.commands import (
+    COMMAND,
+    Submitted,
+    orchestrate,
+    standing_ray,
+    start,
+    submit,
+    trials_in,
+    until,
+)
 from support.needs import need
 
 JOB = """
@@ -34,6 +43,11 @@ def test_after_a_kill_and_a_torn_line_no_trial_is_lost_or_repeated(home):
     assert "have changed" in orchestrate("resume", "run").stderr
     stored.write_text(stored.read_text()[:-1])
 
+    address, env = standing_ray()
+    other = shutil.copytree(home / "run", home / "other") / "run.json"
+    other.write_text(other.read_text().replace("@sha256:", "@sha256:0"))
+    assert "mxnet-cpu differs" in orchestrate("resume", "other", address, env=env).stderr
+
     run = Submitted(home / "run", orchestrate("resume", "run"))
     assert run.done.returncode == 0, run.done.stderr
     assert run.trials[: len(before)] == before
@@ -55,7 +69,8 @@ def test_a_full_disk_stops_the_run_and_it_goes_on_elsewhere(home):
     assert full.returncode == 1
     assert "No space left on device" in full.stderr
     assert "orchestrate resume small/run" in full.stderr
-    run = Submitted(home / "run", orchestrate("resume", "run"))
+    address, env = standing_ray()
+    run = Submitted(home / "run", orchestrate("resume", "run", address, env=env))
     assert (run.done.returncode, run.results[0]["trials"], len(run.trials)) == (0, 3, 3)
 
 

@@ -6,7 +6,7 @@ import re
 import shutil
 
 import pytest
-from support.commands import MODELS, orchestrate, submit
+from support.commands import MODELS, orchestrate, standing_ray, start, submit, until
 from support.fake_gpus import build_libcuda, gpu, nvml
 
 from orchestrator.node.environments import ENVIRONMENTS
@@ -120,6 +120,21 @@ def test_a_mixed_node_has_a_result_for_each_kind_and_none_for_an_h100(driver, ho
         "Simulated A100": "ok",
         "Simulated T4": "ok",
     }
+
+
+def test_on_a_cluster_a_second_run_waits_for_the_gpus_and_gives_up_in_time(driver, home):
+    address, env = standing_ray(2, **driver, **nvml(gpu(0), gpu(1)))
+    (home / "job.yaml").write_text(JOB)
+    endless = ["--set=measure.steps=100000", f"--set=args.flag={home}/busy"]
+    first = start("submit", "job.yaml", "--out=first", address, *endless, env=env)
+    until((home / "busy").exists)
+    second = submit(home, JOB, address, "--set=measure.max_wait=4s", env=env, code=1)
+    first.terminate()
+    first.communicate()
+    assert "Waiting: another Ray job holds GPUs on" in second.done.stderr
+    assert "Gave up after 4 s" in second.done.stderr
+    third = submit(home, JOB, address, "--set=measure.steps=2", env=env)
+    assert [one["status"] for one in third.results] == ["ok", "ok"]
 
 
 def test_a_gpu_case_never_runs_on_the_cpu_or_on_another_gpu(driver, home):

@@ -66,8 +66,12 @@ def test_it_says_when_other_weights_would_change_the_winner(tmp_path):
             "cp1252"
         ),
         CSV.replace("12000.5", '"$12,000.50"').replace("24000", '"$24,000"').encode(),
+        CSV.replace("name,", "Vendor,name,")
+        .replace("Old", "Acme,Old")
+        .replace("New", ",New")
+        .encode(),
     ],
-    ids=["excel", "unicode-text", "german", "dollars"],
+    ids=["excel", "unicode-text", "german", "dollars", "vendor"],
 )
 def test_a_price_list_as_spreadsheets_save_it_reads_like_a_clean_one(tmp_path, content):
     (tmp_path / "clean.csv").write_text(CSV)
