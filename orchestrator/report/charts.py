@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import vl_convert
 
 from orchestrator.analysis.batches import batch_families, best_batch
+from orchestrator.analysis.scaling import width
 from orchestrator.records.result import Estimate, Result
 from orchestrator.report import words
 from orchestrator.report.view import View
@@ -113,7 +114,7 @@ class Charts:
         points = []
         for one in self._view.kinds:
             for way in one.scaling or ():
-                point = self._point(one, way.efficiency, x=one.case.devices)
+                point = self._point(one, way.efficiency, x=width(one.case))
                 batch = one.case.batch_size if way.kind == "weak" else one.case.global_batch_size
                 name = re.sub(r", (\d+ nodes × )?\d+ (GPU|CPU context)s?", "", point["panel"])
                 points.append(point | {"panel": f"{name}, {way.kind}, batch {batch}"})

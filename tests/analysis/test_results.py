@@ -1,5 +1,6 @@
 import random
 
+import pytest
 from support.simulated import Simulation, node
 
 from orchestrator.analysis.results import summarise
@@ -72,3 +73,26 @@ def test_a_failed_profile_is_noted_and_costs_no_timing():
         5,
         ["the profile on a ended as timeout: simulated timeout"],
     )
+
+
+def test_scaling_is_weak_or_strong_and_cpu_contexts_are_not_more_hardware():
+    def behave(one):
+        case = one.planned.case
+        return (
+            "ok",
+            {(1, 8): 100, (1, 16): 120, (2, 8): 180, (2, 16): 240}[case.devices, case.batch_size],
+            1,
+        )
+
+    text = "benchmarks: [{model: vgg11, device_count: [1, 2], batch_size: [8, 16]}]"
+    found = [
+        [(way.kind, way.efficiency.mean) for way in one.scaling or ()]
+        for one in report(text, behave, 2).results
+    ]
+    assert found == [
+        [],
+        [],
+        [("weak", pytest.approx(0.9)), ("strong", pytest.approx(0.75))],
+        [("weak", pytest.approx(1))],
+    ]
+    assert [one.scaling for one in report(text, behave, gpus=0).results] == [None] * 4

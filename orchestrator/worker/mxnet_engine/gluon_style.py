@@ -42,7 +42,9 @@ class GluonStyle:
         self._trainer = None
         if request.mode == "training":
             self._trainer = gluon.Trainer(
-                list(self._trainable.values()),
+                # By name, as `collect_params()` gives them. The Trainer then sorts them, and its
+                # fused updates, which take four weights at a time, are faster than in layer order.
+                self._trainable,
                 optimizer,
                 kvstore=request.kvstore,
                 # Loss scaling has to see the summed gradients before the update.

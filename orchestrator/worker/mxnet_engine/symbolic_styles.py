@@ -134,8 +134,10 @@ class ExecutorStyle:
         graph.release_block()
 
         self._keys = list(range(len(self._trainable)))
-        self._weights = list(self.weights().values())
-        self._gradients = [[e.grad_dict[name] for e in self._executors] for name in self._trainable]
+        # In the order of Gluon's Trainer, which decides how updates are fused.
+        names, weights = sorted(self._trainable), self.weights()
+        self._weights = [weights[name] for name in names]
+        self._gradients = [[e.grad_dict[name] for e in self._executors] for name in names]
         self._store = None
         if request.mode == "training":
             self._updater = mx.optimizer.get_updater(optimizer)
