@@ -10,6 +10,7 @@ expect:
   memory: 80 GB
   power_limit: 700 W
   pcie_width: 16
+  # rdma: true
   # reference: known-good   # a run of this job; or give entries a min_throughput
 
 defaults: {engine: torch, device: gpu}
@@ -21,7 +22,8 @@ benchmarks:
   # Power and cooling.
   - {model: decoder_1b, mode: prefill, dtype: float16, batch_size: 16, duration: 20m}
 
-  # The links inside each node, and between each pair of nodes.
+  # The links inside each node, and between each pair of nodes. RDMA needs libibverbs: use
+  # --runtime process where the nodes have it, or an image whose base has it.
   - {model: all_reduce, device_count: all, nodes: [1, 2], message_size: [1 MiB, 32 MiB, 1 GiB]}
 measure:
   repeats: 3

@@ -1,11 +1,13 @@
 """Holds a run against its job's `expect`. Whatever cannot be confirmed fails."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
+from statistics import fmean
 
-from orchestrator.analysis.outliers import where
+from orchestrator.analysis.outliers import peer_groups, where
 from orchestrator.records.acceptance import Acceptance, Fault, Suspect
 from orchestrator.records.hardware import Gpu, Node
+from orchestrator.records.kinds import traits_of
 from orchestrator.records.result import Result
 from orchestrator.records.run import Run
 from orchestrator.spec.expect import Expect
@@ -13,10 +15,12 @@ from orchestrator.spec.names import words_of
 
 # A card shows less than it is sold with: ECC takes some, and makers count in both GB and GiB.
 MEMORY_SHOWN = 0.9
+UNEVEN_MARGINS = 3
 
 
 def accept(run: Run, expect: Expect, results: list[Result], suspects: list[Suspect]) -> Acceptance:
     texts = [*_nodes(run.nodes, expect), *(t for node in run.nodes for t in _node(node, expect))]
+    texts += _odd_ones(run.nodes)
     texts += [f"{node} was set aside: {reason}" for node, reason in run.set_aside.items()]
     if run.ending != "complete":
         texts.append("the run did not finish")
@@ -32,6 +36,7 @@ def accept(run: Run, expect: Expect, results: list[Result], suspects: list[Suspe
         faults += [
             Fault(text=f"{place}: {text}", result=result.id) for text in _result(result, rdma)
         ]
+    faults += _uneven(results, run, expect)
     faults += _untested(run, results)
     return Acceptance(passed=not faults, faults=faults)
 
@@ -54,7 +59,41 @@ def _node(node: Node, expect: Expect) -> Iterator[str]:
         yield f"{node.name} has no GPU"
     for gpu in node.gpus:
         tag = f"{node.name} GPU {gpu.index} ({f'serial {gpu.serial}' if gpu.serial else gpu.uuid})"
-        yield from (f"{tag} {text}" for text in _gpu(gpu, expect))
+        yield from (f"{tag} {text}" for text in (*_gpu(gpu, expect), *gpu.defects))
+    if expect.rdma and not node.rdma_devices:
+        yield f"{node.name} has no RDMA device"
+
+
+def _odd_ones(nodes: list[Node]) -> Iterator[str]:
+    """GPUs that differ from most others of their name."""
+    described = [(node, gpu, traits_of(node, gpu)) for node in nodes for gpu in node.gpus]
+    seen: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+    for _, gpu, traits in described:
+        for key in ("memory", "power limit", "PCIe link", "NVLink"):
+            seen[gpu.name, key][traits[key]] += 1
+    for node, gpu, traits in described:
+        for key, own in traits.items():
+            for usual, _ in seen[gpu.name, key].most_common(1):
+                if own != usual:
+                    yield f"{node.name} GPU {gpu.index} has {own}, where most have {usual}"
+
+
+def _uneven(results: list[Result], run: Run, expect: Expect) -> Iterator[Fault]:
+    """What the search for outliers cannot see: a slow majority, and cards pooled in one result."""
+    least = 1 - UNEVEN_MARGINS * expect.margin
+    for group in peer_groups([one for one in results if one.speed], run.kinds):
+        means = [(one.speed.mean, one) for one in group if one.speed]
+        top, best = max(means, key=lambda pair: pair[0])
+        slow = [where(one) for mean, one in means if mean < least * top]
+        if 2 * len(slow) >= len(group) > 2:
+            text = f"{len(slow)} of {len(group)} are over {1 - least:.0%} below {where(best)}"
+            yield Fault(text=f"{text}: {'; '.join(slow)}", result=best.id)
+    for one in results:
+        by_unit = {unit: fmean(own) for unit, own in one.trial_speeds.items()}
+        for unit, mean in by_unit.items() if len(by_unit) > 1 else ():
+            if mean < max(least * max(by_unit.values()), one.min_throughput or 0):
+                text = f"{unit} is slow among others of its result; use placement: each_device"
+                yield Fault(text=text, result=one.id)
 
 
 def _gpu(gpu: Gpu, expect: Expect) -> Iterator[str]:
@@ -88,10 +127,10 @@ def _result(result: Result, rdma: set[str]) -> Iterator[str]:
         unit = "samples/s" if result.throughput else "GB/s"
         yield f"{result.speed.mean:,.5g} {unit}, expected at least {result.min_throughput:,.5g}"
     if result.sustained and result.sustained.is_fading:
-        yield f"fading: {-result.sustained.change:.0%} slower at the end than at the start"
+        yield f"fading: up to {-result.sustained.worst:.0%} slower than at the start"
     nodes = set(result.node.split("+")) if result.node else rdma
     if "NET/Socket" in result.conditions.get("transport", "") and nodes & rdma:
-        yield "NCCL used sockets, though there are RDMA devices"
+        yield "NCCL used sockets, not the RDMA devices; first check that its image has libibverbs"
 
 
 def _untested(run: Run, results: list[Result]) -> Iterator[Fault]:

@@ -11,7 +11,7 @@ from orchestrator.analysis.intervals import estimate, half_width, trials_wanted
 from orchestrator.analysis.scaling import with_scaling
 from orchestrator.analysis.suspects import suspects
 from orchestrator.analysis.sustained import sustained
-from orchestrator.analysis.telemetry import NOTABLE_THROTTLING, gpu_use
+from orchestrator.analysis.telemetry import NOTABLE_THROTTLING, distress, gpu_use
 from orchestrator.records.result import Environment, Estimate, GpuUse, Report, Result
 from orchestrator.records.run import Ending, PlannedCase, Run
 from orchestrator.records.trial import MOST_ATTEMPTS, Epoch, Latency, Setup, Timing, Trial
@@ -202,7 +202,11 @@ def _mishaps(attempts: list[Trial]) -> list[str]:
             what = "the profile" if one.purpose == "profile" else "an attempt"
             nodes = ", ".join(sorted(one.nodes))
             found.append(f"{what} on {nodes} ended as {one.status}: {one.reason}")
-        found += [f"{place.node} {error}" for place in one.places for error in place.gpu_errors]
+        found += [
+            f"{place.node} {error}"
+            for place in one.places
+            for error in (*place.gpu_errors, *distress(place))
+        ]
     return list(dict.fromkeys(found))
 
 

@@ -11,6 +11,7 @@ from orchestrator.records.acceptance import Suspect
 from orchestrator.records.kinds import Traits
 from orchestrator.records.result import Result
 
+BEYOND_CHANCE = 3
 LOWER_CLOCK, HOTTER_DEGREES = 0.03, 8
 
 
@@ -30,6 +31,9 @@ def suspects(results: list[Result], kinds: dict[str, Traits]) -> list[Suspect]:
             if result.retest_speeds
             else "not measured again"
         )
+        # Retests run on an idle node, where shared power or cooling may be no limit.
+        if outcome == "not reproduced" and outlier.gap > BEYOND_CHANCE * outlier.allowed:
+            outcome = "intermittent"
         suspect = {
             "where": outlier.where,
             "result": result.id,

@@ -1,17 +1,19 @@
 """Whether throughput holds up under long load."""
 
+import itertools
 import math
-from statistics import fmean
+from statistics import fmean, median
 
-from orchestrator.analysis.intervals import deviation
 from orchestrator.records.acceptance import Moment, Sustained
 from orchestrator.records.trial import Trial
+
+NOISE_ALLOWED = 4
 
 
 def sustained(trials: list[Trial], margin: float) -> Sustained | None:
     """Of the trial that held up worst."""
     found = [_of(trial, margin) for trial in trials if trial.timing and trial.timing.stretches]
-    return min(found, key=lambda one: one.change, default=None)
+    return min(found, key=lambda one: one.worst, default=None)
 
 
 def _of(trial: Trial, margin: float) -> Sustained:
@@ -29,9 +31,21 @@ def _of(trial: Trial, margin: float) -> Sustained:
                 temperature_c=max((heat for _, heat in now if heat), default=None),
             )
         )
-    size = max(1, len(timeline) // 5)
-    first, last = ([one.throughput for one in part] for part in (timeline[:size], timeline[-size:]))
-    noise = math.hypot(deviation(first), deviation(last)) / math.sqrt(size) if size > 1 else 0
-    loss = fmean(first) - fmean(last)
-    is_fading = loss > max(margin * fmean(first), 2 * noise)
-    return Sustained(timeline=timeline, change=-loss / fmean(first), is_fading=is_fading)
+    return judged(timeline, margin)
+
+
+def judged(timeline: list[Moment], margin: float) -> Sustained:
+    """Against the first twentieth of the time, since bad cooling shows within a minute or two."""
+    speeds = [one.throughput for one in timeline]
+    first, size = max(1, len(speeds) // 20), max(1, len(speeds) // 10)
+    start = fmean(speeds[:first])
+    tenths = [fmean(speeds[at : at + size]) for at in range(len(speeds) - size + 1)]
+    # From neighbouring stretches, so that a drop does not pass for noise.
+    noise = median([abs(a - b) for a, b in itertools.pairwise(speeds)] or [0])
+    allowed = max(margin * start, NOISE_ALLOWED * noise * math.sqrt(1 / first + 1 / size))
+    return Sustained(
+        timeline=timeline,
+        change=tenths[-1] / start - 1,
+        worst=min(tenths) / start - 1,
+        is_fading=start - min(tenths) > allowed,
+    )

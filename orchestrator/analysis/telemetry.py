@@ -1,12 +1,20 @@
 """Sums up what the GPUs did during a case's trials."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from statistics import fmean
 
 from orchestrator.records.result import GpuUse
-from orchestrator.records.trial import Trial
+from orchestrator.records.trial import Place, Trial
 
 NOTABLE_THROTTLING = 0.05
+
+
+def distress(place: Place) -> Iterator[str]:
+    """A power cap is how a healthy GPU runs at full load. The other causes are not."""
+    for gpu, reading in zip(place.gpus, place.telemetry, strict=False):
+        for cause, share in (reading.throttled or {}).items():
+            if cause != "power cap" and share >= NOTABLE_THROTTLING:
+                yield f"GPU {gpu.index} was slowed by its own protection ({cause})"
 
 
 def gpu_use(trials: list[Trial]) -> GpuUse | None:
@@ -27,6 +35,13 @@ def gpu_use(trials: list[Trial]) -> GpuUse | None:
     ]
     throttles = [one.throttled for one in readings if one.throttled is not None]
     causes = sorted({cause for shares in throttles for cause in shares})
+
+    def worst(cause: str) -> float:
+        """GPUs that work together go at the pace of the one that is held down most."""
+        return fmean(
+            max((one.throttled or {}).get(cause, 0) for one in own) for own in by_trial if own
+        )
+
     return GpuUse(
         power_w=fmean(watts for watts, _ in powered) if powered else None,
         joules_per_sample=fmean(watts / speed for watts, speed in powered) if powered else None,
@@ -34,7 +49,5 @@ def gpu_use(trials: list[Trial]) -> GpuUse | None:
         temperature_c=over_all("temperature_c", max),
         utilisation=over_all("utilisation", fmean),
         memory_mib=over_all("memory_mib", max),
-        throttled={cause: fmean(one.get(cause, 0) for one in throttles) for cause in causes}
-        if throttles
-        else None,
+        throttled={cause: worst(cause) for cause in causes} if throttles else None,
     )

@@ -50,6 +50,7 @@ class Agent:
         self._heard = time.monotonic()
         self._closing = False
         self._running: dict[str, _Running] = {}
+        self._counters: dict[str, dict[str, int | None]] = {}
         self._cancelled: set[str] = set()
         self._changed = threading.Condition()
 
@@ -97,7 +98,11 @@ class Agent:
         runtime = self._runtimes[order.runtime, order.case.environment]
         launch = make_launch(order, self._node, self._files, runtime.root)
         gpus = [gpu for gpu in self._node.gpus if gpu.uuid in order.seat.gpus]
-        running, sampler, errors = _Running(), Sampler(order.seat.gpus), ErrorWatch(gpus)
+        running, sampler, errors = (
+            _Running(),
+            Sampler(order.seat.gpus),
+            ErrorWatch(gpus, self._counters),
+        )
         with self._changed:
             self._running[order.trial] = running
             for one in self._running.values():

@@ -25,20 +25,24 @@ def _counters(handle: Any) -> dict[str, int | None]:
 
 
 class ErrorWatch:
-    def __init__(self, gpus: list[Gpu]) -> None:
-        self._watched = []
+    def __init__(self, gpus: list[Gpu], known: dict[str, dict[str, int | None]]) -> None:
+        """`known` has each GPU's counters as the last trial left them, so that none is missed."""
+        self._known, self._watched = known, []
         for gpu in gpus:
             if (handle := ask("DeviceGetHandleByUUID", gpu.uuid)) is not None:
                 if (events := ask("EventSetCreate")) is not None:
                     ask(
                         "DeviceRegisterEvents", handle, pynvml.nvmlEventTypeXidCriticalError, events
                     )
-                self._watched.append((gpu, handle, _counters(handle), events))
+                self._watched.append(
+                    (gpu, handle, known.get(gpu.uuid) or _counters(handle), events)
+                )
 
     def finish(self) -> list[str]:
         found = []
         for gpu, handle, before, events in self._watched:
-            for name, now in _counters(handle).items():
+            self._known[gpu.uuid] = _counters(handle)
+            for name, now in self._known[gpu.uuid].items():
                 if (then := before[name]) is not None and now is not None and now > then:
                     found.append(f"GPU {gpu.index} had {now - then:,} new {name}")
             if events is not None:

@@ -65,6 +65,19 @@ def _is_named(gpu: Gpu, name: str) -> bool:
     return name == str(gpu.index) or (name.startswith("GPU-") and gpu.uuid.startswith(name))
 
 
+def _defects(handle: Any) -> list[str]:
+    *_, pending, failed = ask("DeviceGetRemappedRows", handle) or (0, 0)
+    uncorrected = pynvml.NVML_MEMORY_ERROR_TYPE_UNCORRECTED
+    signs = {
+        "has a row remapping that failed": failed,
+        "has a row remapping pending, and needs a reset": pending,
+        "has had uncorrected ECC errors since its driver was loaded": ask(
+            "DeviceGetTotalEccErrors", handle, uncorrected, pynvml.NVML_VOLATILE_ECC
+        ),
+    }
+    return [text for text, present in signs.items() if present]
+
+
 def _describe(index: int) -> Gpu | None:
     handle = ask("DeviceGetHandleByIndex", index)
     uuid = None if handle is None else ask("DeviceGetUUID", handle)
@@ -90,5 +103,6 @@ def _describe(index: int) -> Gpu | None:
         pcie_width=ask("DeviceGetCurrPcieLinkWidth", handle),
         pcie_bus_id=pci.busId if pci else None,
         nvlinks=None if set(links) == {None} else sum(map(bool, links)),
+        defects=_defects(handle),
         near_cpus=near or None,
     )

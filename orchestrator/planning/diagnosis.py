@@ -38,6 +38,8 @@ def _gpus(node: Node) -> Iterator[tuple[str, str, str]]:
         yield "stop", "GPUs", node.gpu_problem
     elif not node.gpus:
         yield "note", "GPUs", "no NVIDIA GPU was found; GPU cases will be skipped"
+    for gpu in node.gpus:
+        yield from (("note", "GPUs", f"GPU {gpu.index} {defect}") for defect in gpu.defects)
     for text, count in Counter(map(_describe, node.gpus)).items():
         yield "ok", "GPUs", f"{count} × {text}; driver {node.driver or 'unknown'}"
 

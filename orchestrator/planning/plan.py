@@ -50,7 +50,9 @@ def make_plan(job: LoadedJob, cluster: list[Node]) -> Plan:
             if twin := cases.get(planned.id):
                 marks = ("weight", "required", "whole_node")
                 strongest = {key: max(getattr(twin, key), getattr(planned, key)) for key in marks}
-                strongest["min_throughput"] = twin.min_throughput or planned.min_throughput
+                strongest["min_throughput"] = (
+                    max(twin.min_throughput or 0, planned.min_throughput or 0) or None
+                )
                 planned = twin.model_copy(update=strongest)
             cases[planned.id] = planned
             if pool:

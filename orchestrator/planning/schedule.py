@@ -205,6 +205,8 @@ class Schedule:
             [one.planned for one in self._series.values()], speeds, self._kinds
         ):
             series = self._series[outlier.id]
+            if not series.pool.targets(self.set_aside):
+                continue
             for number in range(series.retests, min(RETESTS, series.wanted)):
                 series.retests += 1
                 if series.trial_id(number, "retest") not in series.stored:
@@ -262,7 +264,7 @@ class Schedule:
         """The lane's first ticket that is still wanted and would end within the budget."""
         while lane.tickets:
             series = lane.tickets[0].series
-            if not series.closed:
+            if lane.targets and not series.closed:
                 if self._budget is None or elapsed + (series.usual_seconds or 0) <= self._budget:
                     return lane.tickets[0]
                 self.out_of_budget = series.closed = True

@@ -12,7 +12,7 @@ class Suspect(Record):
     result: str
     # As a share of its peers' median.
     deficit: float
-    outcome: Literal["reproduced", "not reproduced", "not measured again"]
+    outcome: Literal["reproduced", "intermittent", "not reproduced", "not measured again"]
     causes: list[str]
 
     def __str__(self) -> str:
@@ -32,8 +32,9 @@ class Moment(Record):
 
 class Sustained(Record):
     timeline: list[Moment]
-    # The last fifth's throughput against the first fifth's: -0.1 is a tenth slower.
+    # The last tenth of the time, and the slowest, against the start: -0.1 is 10% slower.
     change: float
+    worst: float
     is_fading: bool
 
 

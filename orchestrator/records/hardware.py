@@ -17,6 +17,8 @@ class Gpu(Record):
     pcie_width: int | None = None
     pcie_bus_id: str | None = None
     nvlinks: int | None = None
+    # Damage that it already reports.
+    defects: list[str] = []
     near_cpus: list[int] | None = None
 
 

@@ -117,7 +117,7 @@ def _cautions(view: View) -> Iterator[str]:
     }
     if parts := [f"{count:,} {what}" for what, count in counts.items() if count]:
         yield f"Of {plural(statuses.total(), 'case')}: {', '.join(parts)}."
-    if slow := [one.where for one in view.report.suspects if one.outcome == "reproduced"]:
+    if slow := [one.where for one in view.report.suspects if one.outcome != "not reproduced"]:
         yield f"Slower than their peers: {', '.join(dict.fromkeys(slow))}."
     if fading := [
         words.where(one) for one in measured if one.sustained and one.sustained.is_fading

@@ -16,7 +16,13 @@ def acceptance(view: View) -> Section:
         nodes = view.report.nodes
         gpus = sum(len(node.gpus) for node in nodes)
         what = f"{plural(len(nodes), 'node')} and {plural(gpus, 'GPU')}"
-        return Section("Acceptance: PASS", [f"Checked {what}: all is as expected."])
+        lines = [f"Checked {what}: all is as expected."]
+        if unbounded := sum(not one.min_throughput for one in view.measured):
+            lines.append(
+                f"{unbounded:,} of {plural(len(view.measured), 'result')} had no least throughput "
+                "to reach, so hardware that is all slow alike would pass."
+            )
+        return Section("Acceptance: PASS", lines)
     cases: dict[str, list[str]] = defaultdict(list)
     for fault in found.faults:
         cases[fault.text] += [view.labels[fault.result]] if fault.result else []
@@ -28,7 +34,7 @@ def acceptance(view: View) -> Section:
 
 
 def fleet(view: View) -> Section:
-    """A suspect is named only if it was slow again, or could not be measured again."""
+    """A suspect that a retest has cleared is not named."""
     named = [one for one in view.report.suspects if one.outcome != "not reproduced"]
     lines = [f"{one} [{view.labels[one.result]}]." for one in named]
     if cleared := len(view.report.suspects) - len(named):
@@ -42,15 +48,19 @@ def sustained(view: View) -> Section:
     rows = [
         [
             *(view.labels[one.id], words.where(one), words.duration(found.timeline[-1].seconds)),
-            *(f"{found.change:+.1%}", "fading" if found.is_fading else "holds"),
+            *(
+                f"{found.change:+.1%}",
+                f"{found.worst:+.1%}",
+                "fading" if found.is_fading else "holds",
+            ),
             figure(one.telemetry.temperature_c if one.telemetry else None),
         ]
         for one in view.measured
         if (found := one.sustained)
     ]
-    headings = ["Case", "Hardware", "Under load", "End against start#", "Verdict", "Hottest, °C#"]
+    headings = ["Case", "Hardware", "Under load", "End#", "Worst#", "Verdict", "Hottest, °C#"]
     return Section(
         "Sustained load",
         tables=[Table("", headings, rows)],
-        about="All of a node's devices together. The last fifth of the time against the first.",
+        about="All of a node's devices together. Its last and its slowest minutes, against its first.",
     )

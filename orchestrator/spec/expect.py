@@ -38,5 +38,6 @@ class Expect(BaseModel):
     memory: Gigabytes | None = Field(None, description="Of each GPU, in GB as sold.")
     power_limit: Watts | None = Field(None, description="Of each GPU.")
     pcie_width: values.Count | None = None
+    rdma: values.Flag = Field(False, description="Whether each node has an RDMA device.")
     reference: values.Text | None = Field(None, description="A run of this job on good hardware.")
     margin: values.Share = Field(0.05, description="Allowed below the reference, and for fading.")

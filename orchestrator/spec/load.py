@@ -84,6 +84,8 @@ def _validate(root: Located, overrides: Sequence[str]) -> tuple[Located, Job]:
     asked = "expect" in root.value and root.value["expect"].text == ""
     if spec.expect is None and (asked or any(entry.min_throughput for entry in spec.benchmarks)):
         spec = spec.model_copy(update={"expect": Expect()})
+    if "expect" in root.value and spec.expect and "placement" not in spec.model_fields_set:
+        spec = spec.model_copy(update={"placement": "each_device"})
     return root, spec
 
 

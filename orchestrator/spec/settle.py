@@ -57,7 +57,6 @@ def _keys_with_no_effect(case: Case) -> list[str]:
         ("input", "memory_layout"): takes_tokens or case.model == ALL_REDUCE,
         ("message_size",): case.model != ALL_REDUCE,
         ("epochs",): case.duration is not None,
-        ("duration",): not case.computes,
         ("sequence_length",): not takes_tokens,
         ("static_alloc", "static_shape"): case.api not in (None, "hybrid", "symbol_block"),
         ("api", "static_alloc", "static_shape"): not case.computes,
@@ -109,6 +108,8 @@ def _contradiction(case: Case) -> str | None:
         return f"{case.mode} is for the built-in decoders"
     if case.mode == "all_reduce" and case.model != ALL_REDUCE:
         return "an all-reduce has no network: write model: all_reduce"
+    if case.duration and not case.computes:
+        return "duration is for cases that compute; raise measure.steps instead"
     has_several_inputs = isinstance(case.input, dict) and len(case.input) > 1
     if case.data != "synthetic" and (has_several_inputs or case.model in TRANSFORMERS):
         return "real data feeds a model whose one input is an image"

@@ -10,7 +10,7 @@ from pathlib import Path
 
 def start_log() -> None:
     """Call it before NCCL starts."""
-    os.environ.setdefault("NCCL_DEBUG", "INFO")
+    os.environ["NCCL_DEBUG"] = "INFO"
     os.environ["NCCL_DEBUG_FILE"] = str(Path(tempfile.gettempdir(), f"nccl-{os.getpid()}.log"))
 
 

@@ -6,8 +6,12 @@ from fleet_errors import rates
 from support.simulated import Simulation, node, steady
 
 from orchestrator import InputError, load_job, render
+from orchestrator.analysis.results import summarise
+from orchestrator.analysis.sustained import judged
 from orchestrator.api.reference import Reference
 from orchestrator.planning.plan import make_plan
+from orchestrator.planning.schedule import Schedule
+from orchestrator.records.acceptance import Moment
 from orchestrator.worker import nccl
 
 FLEET = [node(name, 4) for name in "abc"]
@@ -86,7 +90,8 @@ def test_a_slow_card_is_named_with_its_cause_only_if_it_is_slow_again():
         )
 
     assert faults(job(), behave, nodes) == [
-        "c GPU 3 is 11% below its peers; power limit is 200 W, where its peers have 300 W; reproduced"
+        "c GPU 3 has 200 W, where most have 300 W",
+        "c GPU 3 is 11% below its peers; power limit is 200 W, where its peers have 300 W; reproduced",
     ]
     page = render(Simulation(job(), nodes, behave).report(), "html")
     assert (
@@ -140,4 +145,63 @@ def test_nccls_fall_back_to_sockets_is_read_from_its_log_and_fails_where_there_i
     for one in simulation.trials:
         one.setup.transports.extend(nccl.transports(log))
     (fault,) = simulation.report().acceptance.faults
-    assert fault.text.endswith("NCCL used sockets, though there are RDMA devices")
+    assert fault.text.count("NCCL used sockets, not the RDMA devices")
+
+
+@pytest.mark.parametrize(
+    ("speed", "is_fading"),
+    [
+        (lambda at: 100 - 3 * (at > 3), False),
+        (lambda at: 100 - at / 5, True),
+        (lambda at: 100 if at < 3 else 80, True),
+        (lambda at: 100 if at < 57 else 20, True),
+        (lambda at: 40 if 15 < at < 45 else 100, True),
+    ],
+    ids=["warms", "sinks", "early", "late", "middle"],
+)
+def test_a_drop_anywhere_in_a_sustained_run_is_fading(speed, is_fading):
+    draw = random.Random(0)
+    blank = {"clock_mhz": None, "temperature_c": None}
+    timeline = [
+        Moment(seconds=at, throughput=speed(at) * draw.gauss(1, 0.005), **blank) for at in range(60)
+    ]
+    assert judged(timeline, 0.05).is_fading == is_fading
+
+
+def slow(cards, speed=70, purposes=("timing", "retest")):
+    return lambda one: (
+        "ok",
+        speed if one.target[0].gpus[0][4:].startswith(cards) and one.purpose in purposes else 100,
+        1,
+    )
+
+
+def test_a_slow_majority_is_not_taken_for_the_norm():
+    assert faults(job(), slow(("a", "b")))[0].startswith("8 of 12 are over 15% below c GPU 0")
+
+
+def test_a_card_that_was_far_too_slow_is_not_cleared_by_a_retest():
+    assert faults(job(), slow("b-1", 20, ["timing"])) == [
+        "b GPU 1 is 80% below its peers; intermittent"
+    ]
+
+
+def test_a_slow_card_does_not_hide_in_its_nodes_result():
+    text = job().replace("each_device", "each_node").replace("repeats: 3", "repeats: 4")
+    assert any(fault.startswith("GPU-b-1 is slow") for fault in faults(text, slow("b-1")))
+
+
+def test_the_stricter_of_two_floors_holds():
+    text = job(entry="min_throughput: 50}, {model: vgg11, min_throughput: 500")
+    assert "expected at least 500" in faults(text)[0]
+
+
+def test_a_suspect_whose_node_has_gone_is_named_without_a_retest():
+    simulation = Simulation(job(), FLEET, slow("b-1"))
+    timed = [one for one in simulation.trials if one.purpose == "timing"]
+    schedule = Schedule(simulation.plan, "device", None, 0, timed)
+    schedule.drop("b", "it left")
+    assert schedule.start(0) == []
+    assert [one.outcome for one in summarise(simulation.run, timed).suspects] == [
+        "not measured again"
+    ]

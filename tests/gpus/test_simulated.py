@@ -99,7 +99,7 @@ def test_a_node_that_lacks_a_gpu_and_fades_fails_acceptance(driver, home):
     """
     run = submit(home, job, env=driver | nvml(*map(gpu, range(7))), code=1)
     assert "has 7 GPUs, expected 8." in run.done.stdout
-    assert re.search(r"fading: \d+% slower at the end", run.done.stdout)
+    assert re.search(r"fading: up to \d+% slower", run.done.stdout)
     (result,) = run.results
     assert (result["case"]["device_count"], result["trials"]) == (7, 1)
     assert 1410 in {moment["clock_mhz"] for moment in result["sustained"]["timeline"]}
