@@ -36,7 +36,7 @@ def accept(run: Run, expect: Expect, results: list[Result], suspects: list[Suspe
         faults += [
             Fault(text=f"{place}: {text}", result=result.id) for text in _result(result, rdma)
         ]
-    faults += _uneven(results, run, expect)
+    faults += _uneven(results, suspects, run, expect)
     faults += _untested(run, results)
     return Acceptance(passed=not faults, faults=faults)
 
@@ -78,14 +78,17 @@ def _odd_ones(nodes: list[Node]) -> Iterator[str]:
                     yield f"{node.name} GPU {gpu.index} has {own}, where most have {usual}"
 
 
-def _uneven(results: list[Result], run: Run, expect: Expect) -> Iterator[Fault]:
+def _uneven(
+    results: list[Result], suspects: list[Suspect], run: Run, expect: Expect
+) -> Iterator[Fault]:
     """What the search for outliers cannot see: a slow majority, and cards pooled in one result."""
+    named = {one.result for one in suspects if one.outcome != "not reproduced"}
     least = 1 - UNEVEN_MARGINS * expect.margin
     for group in peer_groups([one for one in results if one.speed], run.kinds):
         means = [(one.speed.mean, one) for one in group if one.speed]
         top, best = max(means, key=lambda pair: pair[0])
         slow = [where(one) for mean, one in means if mean < least * top]
-        if 2 * len(slow) >= len(group) > 2:
+        if 2 * len(slow) >= len(group) > 2 and not named & {one.id for one in group}:
             text = f"{len(slow)} of {len(group)} are over {1 - least:.0%} below {where(best)}"
             yield Fault(text=f"{text}: {'; '.join(slow)}", result=best.id)
     for one in results:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from orchestrator.analysis.outliers import where
 from orchestrator.analysis.pairing import Pair
 from orchestrator.analysis.sides import Side
 from orchestrator.analysis.speedup import speedup
@@ -24,9 +25,8 @@ def gate(compared: list[Compared], limit: float) -> Gate:
             ratio = speedup(pairs, of_these_cards=True).estimate(confidence)
             if ratio.mean < 1 - limit:
                 tested = pairs[0][1] if len(pairs) == 1 else None
-                where = f" on {tested.node}" if tested and tested.node else ""
-                where += f" GPU {','.join(map(str, tested.gpus))}" if tested and tested.gpus else ""
-                reason = f"{1 - ratio.mean:.1%} slower{where}"
+                place = f" on {where(tested)}" if tested and tested.node else ""
+                reason = f"{1 - ratio.mean:.1%} slower{place}"
                 alarm = Alarm(candidate=name, result=tested.id if tested else None, reason=reason)
                 (alarms if (ratio.high or 0) < 1 - limit else doubts).append(alarm)
     for comparison, _, pairs in compared:

@@ -8,6 +8,7 @@ from statistics import fmean, median
 from typing import TypeVar
 
 from orchestrator.analysis.intervals import deviation, t_quantile
+from orchestrator.records.hardware import gpu_label
 from orchestrator.records.kinds import Traits
 from orchestrator.records.result import Result
 from orchestrator.records.run import PlannedCase
@@ -42,8 +43,7 @@ class _Score:
 
 
 def where(member: Member) -> str:
-    gpus = f" GPU {','.join(map(str, member.gpus))}" if member.gpus else ""
-    return f"{member.node}{gpus}"
+    return f"{member.node} {gpu_label(member.gpus)}".strip()
 
 
 def peer_groups(members: list[Member], kinds: dict[str, Traits]) -> list[list[Member]]:

@@ -154,4 +154,5 @@ def answer(node: str, call: Any) -> Any:
             raise OrchestrateError(
                 f"{node} lacks orchestrate. Install it in the Python that runs Ray there."
             ) from None
-        raise NodeLostError(f"Lost {node}: its actor died, or Ray cannot reach it.") from error
+        said = str(error).strip().splitlines()[-1][:300] if str(error).strip() else "no cause given"
+        raise NodeLostError(f"Lost {node}'s actor: {said}") from error

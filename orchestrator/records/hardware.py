@@ -46,3 +46,11 @@ class Seat(Record):
     gpus: tuple[str, ...]
     cpus: tuple[int, ...]
     threads: int
+
+
+def gpu_label(indexes: list[int] | None) -> str:
+    """Such as `GPU 3`, `GPU 0,2` or `GPU 0-7`. Empty for none."""
+    if not indexes:
+        return ""
+    is_run = len(indexes) > 2 and indexes == list(range(indexes[0], indexes[0] + len(indexes)))
+    return f"GPU {indexes[0]}-{indexes[-1]}" if is_run else f"GPU {','.join(map(str, indexes))}"

@@ -2,6 +2,7 @@
 
 from statistics import median
 
+from orchestrator.records.hardware import gpu_label
 from orchestrator.report.charts import Chart, Point, draw
 from orchestrator.report.safe import printable
 from orchestrator.report.view import View
@@ -18,9 +19,7 @@ def heat_maps(view: View) -> list[Chart]:
         cells = []
         for one, mean in speeds:
             first, *partners = (one.node or "").split("+")
-            column = "+".join(partners) or (
-                f"GPU {','.join(map(str, one.gpus))}" if one.gpus else ""
-            )
+            column = "+".join(partners) or gpu_label(one.gpus)
             cell: Point = {"row": printable(first), "column": printable(column) or "node"}
             cells.append(cell | {"off": mean / usual - 1})
         scale = {
@@ -93,7 +92,7 @@ def timelines(view: View) -> list[Chart]:
                 },
                 "color": {
                     "field": "line",
-                    "legend": {"columns": 1, "labelLimit": 640} if few else None,
+                    "legend": {"columns": 1, "labelLimit": 760} if few else None,
                 },
             },
         }

@@ -62,5 +62,5 @@ def sustained(view: View) -> Section:
     return Section(
         "Sustained load",
         tables=[Table("", headings, rows)],
-        about="All of a node's devices together. Its last and its slowest minutes, against its first.",
+        about="All of a node's devices together. Last and slowest minutes, against the first.",
     )

@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+from orchestrator.records.hardware import gpu_label
 from orchestrator.records.result import Estimate, Result
 from orchestrator.records.run import PlannedCase
 from orchestrator.report.safe import printable
@@ -58,7 +59,7 @@ def shapes(sizes: list[list[int]] | None) -> str:
 
 
 def where(row: Row) -> str:
-    gpus = f"GPU {','.join(map(str, row.gpus))}" if row.gpus else None
+    gpus = gpu_label(row.gpus)
     run = f" ({row.run})" if isinstance(row, Result) and row.run else ""
     return printable((", ".join(filter(None, [row.hardware, row.node, gpus])) or MISSING) + run)
 
