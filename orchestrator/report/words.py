@@ -134,15 +134,15 @@ def _unusual(case: Case) -> list[str]:
 
 
 def variants(rows: Sequence[Row]) -> list[str]:
-    """For each row, what is unusual in it or sets it apart from other rows of its model."""
+    """For each row, what is unusual in it or sets it apart within its model and mode."""
     settings = list(map(_settings, rows))
     by_model = defaultdict(list)
     for row, one in zip(rows, settings, strict=True):
-        by_model[row.case.model].append(one)
+        by_model[row.case.model, row.case.mode].append(one)
     telling = {model: _telling(own) for model, own in by_model.items()}
     texts = []
     for row, one in zip(rows, settings, strict=True):
-        keys = dict.fromkeys(_unusual(row.case) + telling[row.case.model])
+        keys = dict.fromkeys(_unusual(row.case) + telling[row.case.model, row.case.mode])
         texts.append(", ".join(_setting(key, one[key]) for key in keys if one.get(key) is not None))
     return list(map(printable, texts))
 
