@@ -88,7 +88,7 @@ class Driver:
             self._schedule.paused.discard(node)
             return
         if found.reply.fault == "node":
-            self._schedule.strike(node, found.reply.reason)
+            self._schedule.strike(node, found.reply.reason, flight.assignment.planned.id)
         self._land(flight, node, found)
 
     def _land(self, flight: Flight, node: str, outcome: Outcome) -> None:

@@ -7,7 +7,7 @@ Rounds are priorities: nothing waits for a round to end.
 import heapq
 import itertools
 import random
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
@@ -78,7 +78,7 @@ class Schedule:
         self._running: dict[Assignment, tuple[_Ticket, int]] = {}
         self._lanes: dict[tuple[Pool, frozenset[str]], _Lane] = {}
         self._kinds, self._retested = plan.kinds, False
-        self._strikes: Counter[str] = Counter()
+        self._strikes: dict[str, set[object]] = defaultdict(set)
         self._always_disturbed: set[str] = set()
         self._series = {
             case.id: Series(case, plan.pools[case.id])
@@ -144,11 +144,13 @@ class Schedule:
         self._board.busy &= ~claim
         if trial.status == "ok":
             for node in trial.nodes:
-                del self._strikes[node]
+                self._strikes.pop(node, None)
             # What went wrong on one node and right on another was that node's doing.
-            if (before := ticket.after) and before.status != "ok" and before.fault != "node":
+            if (before := ticket.after) and before.status != "ok":
                 for node in before.nodes - trial.nodes:
-                    self.strike(node, before.reason or before.status)
+                    if before.fault != "node" or trial.case_id in self._strikes[node]:
+                        self._strikes[node].discard(trial.case_id)
+                        self.strike(node, before.reason or before.status)
         if (
             trial.disturbed
             and ticket.attempt < MOST_ATTEMPTS
@@ -162,9 +164,10 @@ class Schedule:
         )
         self._take(ticket, trial)
 
-    def strike(self, node: str, reason: str) -> None:
-        self._strikes[node] += 1
-        if self._strikes[node] >= MOST_STRIKES:
+    def strike(self, node: str, reason: str, case_id: str | None = None) -> None:
+        """What a case says of a node counts once, since its image or env may be the cause."""
+        self._strikes[node].add(case_id or object())
+        if len(self._strikes[node]) >= MOST_STRIKES:
             self.drop(node, f"it failed {MOST_STRIKES} times in a row, last with: {reason}")
 
     def drop(self, node: str, reason: str) -> None:

@@ -83,6 +83,15 @@ def test_a_models_own_error_sets_no_node_aside():
     assert max(one.attempt for one in simulation.trials) == 2
 
 
+def test_one_case_cannot_set_a_node_aside_but_three_can():
+    schedule = Schedule(plan(MODELS, *PAIR), "device", None, 0)
+    for case in ("one", "one", "one", "two"):
+        schedule.strike("a", "it sees no GPU", case)
+    assert not schedule.set_aside
+    schedule.strike("a", "it sees no GPU", "three")
+    assert list(schedule.set_aside) == ["a"]
+
+
 def test_a_slow_node_delays_only_itself():
     def behave(one):
         return "ok", 100, 1000 if one.target[0].node == "b" else 1
