@@ -1,15 +1,11 @@
-"""How often one slow device among 64 is named, and how often a healthy fleet raises an alarm.
-
-Run it with `python benchmarks/fleet_errors.py`. It is seeded, so its figures repeat.
-"""
+"""How often one slow device among 64 is named, and how often a healthy fleet raises an alarm."""
 
 import random
-import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-from support.simulated import Simulation, node  # type: ignore[import-not-found]
+from support.simulated import Simulation, node
 
 JOB = "placement: each_device\nexpect: {}\nbenchmarks: [{model: vgg11}]\nmeasure: {repeats: 3}"
 NODES = [node(f"n{index}", 8) for index in range(8)]
@@ -34,5 +30,5 @@ def rates(runs: int) -> tuple[float, float]:
     return found / runs, sum(bool(named(seed, 0)) for seed in range(runs)) / runs
 
 
-if __name__ == "__main__":
-    print("found {:.1%}, false alarms {:.1%}".format(*rates(1000)))
+def run(folder: Path) -> Iterator[str]:
+    yield "found {:.1%}, false alarms {:.1%}".format(*rates(1000))

@@ -1,10 +1,8 @@
-"""How often the 95% interval holds the true mean, with the stopping rule in the loop.
-
-Run it with `python benchmarks/interval_coverage.py`. It is seeded, so its figures repeat.
-"""
+"""How often the 95% interval holds the true mean, with the stopping rule in the loop."""
 
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from pathlib import Path
 
 from orchestrator.analysis.intervals import estimate, trials_wanted
 from orchestrator.spec.job import TrialMeasure
@@ -17,27 +15,31 @@ SHAPES: dict[str, Noise] = {
 }
 
 
+def until_enough(trial: Callable[[int], float], measure: TrialMeasure) -> list[float]:
+    values: list[float] = []
+    while len(values) < (wanted := trials_wanted(values, measure)):
+        values += map(trial, range(len(values), wanted))
+    return values
+
+
 def simulate(
     noise: Noise, level: float, runs: int, cards: int = 1, between_cards: float = 0
 ) -> tuple[float, float]:
     """The share of intervals that cover the truth, and the mean number of trials."""
     draw, measure = random.Random(1), TrialMeasure()
+    luck: list[float] = []
     covered = spent = 0
     for _ in range(runs):
-        luck = [draw.gauss(0, between_cards) for _ in range(cards)]
-        values: list[float] = []
-        while len(values) < (wanted := trials_wanted(values, measure)):
-            values += [
-                1 + luck[n % cards] + level * noise(draw) for n in range(len(values), wanted)
-            ]
+        luck[:] = [draw.gauss(0, between_cards) for _ in range(cards)]
+        values = until_enough(lambda n: 1 + luck[n % cards] + level * noise(draw), measure)
         found = estimate(values, [str(n % cards) for n in range(len(values))], measure)
         covered += found.low is not None and found.high is not None and found.low <= 1 <= found.high
         spent += len(values)
     return covered / runs, spent / runs
 
 
-if __name__ == "__main__":
-    print("noise", *(f"{name:>20}" for name in SHAPES))
+def run(folder: Path) -> Iterator[str]:
     for level in (0.003, 0.01, 0.02, 0.03, 0.05):
-        found = (simulate(noise, level, 20_000) for noise in SHAPES.values())
-        print(f"{level:5.1%}", *(f"{share:7.1%}, {trials:4.1f} trials" for share, trials in found))
+        for name, noise in SHAPES.items():
+            share, trials = simulate(noise, level, 20_000)
+            yield f"{level:.1%} {name} noise: covers {share:.1%}, in {trials:.1f} trials"

@@ -1,10 +1,9 @@
-"""How often `compare` calls equal hardware different, and how often it finds a real gain.
-
-Run it with `python benchmarks/verdict_errors.py`. It is seeded, so its figures repeat.
-"""
+"""How often `compare` calls equal hardware different, and how often it finds a real gain."""
 
 import random
 from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
 
 from orchestrator.analysis.compare import verdict_of
 from orchestrator.analysis.intervals import estimate
@@ -57,7 +56,7 @@ def verdicts(gain: float, trials: int, runs: int) -> dict[str, float]:
     return {verdict: found[verdict] / runs for verdict in ("faster", "slower", "same", "undecided")}
 
 
-if __name__ == "__main__":
+def run(folder: Path) -> Iterator[str]:
     for gain in (0, 0.05):
-        shares = verdicts(gain, 5, 5000)
-        print(f"gain {gain:.0%}:", *(f"{verdict} {share:.1%}" for verdict, share in shares.items()))
+        shares = (f"{verdict} {share:.1%}" for verdict, share in verdicts(gain, 5, 5000).items())
+        yield f"gain {gain:.0%}: {', '.join(shares)}"

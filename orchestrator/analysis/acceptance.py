@@ -6,7 +6,7 @@ from statistics import fmean
 
 from orchestrator.analysis.outliers import peer_groups, where
 from orchestrator.records.acceptance import Acceptance, Fault, Suspect
-from orchestrator.records.hardware import Gpu, Node
+from orchestrator.records.hardware import Gpu, Node, nodes_in
 from orchestrator.records.kinds import traits_of
 from orchestrator.records.result import Result
 from orchestrator.records.run import Run
@@ -131,7 +131,7 @@ def _result(result: Result, rdma: set[str]) -> Iterator[str]:
         yield f"{result.speed.mean:,.5g} {unit}, expected at least {result.min_throughput:,.5g}"
     if result.sustained and result.sustained.is_fading:
         yield f"fading: up to {-result.sustained.worst:.0%} slower than at the start"
-    nodes = set(result.node.split("+")) if result.node else rdma
+    nodes = set(nodes_in(result.node)) if result.node else rdma
     if "NET/Socket" in result.conditions.get("transport", "") and nodes & rdma:
         yield "NCCL used sockets, not the RDMA devices; first check that its image has libibverbs"
 

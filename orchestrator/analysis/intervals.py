@@ -18,6 +18,7 @@ from orchestrator.records.result import Estimate
 from orchestrator.spec.job import TrialMeasure
 
 FIRST_STAGE = 5
+MOST_BATCHES = 10
 
 
 @cache
@@ -35,11 +36,23 @@ def _reach(values: Sequence[float]) -> float:
     return t_quantile(len(values) - 1) * deviation(values)
 
 
+def batch_of(number: int, measure: TrialMeasure) -> int:
+    """A trial is a batch of its own, unless the job fixes more repeats than there are batches."""
+    if measure.repeats == "auto":
+        return number
+    return number * MOST_BATCHES // max(MOST_BATCHES, measure.repeats)
+
+
 def half_width(values: Sequence[float], measure: TrialMeasure) -> float:
     """For two or more trials, in the order in which they were started."""
     reach = _reach(values)
     if measure.repeats == "auto":
         reach = max(reach, _reach(values[:FIRST_STAGE]))
+    elif (count := len(values)) > MOST_BATCHES:
+        # Trials of a batch may share a parent's luck, so it is at least that of the batches.
+        batches = [str(index * MOST_BATCHES // count) for index in range(count)]
+        means = list(unit_means(values, batches).values())
+        reach = max(reach, _reach(means) * math.sqrt(count / MOST_BATCHES))
     return reach / math.sqrt(len(values))
 
 

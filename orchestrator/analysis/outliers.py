@@ -8,7 +8,7 @@ from statistics import fmean, median
 from typing import TypeVar
 
 from orchestrator.analysis.intervals import deviation, t_quantile
-from orchestrator.records.hardware import gpu_label
+from orchestrator.records.hardware import gpu_label, nodes_in
 from orchestrator.records.kinds import Traits
 from orchestrator.records.result import Result
 from orchestrator.records.run import PlannedCase
@@ -76,9 +76,7 @@ def outliers(
 def _score(member: Member, speeds: list[float]) -> _Score:
     logs = list(map(math.log, speeds))
     error = deviation(logs) / math.sqrt(len(logs)) if logs[1:] else 0
-    return _Score(
-        where(member), member.id, fmean(logs), error, frozenset((member.node or "").split("+"))
-    )
+    return _Score(where(member), member.id, fmean(logs), error, frozenset(nodes_in(member.node)))
 
 
 def _best_link_of_each_node(scores: list[_Score]) -> list[_Score]:

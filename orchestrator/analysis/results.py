@@ -1,7 +1,6 @@
 """Summarises a run's trials as one result for each planned case."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
 from statistics import fmean, median
 from typing import Any
 
@@ -14,7 +13,16 @@ from orchestrator.analysis.sustained import sustained
 from orchestrator.analysis.telemetry import NOTABLE_THROTTLING, distress, gpu_use
 from orchestrator.records.result import Environment, Estimate, GpuUse, Report, Result
 from orchestrator.records.run import Ending, PlannedCase, Run
-from orchestrator.records.trial import MOST_ATTEMPTS, Epoch, Latency, Setup, Timing, Trial
+from orchestrator.records.trial import (
+    MOST_ATTEMPTS,
+    Epoch,
+    Latency,
+    Setup,
+    Timing,
+    Trial,
+    TrialsOf,
+    last_attempts,
+)
 from orchestrator.spec.expect import Expect
 
 _CUT_SHORT: dict[Ending | None, str] = {
@@ -25,15 +33,15 @@ _CUT_SHORT: dict[Ending | None, str] = {
 }
 
 
-def summarise(run: Run, trials: Iterable[Trial]) -> Report:
-    by_case = defaultdict(list)
-    environments = {}
-    for trial in trials:
-        by_case[trial.case_id].append(trial)
-        for place in trial.places if trial.setup else ():
-            environments[place.node, place.environment, place.driver] = place, trial.setup
+def summarise(run: Run, trials_of: TrialsOf) -> Report:
     sizes = Counter((node.name, gpu.name) for node in run.nodes for gpu in node.gpus)
-    results = [_result(case, by_case[case.id], run, sizes) for case in run.cases]
+    results, environments = [], {}
+    for case in run.cases:
+        attempts = trials_of(case.id)
+        results.append(_result(case, attempts, run, sizes))
+        for trial in attempts:
+            for place in trial.places if trial.setup else ():
+                environments[place.node, place.environment, place.driver] = place, trial.setup
     results = with_scaling(_with_memory_limits(run.cases, results))
     slow = suspects(results, run.kinds)
     return Report(
@@ -61,8 +69,7 @@ def _result(
     planned: PlannedCase, attempts: list[Trial], run: Run, sizes: Counter[tuple[str, str]]
 ) -> Result:
     cut_short = run.stranded.get(planned.id) or _CUT_SHORT[run.ending]
-    attempts = sorted(attempts, key=lambda trial: (trial.number, trial.attempt))
-    trials = list({trial.id: trial for trial in attempts}.values())
+    trials = last_attempts(attempts)
     timed = [trial for trial in trials if trial.timing and trial.purpose == "timing"]
     fields: dict[str, Any] = {
         **{key: value for key, value in planned if key not in ("status", "reason")},

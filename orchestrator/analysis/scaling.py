@@ -1,6 +1,7 @@
 """How well a case uses more devices, against the same case on one."""
 
 from orchestrator.analysis.rankings import ratio
+from orchestrator.records.hardware import nodes_in
 from orchestrator.records.result import Estimate, Result, Scaling
 from orchestrator.spec.case import Case
 
@@ -18,7 +19,7 @@ def with_scaling(results: list[Result]) -> list[Result]:
     def key(result: Result, batch: float) -> object:
         case = result.case
         software = [result.conditions.get(key) for key in ("image or lock", "driver", "model file")]
-        place = result.run, result.hardware, (result.node or "").split("+")[0]
+        place = result.run, result.hardware, nodes_in(result.node)[0]
         contexts = case.device_count if case.device == "cpu" else None
         return *place, *software, result.measure.sync, contexts, case.key(*_WIDTH_KEYS), batch
 

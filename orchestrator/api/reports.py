@@ -31,7 +31,7 @@ def load_report(*runs: File, keep_apart: bool = False) -> Report:
         if keep_apart or (record.started, record.seed) not in seen:
             seen.add((record.started, record.seed))
             reports[f"{label}, again" if label in reports else label] = summarise(
-                record, folder.read_trials(record)
+                record, folder.read_trials(record).of
             )
     return merge(reports, keep_apart)
 

@@ -1,6 +1,7 @@
 """Finishes an interrupted run."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 from orchestrator.analysis.results import summarise
@@ -24,13 +25,14 @@ def resume(
 ) -> FinishedRun:
     """Takes the trials that a run still lacks. It runs the model code in the run's folder."""
     watcher, folder = watcher or Watcher(), RunFolder(run)
-    folder.read_run()
     with folder.writing():
         record = folder.read_run()
-        trials = list(folder.read_trials(record, may_be_torn=True))
+        trials = folder.read_trials(record, may_be_torn=True)
         folder.mend()
-        lacks_trials = any(one.missing_trials for one in summarise(record, trials).results)
-        if record.ending == "budget" or (record.ending == "complete" and not lacks_trials):
+        if record.ending == "budget" or (
+            record.ending == "complete"
+            and not any(one.missing_trials for one in summarise(record, trials.of).results)
+        ):
             watcher.message("This run has finished already.")
             return FinishedRun(folder.path, write_reports(folder))
         if record.version != __version__:
@@ -68,8 +70,10 @@ def resume(
                 }
             )
             folder.write_run(record)
-            budget = job.spec.measure.budget and job.spec.measure.budget - _seconds_spent(trials)
-            schedule = Schedule(plan, record.isolation, budget, record.seed + len(trials), trials)
+            if budget := job.spec.measure.budget:
+                budget -= _seconds_spent(one for case in plan.cases for one in trials.of(case.id))
+            seed = record.seed + trials.count
+            schedule = Schedule(plan, record.isolation, budget, seed, trials.of)
             return measure(record, schedule, provision, folder, watcher)
 
 
@@ -89,7 +93,7 @@ def _stored_job(run: Run, folder: RunFolder) -> LoadedJob:
     return job
 
 
-def _seconds_spent(trials: list[Trial]) -> float:
+def _seconds_spent(trials: Iterable[Trial]) -> float:
     """The time during which any trial ran."""
     spent = reached = 0.0
     for start, seconds in sorted((one.started.timestamp(), one.wall_seconds) for one in trials):

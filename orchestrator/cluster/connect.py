@@ -27,39 +27,43 @@ _ALWAYS = {
 }
 
 
-@contextlib.contextmanager
-def embedded(gpus: int) -> Iterator[str]:
-    """A Ray of this run's own, on loopback, behind a fresh token. Yields its address.
+def private_settings(home: Path) -> dict[str, str]:
+    """The variables for a Ray on loopback, behind a fresh token, with this folder as its HOME.
 
     By default Ray listens on every interface, and asks the cloud metadata address what it runs
     on unless its HOME holds a bootstrap file.
     """
+    (home / "ray_bootstrap_config.yaml").write_text("{}\n")
+    return _ALWAYS | {
+        "HOME": str(home),
+        "ORCHESTRATE_HOME": str(Path.home()),
+        "ORCHESTRATE_CACHE": str(cache_folder()),
+        "PYTHONUSERBASE": os.environ.get("PYTHONUSERBASE", str(Path.home() / ".local")),
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        "RAY_AUTH_MODE": "token",
+        "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or secrets.token_hex(32),
+        # Ray would kill the actor for memory that a trial uses.
+        "RAY_memory_monitor_refresh_ms": "0",
+    }
+
+
+@contextlib.contextmanager
+def embedded(gpus: int, cpus: int = 1) -> Iterator[str]:
+    """A private Ray of this run's own. Yields its address."""
     # Not under TMPDIR, which may be too long for the sockets that Ray puts there.
     with tempfile.TemporaryDirectory(
         prefix="orchestrate-", dir="/tmp", ignore_cleanup_errors=True
     ) as home:
-        Path(home, "ray_bootstrap_config.yaml").write_text("{}\n")
-        settings = {
-            "HOME": home,
-            "ORCHESTRATE_HOME": str(Path.home()),
-            "ORCHESTRATE_CACHE": str(cache_folder()),
-            "PYTHONUSERBASE": os.environ.get("PYTHONUSERBASE", str(Path.home() / ".local")),
-            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-            "RAY_AUTH_MODE": "token",
-            "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or secrets.token_hex(32),
-            # Ray would kill the actor for memory that a trial uses.
-            "RAY_memory_monitor_refresh_ms": "0",
-        }
         options = {
             "address": "local",
-            "num_cpus": 1,
+            "num_cpus": cpus,
             "num_gpus": gpus,
             "include_dashboard": False,
             "object_store_memory": 128 * 2**20,
             "_temp_dir": home,
         }
         before = set(psutil.Process().children(recursive=True))
-        with _session(settings, options) as address:
+        with _session(private_settings(Path(home)), options) as address:
             started = set(psutil.Process().children(recursive=True)) - before
             with janitor(home, started):
                 yield address
@@ -67,7 +71,7 @@ def embedded(gpus: int) -> Iterator[str]:
 
 @contextlib.contextmanager
 def existing(address: str) -> Iterator[str]:
-    with _session({}, {"address": _reachable(address)}) as joined:
+    with _session(_ALWAYS, {"address": _reachable(address)}) as joined:
         yield joined
 
 
@@ -108,7 +112,7 @@ def _environment(settings: Mapping[str, str]) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _session(settings: dict[str, str], options: dict[str, Any]) -> Iterator[str]:
-    with _environment(_ALWAYS | settings):
+    with _environment(settings):
         import ray
         from ray._private import ray_constants
         from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]

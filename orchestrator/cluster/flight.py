@@ -5,6 +5,7 @@ import secrets
 import time
 from datetime import datetime, timezone
 
+from orchestrator.analysis.intervals import batch_of
 from orchestrator.cluster.fleet import START_SECONDS
 from orchestrator.cluster.provision import Provision
 from orchestrator.planning.schedule import Assignment
@@ -32,6 +33,8 @@ class Flight:
         self.orders = [
             Order(
                 trial=self.name,
+                case_id=planned.id,
+                batch=batch_of(assignment.number, planned.measure),
                 purpose=assignment.purpose,
                 case=case,
                 measure=planned.measure,

@@ -13,13 +13,13 @@ from orchestrator.node.environments import ENVIRONMENTS
 from orchestrator.node.gpu_errors import ErrorWatch
 from orchestrator.node.health import check_health
 from orchestrator.node.inventory import take_inventory
-from orchestrator.node.launch import make_launch
+from orchestrator.node.launch import make_launch, make_request
 from orchestrator.node.locks import MachineLocks, Owner
 from orchestrator.node.mnist import fetch_mnist
 from orchestrator.node.process import ProcessRuntime
 from orchestrator.node.runtime import Runtime
-from orchestrator.node.supervise import supervise
 from orchestrator.node.telemetry import Sampler
+from orchestrator.node.workers import Workers
 from orchestrator.records.hardware import Node, Seat
 from orchestrator.records.health import Health
 from orchestrator.records.run import Software
@@ -45,6 +45,7 @@ class Agent:
         self._owner: Owner | None = None
         self._files: dict[str, Path] = {}
         self._runtimes: dict[tuple[str, str], Runtime] = {}
+        self._workers = Workers()
         self._no_mnist = ""
         self._messages: deque[str] = deque()
         self._heard = time.monotonic()
@@ -72,8 +73,9 @@ class Agent:
         """Installs and downloads now, not beside a trial. Returns each software's identity."""
         say = self._messages.append
         self._owner = self._owner or Owner(Path(tempfile.gettempdir()))
+        self._sources.mkdir(exist_ok=True)
         for source in sources:
-            self._files[source.digest] = source.write(self._owner.folder)
+            self._files[source.digest] = source.write(self._sources)
         for software in needs:
             if (software.runtime, software.name) in self._runtimes:
                 continue
@@ -93,10 +95,12 @@ class Agent:
         return [self._runtimes[one.runtime, one.name].identity for one in needs]
 
     def run(self, order: Order) -> Outcome:
+        self._heard = time.monotonic()
         if order.case.data == "mnist" and self._no_mnist:
             return Outcome(reply=Reply(status="failed", reason=self._no_mnist), log=self._no_mnist)
         runtime = self._runtimes[order.runtime, order.case.environment]
-        launch = make_launch(order, self._node, self._files, runtime.root)
+        launch = make_launch(order, self._node, self._files, self._sources)
+        request = make_request(order, self._files, runtime.root)
         gpus = [gpu for gpu in self._node.gpus if gpu.uuid in order.seat.gpus]
         running, sampler, errors = (
             _Running(),
@@ -109,8 +113,8 @@ class Agent:
                 one.beside = max(one.beside, len(self._running) - 1)
         try:
             with sampler:
-                reply, log = supervise(
-                    runtime.start(launch), order.measure.timeout, lambda: self._why_stop(order)
+                reply, log, _ = self._workers.run(
+                    runtime, launch, order, request, lambda: self._why_stop(order)
                 )
         except (OrchestrateError, OSError) as error:
             reason = f"{order.seat.node} could not start or stop a worker: {error}"
@@ -137,7 +141,7 @@ class Agent:
             foreign_cores=reply.timing.foreign_cores if reply.timing else None,
             telemetry=sampler.over(reply.timing) if reply.timing else [],
         )
-        return Outcome(reply=reply, place=place, log=f"request: {launch.request}\n{log}")
+        return Outcome(reply=reply, place=place, log=f"request: {request}\n{log}")
 
     def cancel(self, trial: str) -> None:
         self._cancelled.add(trial)
@@ -146,9 +150,15 @@ class Agent:
         self._closing = True
         with self._changed:
             self._changed.wait_for(lambda: not self._running, timeout=10)
+        self._workers.close()
         self._locks.release()
         if self._owner:
             self._owner.release()
+
+    @property
+    def _sources(self) -> Path:
+        assert self._owner
+        return self._owner.folder / "sources"
 
     def _why_stop(self, order: Order) -> Reply | None:
         if self._closing or order.trial in self._cancelled:

@@ -14,7 +14,7 @@ from uv import find_uv_bin
 from orchestrator.errors import OrchestrateError
 from orchestrator.node.cache import Say, cache_folder, make_once, relay
 from orchestrator.node.environments import LINK_LIBRARIES, Environment
-from orchestrator.node.runtime import STDERR, STDOUT, WORKER, Exit, Launch
+from orchestrator.node.runtime import SIGNALLED, STDERR, STDOUT, WORKER, Exit, Launch
 from orchestrator.records.trial import RuntimeName
 
 # Nothing else is passed on: a stray MXNET_* or OMP_* would change a figure without a record.
@@ -74,13 +74,11 @@ class ProcessRuntime:
         libraries = [str(self._folder / "native"), env.get("LD_LIBRARY_PATH")]
         env["LD_LIBRARY_PATH"] = ":".join(filter(None, libraries))
         command = [str(self._folder / "bin" / "python"), str(WORKER)]
-        return ProcessWorker(command, env, launch.request, self._scratch)
+        return ProcessWorker(command, env, self._scratch)
 
 
 class ProcessWorker:
-    def __init__(
-        self, command: list[str], env: dict[str, str], request: str, scratch: Path
-    ) -> None:
+    def __init__(self, command: list[str], env: dict[str, str], scratch: Path) -> None:
         self._kills_before = _kernel_kills()
         self._scratch = tempfile.mkdtemp(dir=scratch)
         self._child = subprocess.Popen(
@@ -92,12 +90,16 @@ class ProcessWorker:
             stderr=subprocess.PIPE,
             start_new_session=True,
         )
-        assert self._child.stdin and self._child.stdout and self._child.stderr  # noqa: PT018
+        assert self._child.stdout and self._child.stderr  # noqa: PT018
         self._selector = selectors.DefaultSelector()
         self._selector.register(self._child.stdout, selectors.EVENT_READ, STDOUT)
         self._selector.register(self._child.stderr, selectors.EVENT_READ, STDERR)
-        with contextlib.suppress(BrokenPipeError):  # its exit code and log will tell why
-            self._child.stdin.write(request.encode() + b"\n")
+
+    def send(self, request: bytes) -> None:
+        assert self._child.stdin
+        self._kills_before = _kernel_kills()
+        with contextlib.suppress(BrokenPipeError):
+            self._child.stdin.write(request)
             self._child.stdin.flush()
 
     def read(self, timeout: float) -> list[tuple[int, bytes]]:
@@ -113,7 +115,9 @@ class ProcessWorker:
         code = self._child.poll()
         if code is None:
             return None
-        return Exit(code, code == -signal.SIGKILL and _kernel_kills() != self._kills_before)
+        code = SIGNALLED - code if code < 0 else code
+        killed = code == SIGNALLED + signal.SIGKILL
+        return Exit(code, killed and _kernel_kills() != self._kills_before)
 
     def close(self) -> None:
         with contextlib.suppress(ProcessLookupError):

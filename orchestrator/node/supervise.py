@@ -1,12 +1,14 @@
-"""Sees one worker through to its reply, its death or its deadline."""
+"""Sees one trial through to its reply, its death or its deadline."""
 
 import signal
 import time
 from collections.abc import Callable
+from typing import NamedTuple
 
 from pydantic import ValidationError
 
-from orchestrator.node.runtime import STDOUT, Exit, Worker
+from orchestrator.node.runtime import IDLE, SIGNALLED, STDOUT, Exit, Worker
+from orchestrator.records.base import first_problem
 from orchestrator.records.trial import Reply
 
 LOG_HEAD, LOG_TAIL = 32_000, 96_000
@@ -29,45 +31,55 @@ class Log:
 
     def text(self) -> str:
         gap = f"\n[{self._dropped:,} bytes left out]\n".encode() if self._dropped else b""
-        return (self._kept[:LOG_HEAD] + gap + self._kept[LOG_HEAD:]).decode(errors="replace")
+        kept = self._kept.removesuffix(IDLE)
+        return (kept[:LOG_HEAD] + gap + kept[LOG_HEAD:]).decode(errors="replace")
+
+
+class Ending(NamedTuple):
+    reply: Reply
+    log: str
+    # Whether the worker can take another trial. If not, it is for the caller to close it.
+    is_idle: bool = False
 
 
 def supervise(
-    worker: Worker, timeout: float, why_stop: Callable[[], Reply | None]
-) -> tuple[Reply, str]:
-    """Returns the reply and the log. The worker is gone afterwards."""
-    log, answer = Log(), bytearray()
+    worker: Worker, request: str, timeout: float, why_stop: Callable[[], Reply | None]
+) -> Ending:
+    log, answer, last_words = Log(), bytearray(), b""
     deadline = time.monotonic() + timeout
 
     def take(wait: float) -> bool:
+        nonlocal last_words
         chunks = worker.read(wait)
         for stream, chunk in chunks:
-            (answer.extend if stream == STDOUT else log.add)(chunk)
+            if stream == STDOUT:
+                answer.extend(chunk)
+            else:
+                log.add(chunk)
+                last_words = (last_words + chunk)[-len(IDLE) :]
         return bool(chunks)
 
-    def drain() -> None:
-        """Bounded, because a child of the worker may go on printing."""
-        for _ in range(100):
-            if not take(0):
-                return
+    def ending(otherwise: Reply, is_idle: bool = False) -> Ending:
+        """A reply stands, whatever happens after it."""
+        said = answer.removesuffix(IDLE)
+        replied = said.endswith(b"}\n") or len(said) > MOST_REPLY_BYTES
+        return Ending(_validated(said) if replied else otherwise, log.text(), is_idle)
 
-    try:
-        while True:
-            heard = take(POLL_SECONDS)
-            if answer.endswith(b"}\n") or len(answer) > MOST_REPLY_BYTES:
-                drain()
-                return _validated(answer), log.text()
-            if not heard and (ended := worker.exit()):
-                drain()
-                reply = _validated(answer) if answer.endswith(b"}\n") else _died(ended, log.text())
-                return reply, log.text()
-            if stopped := why_stop():
-                return stopped, log.text()
-            if time.monotonic() > deadline:
-                reason = f"no result after {timeout:g} s; raise measure.timeout if it is only slow"
-                return Reply(status="timeout", reason=reason), log.text()
-    finally:
-        worker.close()
+    worker.send(request.encode() + b"\n")
+    while True:
+        heard = take(POLL_SECONDS)
+        if last_words == IDLE and answer.endswith(IDLE):
+            return ending(_died(Exit(0), log.text()), is_idle=True)
+        if not heard and (ended := worker.exit()):
+            for _ in range(100):  # bounded, because a child of the worker may go on printing
+                if not take(0):
+                    break
+            return ending(_died(ended, log.text()))
+        if stopped := why_stop():
+            return ending(stopped)
+        if time.monotonic() > deadline or len(answer) > MOST_REPLY_BYTES:
+            reason = f"no result after {timeout:g} s; raise measure.timeout if it is only slow"
+            return ending(Reply(status="timeout", reason=reason))
 
 
 def _validated(answer: bytearray) -> Reply:
@@ -75,11 +87,8 @@ def _validated(answer: bytearray) -> Reply:
     try:
         return Reply.model_validate_json(answer.rstrip().rpartition(b"\n")[2])
     except ValidationError as error:
-        first = error.errors()[0]
-        where = ".".join(map(str, first["loc"]))
-        return Reply(
-            status="failed", reason=f"the worker's reply is invalid: {where} {first['msg']}"
-        )
+        reason = f"the worker's reply is invalid: {first_problem(error)}"
+        return Reply(status="failed", reason=reason)
 
 
 def _died(ended: Exit, log: str) -> Reply:
@@ -87,10 +96,11 @@ def _died(ended: Exit, log: str) -> Reply:
         return Reply(
             status="out_of_memory", reason="the trial was killed for using too much host memory"
         )
-    if -ended.code in (signal.SIGKILL, signal.SIGTERM):  # from outside, unlike a crash
-        return Reply(status="lost", reason=f"the worker was killed by signal {-ended.code}")
-    if ended.code < 0:
-        how = f"crashed with signal {-ended.code} ({signal.strsignal(-ended.code)})"
+    number = ended.code - SIGNALLED
+    if number in (signal.SIGKILL, signal.SIGTERM):  # from outside, unlike a crash
+        return Reply(status="lost", reason=f"the worker was killed by signal {number}")
+    if 0 < number < signal.NSIG:
+        how = f"crashed with signal {number} ({signal.strsignal(number)})"
     else:
         how = f"exited with code {ended.code}"
     last = next((line for line in reversed(log.splitlines()) if line.strip()), "")

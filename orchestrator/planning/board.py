@@ -21,6 +21,16 @@ class Board:
             )
             for node in nodes
         }
+        self._devices = {
+            node.name: self._mask(node.name, [gpu.uuid for gpu in node.gpus])
+            or self._whole[node.name]
+            for node in nodes
+        }
+
+    def with_room(self) -> list[str]:
+        """The nodes that have a device free. In a busy cluster they are few."""
+        free = ~self.busy
+        return [name for name, devices in self._devices.items() if devices & free]
 
     def claim_of(self, target: Target) -> int:
         """What no other trial may use while one runs on the target."""

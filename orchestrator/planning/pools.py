@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from orchestrator.planning.kinds import Kind
 from orchestrator.planning.seats import cpu_seat, gpu_seats
-from orchestrator.records.hardware import Seat
+from orchestrator.records.hardware import Seat, node_label
 from orchestrator.spec.job import Placement
 
 Target = tuple[Seat, ...]
@@ -72,7 +72,7 @@ def divide(
     index = {gpu.uuid: gpu.index for _, gpus in kind.members for gpu in gpus}
     for members in _pairs(len(seats)) if in_pairs else _groups(len(seats), width):
         group = [seats[member] for member in members]
-        name = "+".join(own[0].node for own in group)
+        name = node_label([own[0].node for own in group])
         if placement == "each_node":
             yield Pool(group, width, name)
             continue

@@ -8,42 +8,23 @@ import heapq
 import itertools
 import random
 from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from orchestrator.analysis.outliers import outliers
 from orchestrator.planning.board import Board
 from orchestrator.planning.forecast import seconds_left
+from orchestrator.planning.lanes import Lane, Lanes, Option, Ticket
 from orchestrator.planning.plan import Plan
-from orchestrator.planning.pools import Pool, Target
+from orchestrator.planning.pools import Target
 from orchestrator.planning.series import Series
 from orchestrator.records.run import PlannedCase
-from orchestrator.records.trial import MOST_ATTEMPTS, Purpose, Trial
+from orchestrator.records.trial import MOST_ATTEMPTS, Purpose, Trial, TrialsOf, last_attempts
 from orchestrator.spec.job import Isolation
 
 # Faults in a row that are a node's own, after which it is set aside.
 MOST_STRIKES = 3
 RETESTS = 3
 LOOK_AHEAD = 8
-
-
-@dataclass(order=True, frozen=True)
-class _Ticket:
-    round: int
-    lot: float
-    series: Series = field(compare=False)
-    purpose: Purpose = field(compare=False, default="timing")
-    attempt: int = field(compare=False, default=1)
-    # The attempt before this one.
-    after: Trial | None = field(compare=False, default=None)
-
-
-@dataclass(eq=False)
-class _Lane:
-    """The tickets that wait for the same targets, each of which comes with its claim."""
-
-    targets: list[tuple[Target, int]] = field(default_factory=list)
-    tickets: list[_Ticket] = field(default_factory=list)
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +44,7 @@ class Schedule:
         isolation: Isolation,
         budget: float | None,
         seed: int,
-        stored: Iterable[Trial] = (),
+        stored: TrialsOf = lambda _: [],
     ) -> None:
         self.done = 0
         self.out_of_budget = False
@@ -75,8 +56,8 @@ class Schedule:
         self._budget, self._isolation = budget, isolation
         self._random = random.Random(seed)
         self._board = Board(plan.nodes, isolation)
-        self._running: dict[Assignment, tuple[_Ticket, int]] = {}
-        self._lanes: dict[tuple[Pool, frozenset[str]], _Lane] = {}
+        self._running: dict[Assignment, tuple[Ticket, int]] = {}
+        self._lanes = Lanes(self._board)
         self._kinds, self._retested = plan.kinds, False
         self._strikes: dict[str, set[object]] = defaultdict(set)
         self._always_disturbed: set[str] = set()
@@ -92,8 +73,7 @@ class Schedule:
             family.sort(key=lambda series: series.planned.case.global_batch_size or 0)
             for smaller, larger in itertools.pairwise(family):
                 smaller.larger = larger
-        self._restore(stored)
-        for family in families.values():
+            self._restore(family, stored)
             self._open(family[0])
 
     @property
@@ -118,16 +98,16 @@ class Schedule:
     def _start(self, elapsed: float) -> list[Assignment]:
         started = []
         held = self._board.busy | self._board.claim_of_nodes(self.paused)
-        lanes = list(self._lanes.values())
-        heads = [(head, n) for n, lane in enumerate(lanes) if (head := self._head(lane, elapsed))]
+        lanes = self._lanes.reaching(self._board.with_room())
+        heads = [(head, n) for n, one in enumerate(lanes) if (head := self._head(one[0], elapsed))]
         heapq.heapify(heads)
         while heads:
             position = heapq.heappop(heads)[1]
-            lane = lanes[position]
-            free = [option for option in lane.targets if not option[1] & held]
+            lane, options = lanes[position]
+            free = [option for option in options if not option[1] & held]
             if not free:
                 # Keep the target that is closest to free, or small trials would starve a wide one.
-                held |= min((c for _, c in lane.targets), key=lambda c: (c & held).bit_count())
+                held |= min((c for _, c in options), key=lambda c: (c & held).bit_count())
                 continue
             ticket = self._next_for(lane, free, elapsed)
             uses = ticket.series.uses
@@ -156,7 +136,7 @@ class Schedule:
             and ticket.attempt < MOST_ATTEMPTS
             and trial.unit not in self._always_disturbed
         ):
-            self._queue(replace(ticket, attempt=ticket.attempt + 1, after=trial))
+            self._lanes.queue(replace(ticket, attempt=ticket.attempt + 1, after=trial))
             return
         # Where retakes did not help, none is taken until a trial there goes undisturbed.
         (self._always_disturbed.add if trial.disturbed else self._always_disturbed.discard)(
@@ -174,8 +154,7 @@ class Schedule:
         """Sets a node aside for the rest of the run."""
         self.set_aside.setdefault(node, reason)
         self.paused.discard(node)
-        for key, lane in self._lanes.items():
-            lane.targets = self._targets(*key)
+        self._lanes.drop(node)
         for name, series in self._series.items():
             if (
                 node in series.pool.node_names
@@ -185,13 +164,13 @@ class Schedule:
                 self.stranded[name] = f"{node} was set aside: {reason}"
                 series.closed = True
 
-    def _next_for(self, lane: _Lane, free: list[tuple[Target, int]], elapsed: float) -> _Ticket:
+    def _next_for(self, lane: Lane, free: list[Option], elapsed: float) -> Ticket:
         """Of the first few tickets, one whose case has not run on a free target yet."""
-        passed: list[_Ticket] = []
+        passed: list[Ticket] = []
         while len(passed) < LOOK_AHEAD and self._head(lane, elapsed):
             passed.append(heapq.heappop(lane.tickets))
             uses = passed[-1].series.uses
-            if len(uses) >= len(lane.targets) or any(claim not in uses for _, claim in free):
+            if len(uses) >= lane.targets or any(claim not in uses for _, claim in free):
                 break
         else:
             passed.reverse()
@@ -213,24 +192,22 @@ class Schedule:
             for number in range(series.retests, min(RETESTS, series.wanted)):
                 series.retests += 1
                 if series.trial_id(number, "retest") not in series.stored:
-                    self._queue(_Ticket(number, self._random.random(), series, "retest"))
+                    self._lanes.queue(Ticket(number, self._random.random(), series, "retest"))
 
-    def _restore(self, stored: Iterable[Trial]) -> None:
-        trials = sorted(stored, key=lambda trial: (trial.number, trial.attempt))
-        last = [t for t in {t.id: t for t in trials}.values() if t.case_id in self._series]
-        for trial in last:
-            self._series[trial.case_id].stored.add(trial.id)
-        for trial in last:
-            series = self._series[trial.case_id]
-            self._take(_Ticket(trial.number, 0, series, trial.purpose, trial.attempt), trial)
+    def _restore(self, family: list[Series], stored: TrialsOf) -> None:
+        trials = [(one, trial) for one in family for trial in last_attempts(stored(one.planned.id))]
+        for series, trial in trials:
+            series.stored.add(trial.id)
+        for series, trial in trials:
+            self._take(Ticket(trial.number, 0, series, trial.purpose, trial.attempt), trial)
 
-    def _take(self, ticket: _Ticket, trial: Trial) -> None:
+    def _take(self, ticket: Ticket, trial: Trial) -> None:
         series = ticket.series
         # A model's error is tried once on another node, in case that it is this node's.
         doubtful = trial.status in ("failed", "timeout") and ticket.attempt == 1
         doubtful = doubtful and bool(series.pool.targets(trial.nodes | self.set_aside.keys()))
         if doubtful or (trial.status == "lost" and ticket.attempt < MOST_ATTEMPTS):
-            self._queue(replace(ticket, attempt=ticket.attempt + 1, after=trial), trial.nodes)
+            self._lanes.queue(replace(ticket, attempt=ticket.attempt + 1, after=trial), trial.nodes)
             return
         self.done += 1
         if series.add(trial):
@@ -246,35 +223,25 @@ class Schedule:
             series.opened = True
             self._offer(series)
             if series.planned.case.profile and series.trial_id(0, "profile") not in series.stored:
-                self._queue(_Ticket(1, self._random.random(), series, "profile"))
+                self._lanes.queue(Ticket(1, self._random.random(), series, "profile"))
 
     def _offer(self, series: Series) -> None:
         """Queues a case's next trial. The one after is queued when this one starts."""
         if (number := series.next_number()) is not None:
-            self._queue(_Ticket(number, self._random.random(), series))
+            self._lanes.queue(Ticket(number, self._random.random(), series))
 
-    def _queue(self, ticket: _Ticket, avoid: frozenset[str] = frozenset()) -> None:
-        key = (ticket.series.pool, avoid)
-        if key not in self._lanes:
-            self._lanes[key] = _Lane(self._targets(*key))
-        heapq.heappush(self._lanes[key].tickets, ticket)
-
-    def _targets(self, pool: Pool, avoid: frozenset[str]) -> list[tuple[Target, int]]:
-        targets = pool.targets(avoid | self.set_aside.keys()) or pool.targets(self.set_aside)
-        return [(target, self._board.claim_of(target)) for target in targets]
-
-    def _head(self, lane: _Lane, elapsed: float) -> _Ticket | None:
+    def _head(self, lane: Lane, elapsed: float) -> Ticket | None:
         """The lane's first ticket that is still wanted and would end within the budget."""
         while lane.tickets:
             series = lane.tickets[0].series
-            if lane.targets and not series.closed:
+            if not series.closed:
                 if self._budget is None or elapsed + (series.usual_seconds or 0) <= self._budget:
                     return lane.tickets[0]
                 self.out_of_budget = series.closed = True
             heapq.heappop(lane.tickets)
         return None
 
-    def _assign(self, ticket: _Ticket, target: Target, claim: int) -> Assignment:
+    def _assign(self, ticket: Ticket, target: Target, claim: int) -> Assignment:
         series, is_timing = ticket.series, ticket.purpose == "timing"
         self._board.busy |= claim
         series.uses[claim] += 1

@@ -13,8 +13,9 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from orchestrator.errors import InputError
-from orchestrator.records.base import FORMAT
+from orchestrator.records.base import FORMAT, first_problem
 from orchestrator.records.run import Run
+from orchestrator.records.stored_trials import StoredTrials
 from orchestrator.records.trial import Trial
 from orchestrator.spec.load import LoadedJob
 
@@ -62,6 +63,8 @@ class RunFolder:
     @contextlib.contextmanager
     def writing(self) -> Iterator[None]:
         """One process at a time. The lock ends with its process."""
+        if not (self.path / "trials.jsonl").is_file():
+            raise InputError(f"{self.path} is not a run folder: it has no trials.jsonl.")
         with (self.path / "trials.jsonl").open("r+b") as file:
             try:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -120,36 +123,10 @@ class RunFolder:
         try:
             return Run.model_validate(content)
         except ValidationError as error:
-            raise InputError(f"{path} is damaged: {_first(error)}. Copy the run again.") from None
+            raise InputError(
+                f"{path} is damaged: {first_problem(error)}. Copy the run again."
+            ) from None
 
-    def read_trials(self, run: Run, may_be_torn: bool = False) -> Iterator[Trial]:
-        """Each attempt once. In an unfinished run, a last line with no end was cut off."""
-        path = self.path / "trials.jsonl"
-        batches, seen = {one.id: one.case.global_batch_size or 0 for one in run.cases}, set()
-        may_be_torn |= run.ending in (None, "interrupted")
-        if not path.is_file():
-            raise InputError(f"{path} is missing. Copy the whole run folder.")
-        with path.open("rb") as file:
-            for number, line in enumerate(file, 1):
-                try:
-                    trial = Trial.model_validate_json(line.removeprefix(b"\xef\xbb\xbf"))
-                except ValidationError as error:
-                    if not line.strip() or (may_be_torn and not line.endswith(b"\n")):
-                        continue
-                    raise InputError(
-                        f"{path}:{number} is damaged: {_first(error)}. "
-                        "Copy the run again, or delete the line to do without that trial."
-                    ) from None
-                if trial.case_id not in batches:
-                    raise InputError(f"{path}:{number} is from another run. Delete the line.")
-                timing = trial.timing
-                if timing and timing.samples != timing.steps * batches[trial.case_id]:
-                    raise InputError(f"{path}:{number} is damaged: its samples do not add up.")
-                if (trial.id, trial.attempt) not in seen:
-                    seen.add((trial.id, trial.attempt))
-                    yield trial
-
-
-def _first(error: ValidationError) -> str:
-    first = error.errors()[0]
-    return ": ".join(filter(None, [".".join(map(str, first["loc"])), first["msg"]]))
+    def read_trials(self, run: Run, may_be_torn: bool = False) -> StoredTrials:
+        unfinished = run.ending in (None, "interrupted")
+        return StoredTrials(self.path / "trials.jsonl", run, may_be_torn or unfinished)

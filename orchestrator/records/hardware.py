@@ -48,6 +48,15 @@ class Seat(Record):
     threads: int
 
 
+def node_label(names: list[str]) -> str:
+    """What a result calls the nodes that worked together. No host's name has a plus."""
+    return "+".join(names)
+
+
+def nodes_in(label: str | None) -> list[str]:
+    return (label or "").split("+")
+
+
 def gpu_label(indexes: list[int] | None) -> str:
     """Such as `GPU 3`, `GPU 0,2` or `GPU 0-7`. Empty for none."""
     if not indexes:

@@ -1,5 +1,6 @@
 """A trial: the order that a node gets, the worker's reply, and the stored record."""
 
+from collections.abc import Callable
 from typing import Annotated, Literal
 
 from pydantic import AwareDatetime, Field, model_validator
@@ -36,6 +37,8 @@ class Setup(Record):
     transports: list[str] = []
     tokens_per_sample: Tally | None = None
     compile_seconds: Positive | None = None
+    # From a parent that had imported the engine.
+    forked: bool = False
 
 
 class Latency(Record):
@@ -66,7 +69,7 @@ class Timing(Record):
     epochs: list[Epoch]
     # Of a sustained run: each window's seconds and samples.
     stretches: list[tuple[Positive, Tally]] = []
-    # The most that a device's tensors held. On the CPU, the process's peak size.
+    # The most that a device's tensors held. On the CPU, the process's, less its libraries.
     peak_memory_mib: NotNegative | None = None
     foreign_cores: NotNegative | None = None
     # Where several devices train: the summed size of the weights at first, and on each at last.
@@ -156,6 +159,9 @@ class Order(Record):
     """What the driver asks of a node."""
 
     trial: str
+    case_id: str
+    # Only a case's trials of one batch may be forked from the same parent.
+    batch: int
     purpose: Purpose
     case: Case
     measure: TrialMeasure
@@ -204,6 +210,16 @@ class Trial(Reply):
     def unit(self) -> str:
         """The GPUs that it ran on, or else the nodes."""
         return " ".join(part for seat in self.seats for part in seat.gpus or (seat.node,))
+
+
+# Gives all attempts at a case's trials, by its id. A large run's do not fit in memory at once.
+TrialsOf = Callable[[str], list[Trial]]
+
+
+def last_attempts(attempts: list[Trial]) -> list[Trial]:
+    """One for each trial, in the order in which they were started."""
+    ordered = sorted(attempts, key=lambda one: (one.number, one.attempt))
+    return list({one.id: one for one in ordered}.values())
 
 
 def disturbance(seats: list[Seat], places: list[Place]) -> str | None:

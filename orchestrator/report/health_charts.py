@@ -2,7 +2,7 @@
 
 from statistics import median
 
-from orchestrator.records.hardware import gpu_label
+from orchestrator.records.hardware import gpu_label, node_label, nodes_in
 from orchestrator.report.charts import Chart, Point, draw
 from orchestrator.report.safe import printable
 from orchestrator.report.view import View
@@ -18,8 +18,8 @@ def heat_maps(view: View) -> list[Chart]:
         usual = median(mean for _, mean in speeds)
         cells = []
         for one, mean in speeds:
-            first, *partners = (one.node or "").split("+")
-            column = "+".join(partners) or gpu_label(one.gpus)
+            first, *partners = nodes_in(one.node)
+            column = node_label(partners) or gpu_label(one.gpus)
             cell: Point = {"row": printable(first), "column": printable(column) or "node"}
             cells.append(cell | {"off": mean / usual - 1})
         scale = {

@@ -1,4 +1,7 @@
-"""Runs the worker from its folder, wherever that is: `python path/to/worker REQUEST`."""
+"""Runs the worker from its folder, wherever that is: `python path/to/worker REQUEST`.
+
+With no request, it is the parent of those that come on standard input.
+"""
 
 import importlib
 import importlib.util
@@ -19,4 +22,8 @@ def _import_package() -> None:
 
 if __name__ == "__main__":
     _import_package()
-    importlib.import_module(f"{PACKAGE}.main").main()
+    if sys.argv[1:]:
+        request = sys.stdin.read() if sys.argv[1] == "-" else sys.argv[1]
+        importlib.import_module(f"{PACKAGE}.main").trial(request)
+    else:
+        importlib.import_module(f"{PACKAGE}.parent").serve()

@@ -1,11 +1,10 @@
-"""The worker's line to its owner: standard input and output, moved out of a model's reach."""
+"""The worker's line to its owner: standard output, moved out of a model's reach."""
 
 from __future__ import annotations
 
 import contextlib
 import io
 import os
-import signal
 import sys
 import threading
 from typing import NoReturn, TextIO
@@ -22,24 +21,6 @@ def take_stdout() -> TextIO:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True)
     return replies
-
-
-def read_request_and_die_with_owner() -> str:
-    """Reads one line. When the owner's end closes, the worker and its children are killed.
-
-    The watcher is a process, not a thread, because a hung model may hold the GIL.
-    """
-    request = sys.stdin.readline()
-    if os.getpgrp() != os.getpid():
-        os.setsid()
-    if os.fork() == 0:
-        os.closerange(1, 64)
-        with contextlib.suppress(OSError):
-            while os.read(0, 4096):
-                pass
-        os.killpg(0, signal.SIGKILL)
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    return request
 
 
 def reply_and_exit(replies: TextIO, reply: str, code: int) -> NoReturn:

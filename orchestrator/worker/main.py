@@ -12,7 +12,7 @@ import time
 import traceback
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, Callable
+from typing import Any, Callable, NoReturn
 
 from . import channel, gpus, timing
 from .failures import CaseError, describe
@@ -24,19 +24,17 @@ from .workload import Engine, Workload
 USAGE = """usage: python WORKER_FOLDER '{"model": "resnet18_v1", "mode": "training"}'"""
 
 
-def main() -> None:
+def trial(text: str, forked: bool = False) -> NoReturn:
     replies = channel.take_stdout()
-    text = sys.argv[1] if len(sys.argv) > 1 else channel.read_request_and_die_with_owner()
     try:
         request = Request(**json.loads(text))
     except (TypeError, ValueError) as error:
         print(f"not a request: {error}\n{USAGE}", file=sys.stderr)
         sys.exit(2)
     try:
-        reply = json.dumps(
-            {"status": "ok", **run(request, lambda told: channel.reply_and_exit(replies, told, 1))},
-            allow_nan=False,
-        )
+        found = run(request, lambda told: channel.reply_and_exit(replies, told, 1))
+        found["setup"]["forked"] = forked
+        reply = json.dumps({"status": "ok", **found}, allow_nan=False)
     except BaseException as error:  # a model may call sys.exit
         traceback.print_exc()
         failure = describe(error, request)
@@ -50,8 +48,7 @@ def main() -> None:
 
 
 def run(request: Request, on_failure: Callable[[str], None]) -> dict[str, Any]:
-    threads = _configure(request)
-    engine: Engine = importlib.import_module(f".{request.engine}_engine", __package__)
+    threads, engine = configure(request), engine_of(request)
     cards = gpus.confirm(request) if request.device == "gpu" else []
     if engine.PROCESS_PER_DEVICE and not request.local_rank:
         request.processes = request.device_count
@@ -99,7 +96,11 @@ def _measure(
     return found
 
 
-def _configure(request: Request) -> int:
+def engine_of(request: Request) -> Engine:
+    return importlib.import_module(f".{request.engine}_engine", __package__)
+
+
+def configure(request: Request) -> int:
     """Everything that libraries read once, when they load. Returns the threads per device."""
     with contextlib.suppress(OSError):  # short of memory, the kernel should kill this first
         Path("/proc/self/oom_score_adj").write_text("1000")

@@ -54,6 +54,8 @@ class Request:
     warmup: int | str = "auto"
     steps: int | str = "auto"
     sync: str = "window"
+    # Whether a parent may fork it.
+    fork: bool = False
 
     gpus: list[str] = field(default_factory=list)
     cpus: list[int] = field(default_factory=list)

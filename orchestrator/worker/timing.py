@@ -7,7 +7,7 @@ import time
 from dataclasses import dataclass, replace
 from typing import Any, Callable
 
-from . import neighbours, warmup
+from . import processes, warmup
 from .failures import NotFiniteError
 from .request import Request
 from .warmup import Clock, GpuClocks, Warmup
@@ -38,7 +38,7 @@ def time_window(workload: Workload, steps: int, wait_each: bool, clock: Clock) -
     step_times = []
     waited = workload.data_wait
     workload.wait()
-    foreign = neighbours.foreign_seconds()
+    foreign = processes.foreign_seconds()
     started = last = clock()
     here = time.monotonic()
     for _ in range(steps):
@@ -51,7 +51,7 @@ def time_window(workload: Workload, steps: int, wait_each: bool, clock: Clock) -
     workload.wait()
     ended = clock()
     data_wait = None if waited is None else (workload.data_wait or 0) - waited
-    seconds, foreign = ended - started, neighbours.foreign_seconds() - foreign
+    seconds, foreign = ended - started, processes.foreign_seconds() - foreign
     return Window(seconds, (here, here + seconds), steps, step_times, data_wait, foreign)
 
 
@@ -102,7 +102,7 @@ def measure(
         "samples": steps * request.global_batch_size,
         "seconds": seconds,
         "windows": [window.span for window in windows],
-        "foreign_cores": foreign / seconds if seconds >= neighbours.SHORTEST_SECONDS else None,
+        "foreign_cores": foreign / seconds if seconds >= processes.SHORTEST_SECONDS else None,
         "warmup_steps": warm.steps,
         "steady": warm.steady,
         "latency_ms": _percentiles([step for window in windows for step in window.step_times]),

@@ -64,4 +64,7 @@ class Engine(Protocol):
 
     PROCESS_PER_DEVICE: bool
 
+    def load(self, request: Request) -> None:
+        """Imports what `build` would, and runs nothing."""
+
     def build(self, request: Request) -> Workload: ...

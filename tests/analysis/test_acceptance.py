@@ -3,7 +3,7 @@ import random
 
 import pytest
 from fleet_errors import rates
-from support.simulated import Simulation, node, steady
+from support.simulated import Simulation, by_case, node, steady
 
 from orchestrator import InputError, load_job, render
 from orchestrator.analysis.results import summarise
@@ -199,9 +199,9 @@ def test_the_stricter_of_two_floors_holds():
 def test_a_suspect_whose_node_has_gone_is_named_without_a_retest():
     simulation = Simulation(job(), FLEET, slow("b-1"))
     timed = [one for one in simulation.trials if one.purpose == "timing"]
-    schedule = Schedule(simulation.plan, "device", None, 0, timed)
+    schedule = Schedule(simulation.plan, "device", None, 0, by_case(timed))
     schedule.drop("b", "it left")
     assert schedule.start(0) == []
-    assert [one.outcome for one in summarise(simulation.run, timed).suspects] == [
+    assert [one.outcome for one in summarise(simulation.run, by_case(timed)).suspects] == [
         "not measured again"
     ]

@@ -3,14 +3,12 @@ import random
 import pytest
 from support.simulated import Simulation, node
 
-from orchestrator.analysis.results import summarise
-
 ONE = "benchmarks: [{model: vgg11}]\n"
 
 
 def report(text, behave, gpus=1):
     simulation = Simulation(text, [node(gpus=gpus)], behave)
-    return summarise(simulation.run, simulation.trials)
+    return simulation.report()
 
 
 def noisy(level):

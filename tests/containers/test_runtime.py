@@ -8,6 +8,7 @@ import json
 import tarfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import replace
 
 import pytest
@@ -28,7 +29,7 @@ from orchestrator.records.trial import Meeting, Order
 from orchestrator.spec.settle import settle
 
 GPUS = ("GPU-aaaa", "GPU-bbbb")
-LAUNCH = Launch("{}", Seat(node="a", gpus=GPUS, cpus=(4, 5), threads=1), {}, [WORKER], 4096, False)
+LAUNCH = Launch(Seat(node="a", gpus=GPUS, cpus=(4, 5), threads=1), {}, [WORKER], 4096, False)
 SOFTWARE = Software(hardware="any", name="mxnet-cpu", is_image=False, runtime="docker")
 
 
@@ -77,10 +78,9 @@ def test_a_trial_across_nodes_gets_rdma_devices_and_locked_memory():
 
 def test_the_containers_memory_limit_is_out_of_memory(image):
     request = json.dumps({"model": f"{HOST}{MODELS}/looks_around.py:greedy"})
-    launch = Launch(
-        request, Seat(node="a", gpus=(), cpus=(0,), threads=1), {}, [WORKER, MODELS], 500, False
-    )
-    reply, _ = supervise(DockerRuntime(SOFTWARE, "test", print).start(launch), 60, lambda: None)
+    launch = Launch(Seat(node="a", gpus=(), cpus=(0,), threads=1), {}, [WORKER, MODELS], 500, False)
+    with closing(DockerRuntime(SOFTWARE, "test", print).start(launch)) as worker:
+        reply = supervise(worker, request, 60, lambda: None).reply
     assert reply.status == "out_of_memory"
 
 
@@ -95,6 +95,8 @@ def test_two_containers_train_through_a_distributed_kvstore(image):
     def rank(number):
         order = Order(
             trial=str(number),
+            case_id="case",
+            batch=0,
             purpose="timing",
             case=settle(case, "cpu", 1, 2),
             measure=measure,
@@ -106,7 +108,6 @@ def test_two_containers_train_through_a_distributed_kvstore(image):
             weights_hash=None,
             data_folder=None,
         )
-        agent.heartbeat()
         return agent.run(order)
 
     with ThreadPoolExecutor() as pool:

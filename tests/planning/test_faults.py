@@ -3,9 +3,8 @@ import random
 
 from hypothesis import given
 from hypothesis import strategies as st
-from support.simulated import Simulation, node, plan, trial
+from support.simulated import Simulation, by_case, node, plan, trial
 
-from orchestrator.analysis.results import summarise
 from orchestrator.planning.plan import replan
 from orchestrator.planning.schedule import Schedule
 from orchestrator.records.trial import MOST_ATTEMPTS
@@ -60,7 +59,7 @@ def test_nothing_is_double_booked_and_every_case_ends(shapes, placement, isolati
     assert len(attempts) == len(set(attempts))
     assert all(attempt <= MOST_ATTEMPTS for _, attempt in attempts)
     assert simulation.schedule.left() == 0
-    results = summarise(simulation.run, simulation.trials).results
+    results = simulation.report().results
     for planned, result in zip(simulation.plan.cases, results, strict=True):
         assert (result.status == "skipped") == (planned.status == "skipped")
 
@@ -69,7 +68,7 @@ def test_a_node_that_fails_where_others_succeed_is_set_aside_and_named():
     simulation = Simulation(
         MODELS, PAIR, lambda one: ("failed" if one.target[0].node == "b" else "ok", 100, 5)
     )
-    report = summarise(simulation.run, simulation.trials)
+    report = simulation.report()
     assert list(report.set_aside) == ["b"]
     assert [(one.status, one.trials) for one in report.results] == [("ok", 5)] * 4
     assert any(
@@ -115,7 +114,7 @@ def test_a_resumed_run_ends_with_the_trials_of_an_unbroken_one(kept, seed):
 
     whole = Simulation(MODELS, PAIR, behave, seed)
     trials = whole.trials[:kept]
-    schedule = Schedule(replan(whole.run, Only(), PAIR), "device", None, 1, trials)
+    schedule = Schedule(replan(whole.run, Only(), PAIR), "device", None, 1, by_case(trials))
     while started := schedule.start(0):
         for assignment in started:
             trials.append(trial(assignment, {one.name: one for one in PAIR}, *behave(assignment)))

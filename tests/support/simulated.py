@@ -3,6 +3,7 @@
 import heapq
 import itertools
 import random
+from collections import defaultdict
 from datetime import datetime, timezone
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from orchestrator.planning.plan import make_plan
 from orchestrator.planning.schedule import Schedule
 from orchestrator.records.hardware import Gpu, Node
 from orchestrator.records.run import Run
-from orchestrator.records.trial import Place, Setup, Telemetry, Timing, Trial
+from orchestrator.records.trial import Place, Reply, Setup, Telemetry, Timing, Trial
 from orchestrator.spec.document import parse
 from orchestrator.spec.load import load_document
 
@@ -40,8 +41,8 @@ def plan(text, *nodes):
     return make_plan(job(text), list(nodes))
 
 
-def trial(assignment, nodes, status, throughput, seconds):
-    case, measured = assignment.planned.case, status == "ok"
+def reply(case, status, throughput):
+    measured = status == "ok"
     setup = Setup(
         api=case.api or "hybrid",
         parameters=1000,
@@ -66,6 +67,15 @@ def trial(assignment, nodes, status, throughput, seconds):
         data_wait_seconds=None,
         epochs=[],
     )
+    return Reply(
+        status=status,
+        reason=None if measured else f"simulated {status}",
+        setup=setup if measured else None,
+        timing=timing or None,
+    )
+
+
+def trial(assignment, nodes, status, throughput, seconds):
     places = [
         Place(
             node=seat.node,
@@ -84,10 +94,7 @@ def trial(assignment, nodes, status, throughput, seconds):
         case_id=assignment.planned.id,
         number=assignment.number,
         purpose=assignment.purpose,
-        status=status,
-        reason=None if measured else f"simulated {status}",
-        setup=setup if measured else None,
-        timing=timing or None,
+        **dict(reply(assignment.planned.case, status, throughput)),
         started=WHEN,
         wall_seconds=seconds,
         seats=list(assignment.target),
@@ -97,6 +104,13 @@ def trial(assignment, nodes, status, throughput, seconds):
         weights_hash=None,
         log=None,
     )
+
+
+def by_case(trials):
+    found = defaultdict(list)
+    for one in trials:
+        found[one.case_id].append(one)
+    return found.__getitem__
 
 
 class Simulation:
@@ -136,7 +150,7 @@ class Simulation:
         )
 
     def report(self):
-        return summarise(self.run, self.trials)
+        return summarise(self.run, by_case(self.trials))
 
     def store(self, path):
         """As a run folder, for the commands to read."""

@@ -1,6 +1,7 @@
 """What every engine must do, through the real process runtime."""
 
 import json
+from contextlib import closing
 
 import pytest
 from support.workers import model
@@ -44,10 +45,9 @@ def trial(request, tmp_path):
             "steps": 4,
             "warmup": 1,
         } | keys
-        launch = Launch(
-            json.dumps(keys), Seat(node="a", gpus=(), cpus=(), threads=1), {}, [], 0, False
-        )
-        reply, log = supervise(runtime.start(launch), 120, lambda: None)
+        launch = Launch(Seat(node="a", gpus=(), cpus=(), threads=1), {}, [], 0, False)
+        with closing(runtime.start(launch)) as worker:
+            reply, log, _ = supervise(worker, json.dumps(keys), 120, lambda: None)
         print(log)
         return reply
 

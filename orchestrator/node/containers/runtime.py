@@ -3,6 +3,7 @@
 import contextlib
 import os
 import select
+import signal
 import struct
 from dataclasses import replace
 from typing import Any
@@ -14,7 +15,7 @@ from orchestrator.node.containers import engine, images
 from orchestrator.node.containers.build import build_engine
 from orchestrator.node.environments import ENVIRONMENTS
 from orchestrator.node.locks import is_abandoned
-from orchestrator.node.runtime import WORKER, Exit, Launch
+from orchestrator.node.runtime import SIGNALLED, WORKER, Exit, Launch
 from orchestrator.records.run import Software
 from orchestrator.records.trial import RuntimeName
 
@@ -22,7 +23,6 @@ OWNER = "orchestrate.owner"
 # The host's folders appear below this one, where no folder of the image can hide them.
 HOST = "/orchestrate-host"
 _FRAME = struct.Struct(">BxxxI")
-_SIGNALLED = 128
 
 
 class DockerRuntime:
@@ -52,7 +52,7 @@ class DockerRuntime:
         if all(paths):
             launch = replace(launch, env=launch.env | {"LD_LIBRARY_PATH": f"{paths[0]}:{paths[1]}"})
         options = container_options(self.image or "", launch, self._info, self._owner)
-        return DockerWorker(options, launch)
+        return DockerWorker(options)
 
 
 def container_options(
@@ -123,7 +123,7 @@ def sweep(client: Any) -> None:
 class DockerWorker:
     """The attached socket is the worker's lifeline: when it closes, so does its stdin."""
 
-    def __init__(self, options: dict[str, Any], launch: Launch) -> None:
+    def __init__(self, options: dict[str, Any]) -> None:
         self._buffer = bytearray()
         self._ended = False
         with contextlib.ExitStack() as stack:
@@ -135,9 +135,11 @@ class DockerWorker:
             attached = stack.enter_context(client.attach_socket(self._id, streams))
             self._socket = stack.enter_context(attached._sock)
             client.start(self._id)
-            with contextlib.suppress(ConnectionError):  # its exit code and log will tell why
-                self._socket.sendall(launch.request.encode() + b"\n")
             self._stack = stack.pop_all()
+
+    def send(self, request: bytes) -> None:
+        with contextlib.suppress(ConnectionError):
+            self._socket.sendall(request)
 
     def read(self, timeout: float) -> list[tuple[int, bytes]]:
         poll = select.poll()
@@ -165,11 +167,8 @@ class DockerWorker:
         try:
             state = self._client.inspect_container(self._id)["State"]
         except engine.FAILURES:  # it was removed, or the engine has gone
-            return Exit(-9)
-        code = state["ExitCode"]
-        if state["Running"]:
-            return None
-        return Exit(_SIGNALLED - code if _SIGNALLED < code < 192 else code, state["OOMKilled"])
+            return Exit(SIGNALLED + signal.SIGKILL)
+        return None if state["Running"] else Exit(state["ExitCode"], state["OOMKilled"])
 
     def close(self) -> None:
         self._stack.close()

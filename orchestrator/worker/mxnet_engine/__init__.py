@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import os
 
 from ..request import Request
@@ -15,6 +16,10 @@ _BULK_EXECUTION = (
     "MXNET_EXEC_BULK_EXEC_INFERENCE",
     "MXNET_EXEC_BULK_EXEC_MAX_NODE_TRAIN",
 )
+
+
+def load(request: Request) -> None:
+    importlib.import_module(".workload", __name__)
 
 
 def build(request: Request) -> Workload:

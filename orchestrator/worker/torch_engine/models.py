@@ -27,6 +27,12 @@ def weights_dtype(request: Request) -> Any:
     return {"float16": torch.float16, "bfloat16": torch.bfloat16}.get(request.dtype, torch.float32)
 
 
+def import_library(request: Request) -> None:
+    """torchvision takes as long again as PyTorch, which other models need not pay."""
+    if not request.model_file and request.model not in ("all_reduce", "bert_base", *DECODERS):
+        import torchvision  # noqa: F401
+
+
 def load_model(request: Request, device: Any) -> Any:
     if request.model_file:
         model = call_model_function(request)
@@ -49,7 +55,7 @@ def load_model(request: Request, device: Any) -> Any:
 
 
 def _vision_model(request: Request) -> Any:
-    import torchvision  # it takes a second, which other models need not pay
+    import torchvision
 
     name = _TORCHVISION_NAMES.get(request.model, request.model)
     options: dict[str, Any] = {"num_classes": request.classes} if request.classes else {}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import resource
 import time
 from typing import Any, Callable
 
@@ -10,6 +9,7 @@ import torch
 
 from ..failures import CaseError, NotFiniteError, explaining_shapes
 from ..feeding import NO_LABEL
+from ..processes import peak_own_mib
 from ..request import InputSpec, Request
 from ..workload import Scores, calibration_batch
 from . import batches, devices, models, profiler
@@ -114,7 +114,7 @@ class TorchWorkload:
             peak = float(torch.cuda.max_memory_allocated() / 2**20)
             torch.cuda.reset_peak_memory_stats()
             return peak
-        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**10
+        return peak_own_mib()
 
     def begin_epoch(self, steps: int) -> None:
         assert self._feeder

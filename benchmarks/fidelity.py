@@ -1,0 +1,117 @@
+"""Reported throughput against a hand-written loop's, in alternating pairs.
+
+Each trial of a real run, at the default warm-up and window, is followed by the loop in a fresh
+process. Ray is frozen meanwhile, so that only our side pays for it.
+"""
+
+import contextlib
+import itertools
+import json
+import math
+import os
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import fmean, stdev
+from typing import Any
+
+import psutil
+from measuring import HERE, RUNTIMES, judged, python_with, timed
+
+import orchestrator
+from orchestrator.analysis.intervals import t_quantile
+from orchestrator.node.inventory import take_inventory
+from orchestrator.records.run import PlannedCase
+from orchestrator.records.trial import Trial
+from orchestrator.spec.case import Case
+from orchestrator.spec.engines import ENGINES
+
+PAIRS = int(os.environ.get("PAIRS", "6"))
+TARGET = 0.01
+# The MLP takes about 1 ms in inference.
+MLP_WIDTH = 768
+
+
+def _entries(engine: str) -> list[dict[str, Any]]:
+    mlp = f"{HERE}/by_hand/models.py:{engine}_mlp"
+    return [
+        {"model": ["resnet18_v1", "alexnet"], "batch_size": 2},
+        {
+            "model": mlp,
+            "args": {"width": MLP_WIDTH, "depth": 3},
+            "input": MLP_WIDTH,
+            "batch_size": 8,
+        },
+    ]
+
+
+def _name(case: Case) -> str:
+    return "mlp" if case.args else case.model
+
+
+@contextlib.contextmanager
+def _frozen(processes: list[psutil.Process]) -> Iterator[None]:
+    def tell(what: str) -> None:
+        for process in processes:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                getattr(process, what)()
+
+    tell("suspend")
+    try:
+        yield
+    finally:
+        tell("resume")
+
+
+class _Alternating(orchestrator.Watcher):
+    def __init__(self, folder: Path) -> None:
+        self.pairs: dict[str, dict[str, tuple[float, float]]] = defaultdict(dict)
+        self._folder, self._threads = folder, str(len(take_inventory().cores))
+
+    def planned(self, cases: list[PlannedCase]) -> None:
+        self._cases = {one.id: one.case for one in cases}
+
+    def finished(self, trial: Trial) -> None:
+        assert trial.timing, trial.reason
+        case = self._cases[trial.case_id]
+        python, env = python_with(case.engine)
+        env |= dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), self._threads)
+        what = [case.engine, _name(case), case.mode, case.batch_size, case.input]
+        with _frozen(psutil.Process().children(recursive=True)):
+            loop = timed([python, HERE / "by_hand" / "loop.py", *what, 1.5, 2], self._folder, env)
+        label = f"{_name(case)} {case.mode}"
+        self.pairs[label][trial.id] = trial.timing.throughput, float(loop.output)
+
+
+def _gap(logs: list[float]) -> str:
+    reach = t_quantile(len(logs) - 1) * stdev(logs) / math.sqrt(len(logs))
+    low, mean, high = (math.expm1(fmean(logs) + side * reach) for side in (-1, 0, 1))
+    return f"{mean:+.1%} (95%: {low:+.1%} to {high:+.1%})"
+
+
+def run(folder: Path) -> Iterator[str]:
+    for engine, runtime in itertools.product(ENGINES, RUNTIMES):
+        job = {
+            "defaults": {"engine": engine, "device": "cpu", "mode": ["inference", "training"]},
+            "benchmarks": _entries(engine),
+            "measure": {"repeats": PAIRS},
+        }
+        (folder / "job.yaml").write_text(json.dumps(job))
+        watcher = _Alternating(folder)
+        every_log: list[float] = []
+        orchestrator.submit(
+            orchestrator.load_job(folder / "job.yaml"),
+            out=folder / f"{engine}-{runtime}",
+            runtime=runtime,  # type: ignore[arg-type]
+            watcher=watcher,
+        )
+        for label, pairs in sorted(watcher.pairs.items()):
+            logs = [math.log(ours / loop) for ours, loop in pairs.values()]
+            loops = [loop for _, loop in pairs.values()]
+            noise, every_log = stdev(loops) / fmean(loops), every_log + logs
+            yield judged(
+                f"{engine}, {runtime}, {label}: {_gap(logs)} against {fmean(loops):,.4g} "
+                f"samples/s, whose noise is {noise:.1%}",
+                abs(math.expm1(fmean(logs))) <= max(TARGET, noise),
+            )
+        yield f"{engine}, {runtime}, all {len(every_log)} pairs: {_gap(every_log)}"

@@ -1,0 +1,42 @@
+"""How long the real planner takes to get a mixed sweep through a simulated cluster."""
+
+import random
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from measuring import against
+from support.simulated import Simulation, node
+
+JOB = """
+defaults: {{model: vgg11, batch_size: [16, 32, 64, 128], env: {{VARIANT: {variants}}}}}
+benchmarks: [{{device_count: [1, 2, 4, 8]}}, {{device_count: 8, nodes: 2}}]
+measure: {{repeats: 5}}
+"""
+TRIALS_OF_A_VARIANT = 100
+SLOW_ONE_IN, SLOWDOWN = 16, 2
+
+
+def makespan(nodes: int, trials: int) -> tuple[float, float]:
+    """In seconds: as planned, and the least that any plan could take."""
+    cluster = [node(f"n{index}", 8) for index in range(nodes)]
+    slow = {one.name for one in cluster[::SLOW_ONE_IN]}
+
+    def behave(one: Any) -> tuple[str, float, float]:
+        seconds = random.Random(one.planned.id).uniform(10, 60)
+        return "ok", 100, seconds * (SLOWDOWN if any(s.node in slow for s in one.target) else 1)
+
+    job = JOB.format(variants=list(range(trials // TRIALS_OF_A_VARIANT)))
+    simulation = Simulation(job, cluster, behave)
+    assert len(simulation.spans) == trials
+    work = sum((end - start) * one.planned.case.devices for start, end, one in simulation.spans)
+    # A batch size waits for the first trial of the next smaller one.
+    chains: dict[str, float] = defaultdict(float)
+    for start, end, one in simulation.spans:
+        chains[one.planned.family()] += (end - start) * (one.number == 0)
+    return simulation.now, max(work / (8 * nodes), *chains.values())
+
+
+def run(folder: Path) -> Iterator[str]:
+    yield against("50,000 trials on 128 nodes of 8 GPUs", *makespan(128, 50_000), "s", 1.05)

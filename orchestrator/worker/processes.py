@@ -1,0 +1,36 @@
+"""What /proc tells of this process and of others."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from pathlib import Path
+from typing import Iterator
+
+# The kernel counts in hundredths of a second, which is too coarse for a shorter window.
+SHORTEST_SECONDS = 0.5
+
+
+def statuses(session: int | None = None) -> Iterator[tuple[int, list[bytes]]]:
+    """Each process's id, with the fields of its `stat` file that follow its name."""
+    for name in filter(str.isdigit, os.listdir("/proc")):  # noqa: PTH208 (thousands, between clocks)
+        with contextlib.suppress(OSError):
+            if session is None or os.getsid(int(name)) == session:
+                stat = Path("/proc", name, "stat").read_bytes()
+                yield int(name), stat.rpartition(b")")[2].split()
+
+
+def foreign_seconds() -> float:
+    """A running total: CPU time on our cores, less that of our own session's processes."""
+    ours = {f"cpu{cpu}" for cpu in os.sched_getaffinity(0)}
+    rows = [line.split() for line in Path("/proc/stat").read_text().splitlines()]
+    ticks = sum(sum(map(int, row[1:4])) for row in rows if row[0] in ours)
+    ticks -= sum(sum(map(int, fields[11:15])) for _, fields in statuses(os.getsid(0)))
+    return ticks / os.sysconf("SC_CLK_TCK")
+
+
+def peak_own_mib() -> float:
+    """This process's peak size, less its libraries, of which a forked one maps fewer pages."""
+    rows = (line.split() for line in Path("/proc/self/status").read_text().splitlines())
+    sizes = {row[0]: int(row[1]) for row in rows if row[-1] == "kB"}
+    return (sizes["VmHWM:"] - sizes["RssFile:"]) / 2**10
