@@ -4,6 +4,7 @@ It needs the test dependencies, Docker, and a machine that is doing nothing else
 """
 
 import argparse
+import compileall
 import importlib
 import sys
 import tempfile
@@ -11,6 +12,7 @@ from pathlib import Path
 
 from orchestrator.node.inventory import take_inventory
 from orchestrator.records.kinds import host
+from orchestrator.shipped import PACKAGE
 
 NAMES = (
     *("fidelity", "overhead", "startup", "repeats", "makespan", "scale", "reach"),
@@ -24,6 +26,7 @@ if __name__ == "__main__":
     if unknown := set(names) - set(NAMES):
         parser.error(f"there is no benchmark {min(unknown)}. Use one of: {', '.join(NAMES)}.")
     sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))  # the simulated hardware
+    compileall.compile_dir(PACKAGE, quiet=1)  # as an install does
     node = take_inventory()
     print(f"{host(node)}, {node.memory_mib / 1024:.0f} GiB, Python {sys.version.split()[0]}")
     for name in names:

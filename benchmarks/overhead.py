@@ -5,12 +5,13 @@ import shlex
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from measuring import HERE, ORCHESTRATE, RUNTIMES, against, python_with, timed
 from uv import find_uv_bin
 
-FEW, MANY = 100, 300
+FEW, MANY, MANY_OF_OURS = 100, 300, 1100
 MODELS = HERE / "by_hand" / "models.py"
 _REFRAME_TEST = """
 import os
@@ -46,6 +47,15 @@ def _reframe_ms(folder: Path) -> float:
     return 1000 * (many - few) / (MANY - FEW)
 
 
+def _workload_ms(run: Path) -> float:
+    """From the call of the model's function to the end of the timed step, on average."""
+    spans = []
+    for trial in map(json.loads, (run / "trials.jsonl").read_text().splitlines()):
+        started = float((run / trial["log"]).read_text().split("building from")[1].split()[0])
+        spans.append(trial["timing"]["windows"][-1][1] - started)
+    return 1000 * fmean(spans)
+
+
 def per_trial(folder: Path) -> Iterator[str]:
     """What each further trial adds, so that neither side's fixed cost is in it."""
     baseline = _reframe_ms(folder)
@@ -53,10 +63,12 @@ def per_trial(folder: Path) -> Iterator[str]:
     for runtime in RUNTIMES:
         few, many = (
             _submit(folder, runtime, empty, repeats=count, warmup=0, steps=1)
-            for count in (FEW, 4 * MANY)
+            for count in (FEW, MANY_OF_OURS)
         )
-        ours = 1000 * (many - few) / (4 * MANY - FEW)
-        yield against(f"an empty trial, {runtime}", ours, baseline, "ms", 0.25)
+        engine = _workload_ms(max(folder.glob("runs/*")))
+        ours = 1000 * (many - few) / (MANY_OF_OURS - FEW) - engine
+        what = f"a trial, less the {engine:.0f} ms in which MXNet runs an empty model, {runtime}"
+        yield against(what, ours, baseline, "ms", 0.25)
 
 
 def small_trials(folder: Path) -> Iterator[str]:

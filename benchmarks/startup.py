@@ -24,7 +24,7 @@ def run(folder: Path) -> Iterator[str]:
     python, help_, plan = _medians(
         folder,
         30,
-        [sys.executable, "-c", "from pydantic import BaseModel"],
+        [sys.executable, "-c", "import pydantic"],
         [ORCHESTRATE, "--help"],
         [ORCHESTRATE, "plan", shipped_jobs()["model-zoo"]],
     )

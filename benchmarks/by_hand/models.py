@@ -1,5 +1,6 @@
 """Models for both sides of a benchmark. Each imports only its own engine."""
 
+import time
 from typing import Any
 
 
@@ -21,4 +22,5 @@ def torch_mlp(width: int, depth: int) -> Any:
 def nothing() -> Any:
     from mxnet.gluon import nn
 
+    print("building from", time.monotonic())
     return nn.HybridLambda("identity")

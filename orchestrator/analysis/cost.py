@@ -3,8 +3,6 @@
 import math
 from dataclasses import dataclass, replace
 
-from scipy.optimize import brentq
-
 from orchestrator.analysis.pairing import Pair
 from orchestrator.analysis.sides import Side
 from orchestrator.analysis.speedup import weights_of
@@ -134,6 +132,8 @@ def _cost(tariff: _Tariff | None, result: Result) -> Cost | None:
 def _decided(
     value: Value, comparison: Comparison, pairs: list[Pair], ours: _Tariff, theirs: _Tariff
 ) -> Value:
+    from scipy.optimize import brentq  # slow to import, and only prices need it
+
     def dearer(tariff: _Tariff) -> list[float]:
         return [math.log((tariff.per_hour(b) or 1) / (ours.per_hour(a) or 1)) for a, b in pairs]
 

@@ -12,8 +12,6 @@ from collections.abc import Sequence
 from functools import cache
 from statistics import fmean
 
-from scipy.special import stdtrit
-
 from orchestrator.records.result import Estimate
 from orchestrator.spec.job import TrialMeasure
 
@@ -23,6 +21,8 @@ MOST_BATCHES = 10
 
 @cache
 def t_quantile(degrees: float, confidence: float = 0.95) -> float:
+    from scipy.special import stdtrit  # half a second, which a run's start need not wait for
+
     return float(stdtrit(degrees, (1 + confidence) / 2))
 
 

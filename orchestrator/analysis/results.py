@@ -154,7 +154,9 @@ def _setup_fields(planned: PlannedCase, setup: Setup) -> dict[str, Any]:
     if setup.api not in ("hybrid", "symbol_block"):
         used |= {"static_alloc": None, "static_shape": None}
     shown = {"parameters", "precision", "input_shapes", "output_shapes", "tokens_per_sample"}
-    return {"case": planned.case.model_copy(update=used), **setup.model_dump(include=shown)}
+    is_as_planned = all(getattr(planned.case, key) == value for key, value in used.items())
+    case = planned.case if is_as_planned else planned.case.model_copy(update=used)
+    return {"case": case, **setup.model_dump(include=shown)}
 
 
 def _timing_fields(timings: list[Timing], throughput: Estimate) -> dict[str, Any]:

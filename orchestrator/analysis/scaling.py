@@ -38,4 +38,9 @@ def with_scaling(results: list[Result]) -> list[Result]:
             if one := single.get(key(result, batch)):
                 efficiency = ratio(speed, one).times(1 / count)
                 found.setdefault(result.id, []).append(Scaling(kind=kind, efficiency=efficiency))
-    return [one.model_copy(update={"scaling": found.get(one.id)}) for one in results]
+    return [
+        one
+        if one.scaling == (own := found.get(one.id))
+        else one.model_copy(update={"scaling": own})
+        for one in results
+    ]

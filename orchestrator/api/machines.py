@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from orchestrator.api.plan import surveyed
+from orchestrator.api.plan import looking_at
 from orchestrator.errors import InputError
 from orchestrator.node.environments import ENVIRONMENTS
 from orchestrator.node.health import check_health
@@ -17,7 +17,7 @@ def doctor(*, address: str | None = None) -> list[Check]:
     if address is None:
         node = take_inventory()
         return diagnose(node, check_health(node))
-    with surveyed(address) as (nodes, fleet):
+    with looking_at(address) as (nodes, fleet):
         health = fleet.ask_all("health")
     return [check for node in nodes for check in diagnose(node, health[node.name])]
 

@@ -23,19 +23,26 @@ def holder(what: str) -> str:
 
 
 @contextlib.contextmanager
-def surveyed(address: str) -> Iterator[tuple[list[Node], "Fleet"]]:
-    from orchestrator.cluster.connect import existing
-
-    with existing(address):
+def surveyed(
+    ray: contextlib.AbstractContextManager[str], name: str, watcher: Watcher
+) -> Iterator[tuple[list[Node], "Fleet"]]:
+    """The nodes of a Ray, and an actor on each."""
+    with ray:
         from orchestrator.cluster.fleet import Fleet  # Ray reads its settings as it loads
 
-        fleet = Fleet(holder("a survey"), Watcher())
-        yield fleet.survey(), fleet
+        with contextlib.closing(Fleet(name, watcher)) as fleet:
+            yield fleet.survey(), fleet
+
+
+def looking_at(address: str) -> contextlib.AbstractContextManager[tuple[list[Node], "Fleet"]]:
+    from orchestrator.cluster.connect import existing
+
+    return surveyed(existing(address), holder("a survey"), Watcher())
 
 
 def plan(job: LoadedJob, *, address: str | None = None) -> list[PlannedCase]:
     """The job's cases on this machine, or on the Ray cluster at `address`. Nothing is run."""
     if address is None:
         return make_plan(job, [take_inventory()]).cases
-    with surveyed(address) as (nodes, _):
+    with looking_at(address) as (nodes, _):
         return make_plan(job, nodes).cases

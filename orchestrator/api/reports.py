@@ -11,6 +11,7 @@ from orchestrator.errors import InputError
 from orchestrator.records.comparison import Comparisons
 from orchestrator.records.folder import RunFolder
 from orchestrator.records.result import Report
+from orchestrator.records.run import Run
 from orchestrator.report.verdicts import sentence
 from orchestrator.report.view import View
 from orchestrator.spec.prices import load_prices
@@ -80,8 +81,8 @@ def render(report: Report, format: Format, comparisons: Comparisons | None = Non
     return page(view)
 
 
-def write_reports(folder: RunFolder) -> Report:
-    report = load_report(folder.path)
+def write_reports(folder: RunFolder, run: Run) -> Report:
+    report = summarise(run, folder.read_trials(run).of)
     folder.write("report.json", render(report, "json"))
     folder.write("report.html", render(report, "html"))
     return report

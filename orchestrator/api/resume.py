@@ -34,7 +34,7 @@ def resume(
             and not any(one.missing_trials for one in summarise(record, trials.of).results)
         ):
             watcher.message("This run has finished already.")
-            return FinishedRun(folder.path, write_reports(folder))
+            return FinishedRun(folder.path, write_reports(folder, record))
         if record.version != __version__:
             raise InputError(
                 f"{folder.path} was started by orchestrate {record.version}, whose method may "

@@ -7,7 +7,7 @@ from datetime import datetime, timezone
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from orchestrator.api.plan import holder
+from orchestrator.api.plan import holder, surveyed
 from orchestrator.api.reports import write_reports
 from orchestrator.cluster.connect import embedded, existing
 from orchestrator.errors import RunStoppedError
@@ -23,6 +23,7 @@ from orchestrator.records.run import Ending, Run
 from orchestrator.spec.load import LoadedJob
 
 if TYPE_CHECKING:
+    from orchestrator.cluster.fleet import Fleet
     from orchestrator.cluster.provision import Provision
 
 
@@ -32,47 +33,57 @@ class FinishedRun:
     report: Report
 
 
-@contextlib.contextmanager
+Planner = Callable[[list[Node]], Plan]
+Hardware = tuple[Plan, "Provision | None"]
+
+
 def hardware(
-    job: LoadedJob,
-    planner: Callable[[list[Node]], Plan],
-    folder: RunFolder,
-    address: str | None,
-    watcher: Watcher,
-) -> Iterator[tuple[Plan, "Provision | None"]]:
-    """The plan, and its nodes reserved. With nothing to run here, no Ray is started."""
+    job: LoadedJob, planner: Planner, folder: RunFolder, address: str | None, watcher: Watcher
+) -> contextlib.AbstractContextManager[Hardware]:
+    """The plan, and its nodes reserved."""
     name = holder(f"the run {folder.path.absolute()}")
-    with contextlib.ExitStack() as stack:
-        if address is None:
-            node = take_inventory()
-            plan = planner([node])
-            watcher.planned(plan.cases)
-            if not plan.pools:
-                yield plan, None
-                return
-            # Before Ray starts and until the report is drawn: both would slow another run.
-            locks = MachineLocks(name)
-            stack.callback(locks.release)
-            seats = plan.seats(job.spec.isolation)
-            wait_until_free(
-                lambda: locks.try_take(seats), job.spec.measure.max_wait, watcher.message
-            )
-        stack.enter_context(embedded(len(node.gpus)) if address is None else existing(address))
+    if address is None:
+        return _this_machine(job, planner, name, watcher)
+    return _cluster(job, planner, name, watcher, address)
 
-        # These import Ray, which reads its settings as it loads.
-        from orchestrator.cluster.fleet import Fleet
-        from orchestrator.cluster.provision import Provision
 
-        fleet = Fleet(name, watcher)
-        stack.callback(fleet.close)
-        nodes = fleet.survey()
-        if address is not None:
-            plan = planner(nodes)
-            watcher.planned(plan.cases)
-        provision = Provision(fleet, job, plan)
-        if address is not None:
-            provision.reserve()
+@contextlib.contextmanager
+def _this_machine(
+    job: LoadedJob, planner: Planner, name: str, watcher: Watcher
+) -> Iterator[Hardware]:
+    """With nothing to run here, no Ray is started."""
+    node = take_inventory()
+    plan = planner([node])
+    watcher.planned(plan.cases)
+    if not plan.pools:
+        yield plan, None
+        return
+    # Before Ray starts and until the report is drawn: both would slow another run.
+    locks, seats = MachineLocks(name), plan.seats(job.spec.isolation)
+    wait_until_free(lambda: locks.try_take(seats), job.spec.measure.max_wait, watcher.message)
+    try:
+        with surveyed(embedded(len(node.gpus)), name, watcher) as (_, fleet):
+            yield plan, _provision(fleet, job, plan)
+    finally:
+        locks.release()
+
+
+@contextlib.contextmanager
+def _cluster(
+    job: LoadedJob, planner: Planner, name: str, watcher: Watcher, address: str
+) -> Iterator[Hardware]:
+    with surveyed(existing(address), name, watcher) as (nodes, fleet):
+        plan = planner(nodes)
+        watcher.planned(plan.cases)
+        provision = _provision(fleet, job, plan)
+        provision.reserve()
         yield plan, provision
+
+
+def _provision(fleet: "Fleet", job: LoadedJob, plan: Plan) -> "Provision":
+    from orchestrator.cluster.provision import Provision  # only now may Ray be imported
+
+    return Provision(fleet, job, plan)
 
 
 def measure(
@@ -97,10 +108,11 @@ def measure(
                 "stranded": run.stranded | schedule.stranded,
             }
             # First what is quick: the Jobs API sends SIGKILL three seconds after SIGTERM.
-            folder.write_run(run.model_copy(update=closing))
+            run = run.model_copy(update=closing)
+            folder.write_run(run)
             if provision:
                 provision.fleet.close()
-            report = write_reports(folder)
+            report = write_reports(folder, run)
     except OSError as error:
         raise RunStoppedError(
             f"Cannot write to {folder.path}: {error.strerror}.", folder.path

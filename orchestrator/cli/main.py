@@ -1,5 +1,6 @@
 """The command's entry point, and the one place that turns errors into exit codes."""
 
+import gc
 import io
 import signal
 import sys
@@ -59,3 +60,5 @@ def main() -> None:
         for line in str(error).splitlines():
             print(printable(line), file=sys.stderr)
         sys.exit(getattr(error, "exit_code", 1))
+    finally:
+        gc.freeze()  # or Python's exit walks through all that was imported and read

@@ -11,6 +11,7 @@ import threading
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
+from unittest import mock
 from urllib.parse import urlsplit
 
 import psutil
@@ -24,6 +25,25 @@ _ALWAYS = {
     "RAY_USAGE_STATS_ENABLED": "0",
     # Under `uv run`, Ray would upload the working folder and start its workers through uv.
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+}
+# An autoscaler, a dashboard with nothing in it and a relay of logs, for which `ray.init` has no
+# switch. They would add two seconds to every run, and wake up beside its trials.
+_UNUSED = ("start_monitor", "start_api_server", "start_log_monitor")
+# An idle Ray holds up a CPU trial's threads. These halve that, and one node needs none of it.
+_QUIET = {
+    "RAY_enable_metrics_collection": "0",
+    "RAY_enable_ray_event": "0",
+    "RAY_event_stats": "0",
+    "RAY_task_events_report_interval_ms": "0",
+    "RAY_raylet_report_resources_period_milliseconds": "2000",
+    "RAY_gcs_pull_resource_loads_period_milliseconds": "60000",
+    "RAY_io_context_monitor_probe_interval_ms": "30000",
+    "RAY_kill_idle_workers_interval_ms": "5000",
+    "RAY_local_fs_monitor_interval_ms": "10000",
+    "RAY_raylet_check_gc_period_milliseconds": "10000",
+    # The one actor could not use a worker that was started ahead.
+    "RAY_enable_worker_prestart": "0",
+    "RAY_prestart_worker_first_driver": "0",
 }
 
 
@@ -63,7 +83,7 @@ def embedded(gpus: int, cpus: int = 1) -> Iterator[str]:
             "_temp_dir": home,
         }
         before = set(psutil.Process().children(recursive=True))
-        with _session(private_settings(Path(home)), options) as address:
+        with _session(private_settings(Path(home)) | _QUIET, options) as address:
             started = set(psutil.Process().children(recursive=True)) - before
             with janitor(home, started):
                 yield address
@@ -114,7 +134,7 @@ def _environment(settings: Mapping[str, str]) -> Iterator[None]:
 def _session(settings: dict[str, str], options: dict[str, Any]) -> Iterator[str]:
     with _environment(settings):
         import ray
-        from ray._private import ray_constants
+        from ray._private import node, ray_constants
         from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
         if ray.is_initialized():
@@ -127,7 +147,8 @@ def _session(settings: dict[str, str], options: dict[str, Any]) -> Iterator[str]
         on_terminate = signal.getsignal(signal.SIGTERM)
         try:
             try:
-                context = ray.init(logging_level=logging.ERROR, log_to_driver=False, **options)
+                with mock.patch.multiple(node.Node, **dict.fromkeys(_UNUSED, mock.DEFAULT)):
+                    context = ray.init(logging_level=logging.ERROR, log_to_driver=False, **options)
             except Exception as error:
                 raise OrchestrateError(_refusal(options["address"], error)) from error
             if threading.current_thread() is threading.main_thread():

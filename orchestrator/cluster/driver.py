@@ -1,6 +1,9 @@
 """The driver's loop: starts what the schedule names, stores what comes back, survives nodes."""
 
+import contextlib
+import queue
 import time
+from concurrent.futures import Future
 from typing import Any
 
 import ray
@@ -16,6 +19,8 @@ from orchestrator.records.trial import Outcome, Reply
 
 # The forecast looks at every case, so it gets no more than this share of the driver's time.
 FORECAST_SHARE = 0.02
+# Answers that are stored before the devices that they free get new trials.
+MOST_AT_ONCE = 32
 
 
 class Driver:
@@ -23,7 +28,8 @@ class Driver:
         self._provision, self._schedule, self._folder = provision, schedule, folder
         self._fleet, self._watcher = provision.fleet, provision.fleet.watcher
         # Each call that is out, with its node. One with no flight is restoring the node.
-        self._calls: dict[Any, tuple[str, Flight | None]] = {}
+        self._calls: dict[Future[Any], tuple[str, Flight | None]] = {}
+        self._answered: queue.SimpleQueue[Future[Any]] = queue.SimpleQueue()
         self._named: set[str] = set()
         self._changed = True
         self._began = time.monotonic()
@@ -45,18 +51,27 @@ class Driver:
             if self._changed:
                 self._changed = False
                 self._start()
+                self._folder.sync()  # while the devices are at work again
                 self._tell()
             if not self._calls:
                 return
-            for call in ray.wait(list(self._calls), timeout=BEAT_SECONDS)[0]:
-                self._receive(call)
+            with contextlib.suppress(queue.Empty):
+                self._receive(self._answered.get(timeout=BEAT_SECONDS))
+                for _ in range(min(self._answered.qsize(), MOST_AT_ONCE)):
+                    self._receive(self._answered.get())
+
+    def _await(self, call: Any, node: str, flight: Flight | None) -> None:
+        """`ray.wait` would go through every call that is out, for each one that comes back."""
+        future = call.future()
+        self._calls[future] = node, flight
+        future.add_done_callback(self._answered.put)
 
     def _start(self) -> None:
         for assignment in self._schedule.start(time.monotonic() - self._began):
             flight = Flight(assignment, self._provision)
             for order in flight.orders:
                 node = order.seat.node
-                self._calls[self._fleet.actors[node].run.remote(order)] = node, flight
+                self._await(self._fleet.actors[node].run.remote(order), node, flight)
 
     def _tell(self) -> None:
         schedule, now = self._schedule, time.monotonic()
@@ -72,11 +87,13 @@ class Driver:
         running = [assignment.planned.id for assignment in schedule.running]
         self._watcher.progress(running, schedule.done, *self._forecast)
 
-    def _receive(self, call: Any) -> None:
+    def _receive(self, call: Future[Any]) -> None:
+        if call not in self._calls:  # its node was lost meanwhile
+            return
         node, flight = self._calls[call]
         self._changed = True
         try:
-            found = answer(node, call)
+            found = answer(node, call.result)
             if flight is None:
                 self._provision.confirm(node, found)
         except OrchestrateError as error:
@@ -118,4 +135,4 @@ class Driver:
         (self._schedule.drop if for_good else self._schedule.strike)(node, reason)
         if node not in self._schedule.set_aside:
             self._schedule.paused.add(node)
-            self._calls[self._provision.revive(node)] = node, None
+            self._await(self._provision.revive(node), node, None)

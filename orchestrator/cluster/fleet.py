@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from collections.abc import Callable
 from typing import Any
 
 import ray
@@ -71,6 +72,8 @@ class Fleet:
         remote: Any = ray.remote(NodeActor)
         self.actors[name] = remote.options(
             num_cpus=0,
+            # Ray lowers its workers' priority, and trials would inherit that.
+            runtime_env={"env_vars": {"RAY_worker_niceness": "0"}},
             max_concurrency=_MOST_CALLS_AT_ONCE,
             scheduling_strategy=NodeAffinitySchedulingStrategy(
                 self.ray_nodes[name]["NodeID"], False
@@ -103,7 +106,7 @@ class Fleet:
             if call in ready:
                 del self._beats[name]
                 try:
-                    self._relay(name, answer(name, call))
+                    self._relay(name, answer(name, call.future().result))
                 except NodeLostError:
                     dead.append(name)
             elif now - sent > patience:
@@ -123,7 +126,7 @@ class Fleet:
             for name in self.beat(START_SECONDS)[1]:
                 raise NodeLostError(f"{name} does not answer. Check it, or stop Ray there.")
             _, waiting = ray.wait(waiting, num_returns=len(waiting), timeout=BEAT_SECONDS / 4)
-        return {name: answer(name, call) for name, call in calls.items()}
+        return {name: answer(name, call.future().result) for name, call in calls.items()}
 
     def close(self) -> None:
         """Stops the workers."""
@@ -141,9 +144,9 @@ class Fleet:
             self.watcher.message(f"{name}: {text}" if len(self.actors) > 1 else text)
 
 
-def answer(node: str, call: Any) -> Any:
+def answer(node: str, get: Callable[[], Any]) -> Any:
     try:
-        return ray.get(call)
+        return get()
     except ray.exceptions.RayTaskError as error:
         kind = (
             "" if isinstance(error.cause, OrchestrateError) else f"{type(error.cause).__name__}: "

@@ -23,6 +23,9 @@ class Provision:
         self.software: dict[tuple[str | None, str], Software] = {}
         self._locked: dict[str, list[Seat]] = defaultdict(list)
         self._needs: dict[str, list[Software]] = defaultdict(list)
+        self._needs_mnist = any(
+            one.case.data == "mnist" for one in plan.cases if one.id in plan.pools
+        )
         self._sources = [ray.put(one) for one in (*job.models.values(), *job.weights.values())]
         for name in fleet.actors.keys() - {seat.node for seat in plan.seats()}:
             fleet.dismiss(name)
@@ -110,7 +113,4 @@ class Provision:
             raise OrchestrateError("its image changed during the run")
 
     def _order(self, name: str) -> tuple[Any, ...]:
-        mnist = any(
-            one.case.data == "mnist" for one in self.plan.cases if one.id in self.plan.pools
-        )
-        return self._needs[name], mnist, *self._sources
+        return self._needs[name], self._needs_mnist, *self._sources

@@ -7,8 +7,6 @@ import re
 import socket
 from pathlib import Path
 
-import psutil
-
 from orchestrator.node import nvml
 from orchestrator.records.hardware import Node
 
@@ -24,7 +22,7 @@ def take_inventory() -> Node:
         architecture=f"{platform.system()} {platform.machine()}",
         cpu=" ".join(model[1].split()) if model else platform.machine(),
         cores=_cores(),
-        memory_mib=psutil.virtual_memory().total // 2**20,
+        memory_mib=os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2**20,
         rdma_devices=sorted(
             str(path)
             for path in RDMA.glob("*")

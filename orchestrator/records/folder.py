@@ -1,8 +1,8 @@
 """The run folder. `trials.jsonl` is the source of truth; reports are made from it."""
 
+import codecs
 import contextlib
 import fcntl
-import json
 import os
 import re
 from collections import deque
@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from orchestrator.errors import InputError
 from orchestrator.records.base import FORMAT, first_problem
@@ -23,6 +23,10 @@ _OWN_NAMES = (
     *("run.json", "trials.jsonl", "job.yaml", "report.json", "report.html"),
     *("logs", "models", "traces"),
 )
+
+
+class _Formatted(BaseModel):
+    format: int = FORMAT
 
 
 class RunFolder:
@@ -102,26 +106,27 @@ class RunFolder:
         self.write("run.json", run.model_dump_json(indent=1) + "\n")
 
     def append(self, trial: Trial) -> None:
+        """From here on it outlives this process; after `sync`, a power cut too."""
         with (self.path / "trials.jsonl").open("ab") as file:
             file.write(trial.model_dump_json().encode() + b"\n")
-            file.flush()
+
+    def sync(self) -> None:
+        with (self.path / "trials.jsonl").open("ab") as file:
             os.fsync(file.fileno())
 
     def read_run(self) -> Run:
         path = self.path / "run.json"
         try:
-            content = json.loads(path.read_bytes())
+            content = path.read_bytes().removeprefix(codecs.BOM_UTF8)
         except OSError:
             raise InputError(f"{self.path} is not a run folder: it has no run.json.") from None
-        except (ValueError, RecursionError) as error:
-            raise InputError(f"{path} is damaged: {error}. Copy the run again.") from None
-        if isinstance(content, dict) and content.get("format") not in (FORMAT, None):
-            raise InputError(
-                f"{path} has format {content['format']}, and this release reads format {FORMAT}. "
-                "Upgrade orchestrate."
-            )
         try:
-            return Run.model_validate(content)
+            if (found := _Formatted.model_validate_json(content).format) != FORMAT:
+                raise InputError(
+                    f"{path} has format {found}, and this release reads format {FORMAT}. "
+                    "Upgrade orchestrate."
+                )
+            return Run.model_validate_json(content)
         except ValidationError as error:
             raise InputError(
                 f"{path} is damaged: {first_problem(error)}. Copy the run again."

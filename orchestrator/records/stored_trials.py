@@ -1,5 +1,6 @@
 """Reads `trials.jsonl` one case at a time, so that a run of any size fits in memory."""
 
+from codecs import BOM_UTF8
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
@@ -8,8 +9,6 @@ from orchestrator.errors import InputError
 from orchestrator.records.base import first_problem
 from orchestrator.records.run import Run
 from orchestrator.records.trial import Trial
-
-_BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
 
 class _Owned(BaseModel):
@@ -29,7 +28,7 @@ class StoredTrials:
             for line in file:
                 self.count += 1
                 try:
-                    case = _Owned.model_validate_json(line.removeprefix(_BYTE_ORDER_MARK)).case_id
+                    case = _Owned.model_validate_json(line.removeprefix(BOM_UTF8)).case_id
                 except ValidationError as error:
                     if line.strip() and (line.endswith(b"\n") or not may_be_torn):
                         raise self._damaged(self.count, first_problem(error)) from None
@@ -48,9 +47,7 @@ class StoredTrials:
             for number, start in self._lines[case_id]:
                 file.seek(start)
                 try:
-                    trial = Trial.model_validate_json(
-                        file.readline().removeprefix(_BYTE_ORDER_MARK)
-                    )
+                    trial = Trial.model_validate_json(file.readline().removeprefix(BOM_UTF8))
                 except ValidationError as error:
                     raise self._damaged(number, first_problem(error)) from None
                 timing = trial.timing

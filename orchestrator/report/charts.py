@@ -1,7 +1,8 @@
 """Charts, drawn by Vega-Lite into SVG, so that the page needs no script to show them."""
 
+import itertools
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -14,12 +15,14 @@ from orchestrator.report import words
 from orchestrator.report.view import View
 
 Point = dict[str, Any]
-MOST_ROWS, MOST_PANELS, MOST_PANELS_UNFOLDED = 80, 72, 12
+MOST_ROWS, MOST_PANELS, MOST_PANELS_UNFOLDED, MOST_POINTS = 80, 72, 12, 2000
 # Okabe and Ito's colours, which colour-blind readers can tell apart, and then a few more.
 _COLOURS = "#0072b2 #e69f00 #009e73 #d55e00 #cc79a7 #56b4e9 #000000 #999933 #882255 #888888".split()  # noqa: SIM905
 _CONFIG = {
     "font": "Helvetica, Arial, sans-serif",
     "view": {"stroke": None},
+    # A label on every mark would double a page, and the tables say the same.
+    "mark": {"aria": False},
     "axis": {
         "labelFontSize": 11,
         "titleFontSize": 12,
@@ -240,5 +243,8 @@ class Charts:
 
 
 def _first(points: list[Point], key: str, most: int) -> list[Point]:
-    kept = set(list(dict.fromkeys(point[key] for point in points))[:most])
+    """The first rows or panels, whole, and fewer of them where they have very many points."""
+    sizes = Counter(point[key] for point in points)
+    fitting = sum(total <= MOST_POINTS for total in itertools.accumulate(sizes.values()))
+    kept = set(list(sizes)[: max(1, min(most, fitting))])
     return [point for point in points if point[key] in kept]

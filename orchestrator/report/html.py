@@ -6,12 +6,14 @@ from pathlib import Path
 
 import jinja2
 
+from orchestrator.report.abridging import abridge
 from orchestrator.report.charts import Charts
 from orchestrator.report.health_charts import heat_maps, timelines
 from orchestrator.report.outline import outline
 from orchestrator.report.view import View
 
 TEMPLATES = Path(__file__).with_name("templates")
+MOST_ROWS = 40_000
 
 
 def page(view: View) -> str:
@@ -26,7 +28,7 @@ def page(view: View) -> str:
     script = (TEMPLATES / "tables.js").read_text(encoding="utf-8")
     return templates.get_template("report.html").render(
         report=view.report,
-        sections=outline(view),
+        sections=abridge(outline(view), MOST_ROWS),
         charts=Charts(view).by_section()
         | {"Fleet health": heat_maps(view), "Sustained load": timelines(view)},
         script=script,

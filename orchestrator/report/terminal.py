@@ -9,9 +9,10 @@ from rich import table as rich_table
 from rich.console import Console
 
 from orchestrator.report import health_tables, run_tables, speed_tables, study_tables, verdicts
+from orchestrator.report.abridging import abridge
 from orchestrator.report.view import Section, Table, View
 
-MOST_OPERATORS = 12
+MOST_OPERATORS, MOST_ROWS = 12, 5000
 _UNLIMITED = 10_000
 
 
@@ -41,7 +42,7 @@ def _text(*sections: Section) -> str:
     screen = Console(
         file=text, width=width, markup=False, emoji=False, highlight=False, color_system=None
     )
-    for section in filter(None, sections):
+    for section in abridge(list(filter(None, sections)), MOST_ROWS):
         screen.print(f"\n{section.title}", *section.lines, sep="\n", soft_wrap=True)
         for table in section.tables:
             if section.lines or table is not section.tables[0]:

@@ -7,10 +7,10 @@ case's `env.SECONDS`.
 import contextlib
 import os
 import random
-import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest import mock
 
 from orchestrator.cluster.actor import NodeActor
 from orchestrator.cluster.connect import embedded
@@ -61,25 +61,24 @@ def cluster(nodes, gpus):
     """Yields the variables and the option that reach it. Half of its nodes are of each kind."""
     tests = {"PYTHONPATH": str(Path(__file__).parents[1])}
     with embedded(0, cpus=0) as address, contextlib.ExitStack() as stack:
-        import ray
+        from ray._private.node import Node
+        from ray._private.parameter import RayParams
 
+        # As `ray start` would, which refuses to while Ray is kept to loopback.
         for index in range(nodes):
             own = {"SIMULATED_NODE": f"n{index},{gpus},{list(SPEEDS)[index % 2]}"}
-            raylet = subprocess.Popen(
-                [
-                    *(Path(sys.executable).with_name("ray"), "start", "--block"),
-                    *(f"--address={address}", "--node-ip-address=127.0.0.1"),
-                    *("--num-cpus=0", f"--num-gpus={gpus}", f"--object-store-memory={80 * 2**20}"),
-                    *("--min-worker-port=0", "--max-worker-port=0", "--include-log-monitor=false"),
-                ],
-                env=os.environ | tests | own,
-                stdout=subprocess.DEVNULL,
+            options = RayParams(
+                gcs_address=address,
+                node_ip_address="127.0.0.1",
+                num_cpus=0,
+                num_gpus=gpus,
+                object_store_memory=80 * 2**20,
+                include_log_monitor=False,
+                dashboard_agent_listen_port=0,
             )
-            stack.enter_context(raylet)
-            stack.callback(raylet.terminate)
-            while len(ray.nodes()) < index + 2:
-                assert raylet.poll() is None, "a node did not start"
-                time.sleep(0.2)
+            with mock.patch.dict(os.environ, tests | own):
+                node = Node(options, head=False, shutdown_at_exit=False, spawn_reaper=False)
+            stack.callback(node.kill_all_processes, check_alive=False, allow_graceful=True)
         yield tests, f"--address={address}"
 
 

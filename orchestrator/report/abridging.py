@@ -1,0 +1,24 @@
+"""Cuts the longest lists and tables of a very large report, for formats that must stay readable."""
+
+import bisect
+
+from orchestrator.report.view import Section
+from orchestrator.report.words import plural
+
+_REST = "are left out here. --format markdown has them all, and csv every result."
+
+
+def abridge(sections: list[Section], most_rows: int) -> list[Section]:
+    """In place. All are cut at one length, so that a short list never suffers for a long one."""
+    tables = [table for section in sections for table in section.tables]
+    sizes = [len(one.lines) for one in sections] + [len(one.rows) for one in tables]
+    lengths = range(1, most_rows + 1)
+    most = bisect.bisect(lengths, most_rows, key=lambda n: sum(min(n, size) for size in sizes)) or 1
+    for section in sections:
+        if (over := len(section.lines) - most) > 1:
+            section.lines[most:] = [f"{plural(over, 'more line')} {_REST}"]
+    for table in tables:
+        if (over := len(table.rows) - most) > 1:
+            del table.rows[most:]
+            table.notes.insert(0, f"{plural(over, 'more row')} {_REST}")
+    return sections
