@@ -24,6 +24,11 @@ class Ticket:
     # The attempt before this one.
     after: Trial | None = field(compare=False, default=None)
 
+    @property
+    def place(self) -> float:
+        """In the shuffled order of the whole run, counted in rounds."""
+        return self.round + self.lot
+
 
 @dataclass(eq=False)
 class Lane:

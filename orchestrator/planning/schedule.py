@@ -25,6 +25,8 @@ from orchestrator.spec.job import Isolation
 MOST_STRIKES = 3
 RETESTS = 3
 LOOK_AHEAD = 8
+# The part of a round by which others may pass a trial, before devices stand idle to wait for it.
+PATIENCE = 0.4
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,24 +101,30 @@ class Schedule:
         started = []
         held = self._board.busy | self._board.claim_of_nodes(self.paused)
         lanes = self._lanes.reaching(self._board.with_room())
-        heads = [(head, n) for n, one in enumerate(lanes) if (head := self._head(one[0], elapsed))]
-        heapq.heapify(heads)
-        while heads:
-            position = heapq.heappop(heads)[1]
+        # Each lane's turn to start a trial, or else its later turn to hold devices for one.
+        turns = [
+            (head.place, False, position)
+            for position, (lane, _) in enumerate(lanes)
+            if (head := self._head(lane, elapsed))
+        ]
+        heapq.heapify(turns)
+        while turns:
+            place, is_overdue, position = heapq.heappop(turns)
             lane, options = lanes[position]
-            free = [option for option in options if not option[1] & held]
-            if not free:
+            if is_overdue:
                 # Keep the target that is closest to free, or small trials would starve a wide one.
                 held |= min((c for _, c in options), key=lambda c: (c & held).bit_count())
-                continue
-            ticket = self._next_for(lane, free, elapsed)
-            uses = ticket.series.uses
-            fewest = min(uses[claim] for _, claim in free)
-            target, claim = self._random.choice([one for one in free if uses[one[1]] == fewest])
-            started.append(self._assign(ticket, target, claim))
-            held |= claim
-            if head := self._head(lane, elapsed):
-                heapq.heappush(heads, (head, position))
+            elif free := [option for option in options if not option[1] & held]:
+                ticket = self._next_for(lane, free, elapsed)
+                uses = ticket.series.uses
+                fewest = min(uses[claim] for _, claim in free)
+                target, claim = self._random.choice([one for one in free if uses[one[1]] == fewest])
+                started.append(self._assign(ticket, target, claim))
+                held |= claim
+                if head := self._head(lane, elapsed):
+                    heapq.heappush(turns, (head.place, False, position))
+            else:
+                heapq.heappush(turns, (place + PATIENCE, True, position))
         return started
 
     def finish(self, assignment: Assignment, trial: Trial) -> None:

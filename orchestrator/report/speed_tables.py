@@ -59,7 +59,7 @@ def throughput(view: View) -> Section:
         tables=[
             Table(min(places) if len(places) == 1 else "", headings, rows, _notes(view, results))
         ],
-        about="Samples per second over all of a case's devices. Each trial is a fresh process, and "
+        about="Samples per second over all of a case's devices. Each trial is a new process, and "
         "the interval comes from the spread between trials and between cards.",
     )
 

@@ -1,7 +1,9 @@
+import random
+
 import pytest
 from interval_coverage import SHAPES, simulate
 
-from orchestrator.analysis.intervals import estimate, trials_wanted
+from orchestrator.analysis.intervals import batch_of, estimate, trials_wanted
 from orchestrator.analysis.rankings import ratio
 from orchestrator.records.result import Estimate
 from orchestrator.spec.job import TrialMeasure
@@ -22,6 +24,23 @@ def test_it_covers_the_kinds_mean_when_cards_differ(cards):
 def test_a_fixed_count_gets_students_interval():
     found = estimate([9, 10, 11], ["a"] * 3, TrialMeasure(repeats=3))
     assert (found.low, found.mean, found.high) == pytest.approx((7.5159, 10, 12.4841), abs=1e-4)
+
+
+def test_many_repeats_from_ten_parents_count_as_ten_where_the_parents_differ():
+    measure, draw = TrialMeasure(repeats=100), random.Random(0)
+    batches = [batch_of(number, measure) for number in range(100)]
+    assert batches == sorted(list(range(10)) * 10)
+    covered = 0
+    for _ in range(1000):
+        luck = [draw.gauss(100, 2) for _ in range(10)]
+        found = estimate([luck[n] + draw.gauss(0, 1) for n in batches], ["a"] * 100, measure)
+        covered += found.low <= 100 <= found.high
+    assert 935 <= covered <= 970
+
+
+@pytest.mark.parametrize("repeats", ["auto", 10])
+def test_otherwise_each_trial_is_a_batch_of_its_own(repeats):
+    assert [batch_of(n, TrialMeasure(repeats=repeats)) for n in range(10)] == list(range(10))
 
 
 def test_one_trial_has_no_interval():

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import shutil
 import socket
 import subprocess
@@ -9,6 +10,7 @@ import subprocess
 import pytest
 import yaml
 from support.commands import ROOT, until
+from support.manual import commands
 from support.needs import need
 
 from orchestrator.node.environments import DRIVER
@@ -51,13 +53,15 @@ def kubectl(tmp_path_factory):
             input=text,
             capture_output=True,
             text=True,
+            cwd=ROOT,
             env={"PATH": os.environ["PATH"], "HOME": str(folder)},
         )
 
     try:
         until(lambda: call("get", "--raw", "/readyz").stdout == "ok")
         assert call("create", "-f", definitions).returncode == 0
-        assert call("wait", "--for=condition=established", "crd", "--all").returncode == 0
+        # It fails, rather than waits, while a definition has no status yet.
+        until(lambda: not call("wait", "--for=condition=established", "crd", "--all").returncode)
         yield call
     finally:
         for server in servers:
@@ -99,3 +103,15 @@ def test_every_pod_meets_the_restricted_security_standard(kubectl, manifests):
         }
         done = kubectl("create", "--dry-run=server", "-f", "-", text=yaml.safe_dump(pod))
         assert done.returncode == 0, done.stderr
+
+
+def test_the_docs_apply_them_and_wake_and_suspend_the_cluster(kubectl):
+    suspended = []
+    for command in commands("kubernetes"):
+        if command.startswith(("kubectl apply", "kubectl patch")):
+            done = kubectl(*shlex.split(command)[1:])
+            assert done.returncode == 0, done.stderr
+            suspended.append(
+                kubectl("get", "raycluster/orchestrate", "-o=jsonpath={.spec.suspend}").stdout
+            )
+    assert suspended == ["true", "false", "true"]

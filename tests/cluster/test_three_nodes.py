@@ -9,6 +9,7 @@ import pytest
 import yaml
 from support.commands import ROOT, until
 from support.docker import docker
+from support.manual import commands
 
 WORKERS = ("worker-1", "worker-2")
 # Each step touches a file on its node, so that a test can tell when a trial is under way.
@@ -99,7 +100,13 @@ def test_the_rayjobs_entry_command(cluster):
     run = cluster.start(*shlex.split(entry), *(f"--set={one}" for one in small))
     assert "Report: runs/first-sweep-" in run.communicate()[0]
     assert run.returncode == 0
-    assert '"node":"worker-2"' in cluster.on("head", "sh", "-c", "cat runs/*/trials.jsonl")
+    assert '"node":"worker-2"' in cluster.on("head", "sh", "-c", "cat runs/first-*/trials.jsonl")
+
+
+def test_the_docs_first_run_on_the_compose_cluster(cluster):
+    (command,) = (one for one in commands("clusters") if one.startswith("docker compose exec"))
+    said = cluster.compose("exec", "-T", *shlex.split(command)[3:], "--set=measure.repeats=1")
+    assert "resnet18_v1 inference, batch 1" in said
 
 
 def test_a_missing_token_gets_its_remedy(cluster):

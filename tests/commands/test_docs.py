@@ -7,17 +7,12 @@ import sys
 
 import pytest
 from support.commands import ROOT
+from support.manual import PAGES, blocks
 
 from orchestrator import load_job
 from orchestrator.spec.expect import Expect
 from orchestrator.spec.job import Entry, Job, Measure, Only
 from orchestrator.spec.prices import Price
-
-PAGES = {path: path.read_text() for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
-
-
-def blocks(text, language):
-    return re.findall(rf"```{language}\n(.*?)```", text, re.S)
 
 
 @pytest.mark.parametrize(

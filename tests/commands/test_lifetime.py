@@ -78,7 +78,9 @@ def test_a_stopped_run_keeps_its_trials_and_leaves_no_process(home, how):
 
 
 def test_a_job_runs_on_an_existing_cluster_and_leaves_it_up(home):
-    assert submit(home, SMALL, standing=True).results[0]["status"] == "ok"
+    run = submit(home, SMALL, "--set=model=tells_its_origin.py:net", standing=True)
+    assert run.results[0]["status"] == "ok"
+    assert f'"nice": {os.nice(0)},' in (run.folder / run.trials[0]["log"]).read_text()
     address, env = standing_ray()
     assert "1 case to run" in orchestrate("plan", "job.yaml", address, env=env).stdout
     refused = orchestrate("plan", "job.yaml", address, env=env | {"RAY_AUTH_TOKEN": "cd" * 32})

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 import shutil
 
 import pytest
@@ -10,6 +11,8 @@ from playwright.sync_api import sync_playwright
 from support.commands import orchestrate, submit
 from support.needs import need
 from support.simulated import Simulation, node, steady, with_power
+
+from orchestrator import load_report, render
 
 EVIL = "=1+1 <img src=x onerror=alert(1)> [a](javascript:b) | </svg>[red]\x1b[2J"
 JOB = f"""
@@ -88,6 +91,14 @@ def test_markup_stays_text_in_markdown_and_on_the_terminal(run):
     ):
         assert "\x1b" not in said
         assert "red" in said
+
+
+def test_a_page_that_is_too_long_cuts_its_long_tables_and_says_so(run, monkeypatch):
+    monkeypatch.setattr("orchestrator.report.html.MOST_ROWS", 80)
+    page = render(load_report(run), "html")
+    assert page.count("<tr><td") + page.count("<li>") <= 80 + 8
+    assert re.search(r"\d+ more rows are left out here", page)
+    assert "is faster than" in page
 
 
 def test_a_copy_of_a_run_is_not_more_evidence(run, tmp_path):

@@ -44,6 +44,7 @@ def trial(request, tmp_path):
             "input": "8",
             "steps": 4,
             "warmup": 1,
+            "fork": "device_count" not in keys and "purpose" not in keys,
         } | keys
         launch = Launch(Seat(node="a", gpus=(), cpus=(), threads=1), {}, [], 0, False)
         with closing(runtime.start(launch)) as worker:
@@ -56,9 +57,9 @@ def trial(request, tmp_path):
 
 @pytest.mark.parametrize("mode", ["inference", "training"])
 def test_a_known_delay_is_reported_at_its_true_speed_after_slow_first_steps(trial, mode):
-    timing = trial(
-        "delay", mode=mode, args={"ms": 40, "slow": 15}, warmup="auto", steps="auto"
-    ).timing
+    reply = trial("delay", mode=mode, args={"ms": 40, "slow": 15}, warmup="auto", steps="auto")
+    timing = reply.timing
+    assert reply.setup.forked
     # Never faster than the sleep allows, and slower only by the engine's small overhead.
     assert 0.040 <= timing.seconds / timing.steps < 0.048
 

@@ -1,0 +1,35 @@
+"""Prints what its process was born with, and leaves things behind."""
+
+import ctypes
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import mxnet as mx
+import numpy as np
+from small import dense
+
+
+def net(leave=False):
+    mx.nd.dot(mx.nd.ones((500, 500)), mx.nd.ones((500, 500))).exp().wait_to_read()
+    np.ones((500, 500)) @ np.ones((500, 500))
+    seen = {
+        "pid": os.getpid(),
+        "parent": os.getppid(),
+        # Drawn anew by each Python that starts, as its memory layout is.
+        "luck": hash("text"),
+        "host": os.uname().nodename,
+        "nice": os.nice(0),
+        "openmp": ctypes.CDLL("libgomp.so.1").omp_get_max_threads(),
+        "threads": len(list(Path("/proc/self/task").iterdir())),
+        "found": [path.name for path in Path(os.environ["TMPDIR"]).iterdir()],
+        "home": os.environ["HOME"],
+    }
+    Path(os.environ["TMPDIR"], "left-behind").touch()
+    if leave:
+        sleeper = [sys.executable, "-c", "import time; time.sleep(600)"]
+        seen["daemon"] = subprocess.Popen(sleeper, start_new_session=True).pid
+    print("ORIGIN", json.dumps(seen))
+    return dense()

@@ -1,0 +1,126 @@
+"""Workers that are kept between trials, and what each trial has of its own."""
+
+import json
+import os
+import signal
+from contextlib import closing
+
+import psutil
+import pytest
+from support.commands import until
+from support.docker import IMAGES, built, docker, trial_containers
+from support.simulated import job
+
+from orchestrator.node.agent import Agent
+from orchestrator.node.launch import may_fork
+from orchestrator.planning.seats import cpu_seat
+from orchestrator.records.run import Software
+from orchestrator.records.trial import Meeting, Order
+from orchestrator.spec.settle import settle
+
+TELLS = "tells_its_origin.py:net"
+
+
+def order_for(keys, runtime="process", device="cpu", seat=None, **changes):
+    loaded = job(json.dumps({"benchmarks": [{"input": "3x8x8", "model": TELLS} | keys]}))
+    ((case, measure, *_),) = loaded.cases
+    source = loaded.models.get(case.model)
+    fields = {
+        "trial": "a",
+        "case_id": "a",
+        "batch": 0,
+        "purpose": "timing",
+        "case": settle(case, device, case.device_count, case.nodes),
+        "measure": measure.model_copy(update={"warmup": 0, "steps": 1}),
+        "seat": seat or {"node": "a", "gpus": (), "cpus": (), "threads": 1},
+        "node_rank": 0,
+        "meeting": Meeting(address="127.0.0.1", root_address="127.0.0.1", port=29878, token="t"),
+        "runtime": runtime,
+        "model_hash": source and source.digest,
+        "weights_hash": None,
+        "data_folder": None,
+    }
+    return Order(**fields | changes), source
+
+
+class Trials:
+    def __init__(self, agent, runtime):
+        self._agent, self.runtime = agent, runtime
+
+    def outcome(self, keys=None, **changes):
+        seat = cpu_seat(self._agent.inventory(), 1)
+        order, source = order_for(keys or {}, self.runtime, seat=seat, **changes)
+        software = Software(hardware="a", name="mxnet-cpu", is_image=False, runtime=self.runtime)
+        self._agent.prepare([software], False, source)
+        return self._agent.run(order)
+
+    def __call__(self, keys=None, **changes):
+        outcome = self.outcome(keys, **changes)
+        assert outcome.reply.status == "ok", outcome.log
+        assert (outcome.log.count("ORIGIN"), "idle" in outcome.log) == (1, False)
+        seen = json.loads(outcome.log.partition("ORIGIN ")[2].splitlines()[0])
+        return seen | {"forked": outcome.reply.setup.forked}
+
+
+@pytest.fixture(params=["process", "docker"])
+def trial(request, mxnet, home, monkeypatch):
+    if request.param == "docker":
+        built("mxnet-cpu")
+        monkeypatch.setenv(*next(iter(IMAGES.items())))
+    with closing(Agent("a test")) as agent:
+        yield Trials(agent, request.param)
+
+
+def test_cases_share_a_parent_and_a_cases_trials_do_not(trial):
+    first, other_case, again = trial(), trial(case_id="b"), trial(batch=1)
+    assert first["luck"] == other_case["luck"] != again["luck"]
+    assert trial(case_id="b", batch=1)["luck"] == again["luck"]
+    assert len({one["pid"] for one in (first, other_case, again)}) == 3
+    assert len({(one["parent"], one["host"]) for one in (first, other_case, again)}) == 1
+    assert [(one["forked"], one["found"]) for one in (first, other_case, again)] == [(True, [])] * 3
+    assert (first["home"] != other_case["home"]) == (trial.runtime == "docker")
+
+
+def test_a_forked_trial_computes_with_the_threads_of_a_fresh_one(trial, monkeypatch):
+    forked = trial()
+    monkeypatch.setattr("orchestrator.node.launch.may_fork", lambda _: False)
+    fresh, next_fresh = trial(), trial(case_id="b")
+    assert (forked["forked"], fresh["forked"]) == (True, False)
+    assert (forked["openmp"], forked["threads"]) == (fresh["openmp"], fresh["threads"])
+    assert fresh["luck"] != next_fresh["luck"]
+    assert (fresh["parent"], fresh["host"]) == (next_fresh["parent"], next_fresh["host"])
+
+
+def test_a_crash_or_a_killed_idle_worker_costs_the_next_trial_nothing(trial):
+    assert "signal 6" in trial.outcome({"model": "faulty.py:crashes"}).reply.reason
+    before = trial(case_id="b")
+    if trial.runtime == "docker":
+        docker("kill", before["host"])
+        until(lambda: before["host"] not in trial_containers())
+    else:
+        os.kill(before["parent"], signal.SIGKILL)
+        until(lambda: psutil.Process(before["parent"]).status() == psutil.STATUS_ZOMBIE)
+    assert trial(case_id="c")["luck"] != before["luck"]
+
+
+@pytest.mark.parametrize("trial", ["process"], indirect=True)
+def test_nothing_of_a_trial_runs_on_beside_the_next(trial):
+    assert not psutil.pid_exists(trial({"args": {"leave": True}})["daemon"])
+
+
+@pytest.mark.parametrize(
+    ("keys", "changes"),
+    [
+        ({}, {"device": "gpu"}),
+        ({}, {"purpose": "profile"}),
+        ({"device_count": 2}, {}),
+        ({"nodes": 2}, {}),
+        ({"mode": "training", "kvstore": "dist_sync"}, {}),
+        ({"data": "mnist"}, {}),
+        ({"image": "vendor/mxnet"}, {}),
+        ({"engine": "torch", "api": "compile"}, {}),
+    ],
+)
+def test_what_no_benchmark_has_shown_to_be_the_same_starts_afresh(home, keys, changes):
+    assert may_fork(order_for({"mode": "training"})[0])
+    assert not may_fork(order_for(keys, **changes)[0])

@@ -1,0 +1,19 @@
+"""The benchmarks that need no clock, made small."""
+
+import subprocess
+import sys
+
+from makespan import makespan
+from support.commands import ROOT
+
+
+def test_a_mixed_sweep_leaves_few_gpus_idle():
+    planned, least = makespan(nodes=16, trials=4000)
+    assert least <= planned <= 1.05 * least
+
+
+def test_auto_spends_under_half_of_a_fixed_count():
+    command = [sys.executable, "benchmarks", "repeats"]
+    said = subprocess.check_output(command, cwd=ROOT, text=True)
+    (line,) = (one for one in said.splitlines() if "max_repeats 1000" in one)
+    assert line.endswith("at most 0.5×: met")
