@@ -22,7 +22,7 @@ def named(seed: int, slowdown: float) -> list[str]:
         return "ok", 100 * luck[assignment.target[0].gpus[0]] * draw.gauss(1, NOISE), 1
 
     report = Simulation(JOB, NODES, behave, seed).report()
-    return [one.where for one in report.suspects if one.outcome != "not reproduced"]
+    return [one.where for one in report.suspects if one.is_named]
 
 
 def rates(runs: int) -> tuple[float, float]:

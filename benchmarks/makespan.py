@@ -18,24 +18,29 @@ TRIALS_OF_A_VARIANT = 100
 SLOW_ONE_IN, SLOWDOWN = 16, 2
 
 
+def _seconds(assignment: Any) -> float:
+    return random.Random(assignment.planned.id).uniform(10, 60)
+
+
 def makespan(nodes: int, trials: int) -> tuple[float, float]:
     """In seconds: as planned, and the least that any plan could take."""
     cluster = [node(f"n{index}", 8) for index in range(nodes)]
     slow = {one.name for one in cluster[::SLOW_ONE_IN]}
 
     def behave(one: Any) -> tuple[str, float, float]:
-        seconds = random.Random(one.planned.id).uniform(10, 60)
-        return "ok", 100, seconds * (SLOWDOWN if any(s.node in slow for s in one.target) else 1)
+        is_slowed = any(seat.node in slow for seat in one.target)
+        return "ok", 100, _seconds(one) * (SLOWDOWN if is_slowed else 1)
 
     job = JOB.format(variants=list(range(trials // TRIALS_OF_A_VARIANT)))
     simulation = Simulation(job, cluster, behave)
     assert len(simulation.spans) == trials
-    work = sum((end - start) * one.planned.case.devices for start, end, one in simulation.spans)
-    # A batch size waits for the first trial of the next smaller one.
-    chains: dict[str, float] = defaultdict(float)
-    for start, end, one in simulation.spans:
-        chains[one.planned.family()] += (end - start) * (one.number == 0)
-    return simulation.now, max(work / (8 * nodes), *chains.values())
+    work, chains = 0.0, defaultdict[str, float](float)
+    for *_, one in simulation.spans:
+        work += _seconds(one) * one.planned.case.devices
+        # A batch size waits for the first trial of the next smaller one.
+        chains[one.planned.family()] += _seconds(one) * (one.number == 0)
+    gpus = 8 * (nodes - len(slow) + len(slow) / SLOWDOWN)
+    return simulation.now, max(work / gpus, *chains.values())
 
 
 def run(folder: Path) -> Iterator[str]:

@@ -27,6 +27,10 @@ class Empty(reframe.RunOnlyRegressionTest):
 """
 
 
+def _sweep(function: str, cases: int, **args: int) -> dict[str, Any]:
+    return {"model": f"{MODELS}:{function}", "args": args, "batch_size": list(range(8, 8 + cases))}
+
+
 def _submit(folder: Path, runtime: str, entry: dict[str, Any], **measure: int) -> float:
     job = {"benchmarks": [{"device": "cpu", "input": 8, **entry}], "measure": measure}
     (folder / "job.yaml").write_text(json.dumps(job))
@@ -57,17 +61,16 @@ def _workload_ms(run: Path) -> float:
 
 
 def per_trial(folder: Path) -> Iterator[str]:
-    """What each further trial adds, so that neither side's fixed cost is in it."""
+    """What each further case adds, so that neither side's fixed cost is in it."""
     baseline = _reframe_ms(folder)
-    empty = {"model": f"{MODELS}:nothing", "batch_size": 1}
     for runtime in RUNTIMES:
         few, many = (
-            _submit(folder, runtime, empty, repeats=count, warmup=0, steps=1)
+            _submit(folder, runtime, _sweep("nothing", count), repeats=1, warmup=0, steps=1)
             for count in (FEW, MANY_OF_OURS)
         )
-        engine = _workload_ms(max(folder.glob("runs/*")))
-        ours = 1000 * (many - few) / (MANY_OF_OURS - FEW) - engine
-        what = f"a trial, less the {engine:.0f} ms in which MXNet runs an empty model, {runtime}"
+        whole = 1000 * (many - few) / (MANY_OF_OURS - FEW)
+        ours = whole - _workload_ms(max(folder.glob("runs/*")))
+        what = f"a forked trial of {whole:.0f} ms, less building and running its model, {runtime}"
         yield against(what, ours, baseline, "ms", 0.25)
 
 
@@ -76,12 +79,12 @@ def small_trials(folder: Path) -> Iterator[str]:
     loop = [python, HERE / "by_hand" / "loop.py", "mxnet", "mlp", "inference", 8, 8, 0, 0]
     script = f"set -e; for _ in $(seq {FEW}); do {shlex.join(map(str, loop))}; done"
     baseline = timed(["sh", "-c", script], folder, env).seconds
-    small = {"model": f"{MODELS}:mxnet_mlp", "args": {"width": 8, "depth": 3}}
     for runtime in RUNTIMES:
-        for cases in (20, 1):
-            entry = small | {"batch_size": list(range(8, 8 + cases))}
+        # With two contexts a trial is not forked, as on a GPU.
+        for how, cases, contexts in (("forked", 20, 1), ("forked", 1, 1), ("afresh", 20, 2)):
+            entry = _sweep("mxnet_mlp", cases, width=8, depth=3) | {"device_count": contexts}
             ours = _submit(folder, runtime, entry, repeats=FEW // cases, warmup=3, steps=2)
-            what = f"{FEW} small trials as {cases} × {FEW // cases}, {runtime}"
+            what = f"{cases} × {FEW // cases} small trials, {how}, {runtime}"
             yield against(what, ours, baseline, "s", 0.25)
 
 

@@ -25,11 +25,7 @@ def accept(run: Run, expect: Expect, results: list[Result], suspects: list[Suspe
     if run.ending != "complete":
         texts.append("the run did not finish")
     faults = [Fault(text=text) for text in texts]
-    faults += [
-        Fault(text=str(one), result=one.result)
-        for one in suspects
-        if one.outcome != "not reproduced"
-    ]
+    faults += [Fault(text=str(one), result=one.result) for one in suspects if one.is_named]
     rdma = {node.name for node in run.nodes if node.rdma_devices}
     for result in results:
         place = where(result) if result.node else result.hardware or "the cluster"
@@ -58,7 +54,8 @@ def _node(node: Node, expect: Expect) -> Iterator[str]:
     elif about_gpus and not node.gpus:
         yield f"{node.name} has no GPU"
     for gpu in node.gpus:
-        tag = f"{node.name} GPU {gpu.index} ({f'serial {gpu.serial}' if gpu.serial else gpu.uuid})"
+        marks = [f"serial {gpu.serial}" if gpu.serial else gpu.uuid, gpu.pcie_bus_id]
+        tag = f"{node.name} GPU {gpu.index} ({' at '.join(filter(None, marks))})"
         yield from (f"{tag} {text}" for text in (*_gpu(gpu, expect), *gpu.defects))
     if expect.rdma and not node.rdma_devices:
         yield f"{node.name} has no RDMA device"
@@ -82,7 +79,7 @@ def _uneven(
     results: list[Result], suspects: list[Suspect], run: Run, expect: Expect
 ) -> Iterator[Fault]:
     """What the search for outliers cannot see: a slow majority, and cards pooled in one result."""
-    named = {one.result for one in suspects if one.outcome != "not reproduced"}
+    named = {one.result for one in suspects if one.is_named}
     least = 1 - UNEVEN_MARGINS * expect.margin
     for group in peer_groups([one for one in results if one.speed], run.kinds):
         means = [(one.speed.mean, one) for one in group if one.speed]

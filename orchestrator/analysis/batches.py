@@ -3,13 +3,14 @@
 from collections import defaultdict
 
 from orchestrator.records.result import Result
+from orchestrator.spec.case import BATCH_KEYS
 
 
 def batch_families(results: list[Result]) -> list[list[Result]]:
     """Results that differ only in batch size, smallest first."""
     families = defaultdict(list)
     for one in results:
-        case = one.case.key("batch_size", "global_batch_size")
+        case = one.case.key(*BATCH_KEYS)
         families[one.run, one.hardware, one.node, str(one.gpus), one.measure.sync, case].append(one)
     return [
         sorted(own, key=lambda one: one.case.global_batch_size or 0) for own in families.values()

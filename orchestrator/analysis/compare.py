@@ -27,12 +27,12 @@ from orchestrator.spec.prices import Prices
 
 @dataclass(frozen=True)
 class Question:
-    margin: float = 0.02
-    baseline: str | None = None
-    best_batch: bool = False
-    max_latency_ms: float | None = None
-    fail_if_slower: float | None = None
-    prices: Prices | None = None
+    margin: float
+    baseline: str | None
+    best_batch: bool
+    max_latency_ms: float | None
+    fail_if_slower: float | None
+    prices: Prices | None
 
 
 def compare(report: Report, question: Question) -> Comparisons:

@@ -21,6 +21,6 @@ def conditions_of(planned: PlannedCase, trials: list[Trial], run: Run) -> dict[s
         found["model file"].add(trial.model_hash and trial.model_hash[:12])
         found["weights file"].add(trial.weights_hash and trial.weights_hash[:12])
     conditions = {key: ", ".join(sorted(filter(None, seen))) for key, seen in found.items()}
-    conditions |= {key: str(getattr(planned.measure, key)) for key in ("warmup", "steps", "sync")}
+    conditions |= {key: str(value) for key, value in planned.measure.of_the_loop().items()}
     conditions |= {"isolation": run.isolation, "orchestrate version": run.version}
     return {key: value for key, value in conditions.items() if value}

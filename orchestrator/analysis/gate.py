@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
+from orchestrator.analysis.intervals import FALSE_ALARMS
 from orchestrator.analysis.outliers import where
 from orchestrator.analysis.pairing import Pair
 from orchestrator.analysis.sides import Side
 from orchestrator.analysis.speedup import speedup
 from orchestrator.records.comparison import Alarm, Comparison, Gate
 
-FALSE_ALARMS = 0.05
 Compared = tuple[Comparison, tuple[Side, Side], list[Pair]]
 
 

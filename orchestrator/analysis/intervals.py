@@ -8,7 +8,7 @@ still shows.
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import cache
 from statistics import fmean
 
@@ -16,7 +16,9 @@ from orchestrator.records.result import Estimate
 from orchestrator.spec.job import TrialMeasure
 
 FIRST_STAGE = 5
-MOST_BATCHES = 10
+MOST_COHORTS = 10
+# The chance of any false alarm, where many things are tested at once.
+FALSE_ALARMS = 0.05
 
 
 @cache
@@ -36,24 +38,27 @@ def _reach(values: Sequence[float]) -> float:
     return t_quantile(len(values) - 1) * deviation(values)
 
 
-def batch_of(number: int, measure: TrialMeasure) -> int:
-    """A trial is a batch of its own, unless the job fixes more repeats than there are batches."""
+def cohort_of(number: int, measure: TrialMeasure) -> int:
+    """A case's trials may be forked from one parent only within a cohort.
+
+    Each is a cohort of its own, unless the job fixes more repeats than there are cohorts.
+    """
     if measure.repeats == "auto":
         return number
-    return number * MOST_BATCHES // max(MOST_BATCHES, measure.repeats)
+    return number * MOST_COHORTS // max(MOST_COHORTS, measure.repeats)
 
 
-def half_width(values: Sequence[float], measure: TrialMeasure) -> float:
+def half_width(values: Sequence[float], measure: TrialMeasure, forked: bool = False) -> float:
     """For two or more trials, in the order in which they were started."""
     reach = _reach(values)
     if measure.repeats == "auto":
         reach = max(reach, _reach(values[:FIRST_STAGE]))
-    elif (count := len(values)) > MOST_BATCHES:
-        # Trials of a batch may share a parent's luck, so it is at least that of the batches.
-        batches = [str(index * MOST_BATCHES // count) for index in range(count)]
-        means = list(unit_means(values, batches).values())
-        reach = max(reach, _reach(means) * math.sqrt(count / MOST_BATCHES))
-    return reach / math.sqrt(len(values))
+    half = reach / math.sqrt(len(values))
+    if not forked:
+        return half
+    means = _means(values, [cohort_of(number, measure) for number in range(len(values))])
+    # The luck of a single parent cannot be seen, and is taken to be that of one trial.
+    return max(half, _reach(means) / math.sqrt(len(means)) if means[1:] else reach)
 
 
 def trials_wanted(values: Sequence[float], measure: TrialMeasure) -> int:
@@ -69,23 +74,37 @@ def trials_wanted(values: Sequence[float], measure: TrialMeasure) -> int:
     return min(measure.max_repeats, max(stein, len(values) + 1))
 
 
-def unit_means(values: Sequence[float], units: Sequence[str]) -> dict[str, float]:
-    by_unit = defaultdict(list)
-    for value, unit in zip(values, units, strict=True):
-        by_unit[unit].append(value)
-    return {unit: fmean(own) for unit, own in by_unit.items()}
+def _means(values: Sequence[float], groups: Sequence[Hashable]) -> list[float]:
+    by_group = defaultdict(list)
+    for value, group in zip(values, groups, strict=True):
+        by_group[group].append(value)
+    return list(map(fmean, by_group.values()))
 
 
-def estimate(values: Sequence[float], units: Sequence[str], measure: TrialMeasure) -> Estimate:
+def estimate(
+    values: Sequence[float], units: Sequence[str], measure: TrialMeasure, forked: bool = False
+) -> Estimate:
     """Each unit (a device, or a group of them) counts once, however many trials it ran.
 
     Trials on one card share that card's luck, so they say less about its kind than they seem to.
     """
-    means = list(unit_means(values, units).values())
+    means = _means(values, units)
     mean = fmean(means)
     if len(values) < 2:
         return Estimate(mean=mean)
-    half = half_width(values, measure)
+    half = half_width(values, measure, forked)
     if len(means) > 1:
         half = max(half, _reach(means) / math.sqrt(len(means)))
     return Estimate(mean=mean, low=max(0.0, mean - half), high=mean + half)
+
+
+def ratio(top: Estimate, bottom: Estimate) -> Estimate:
+    """Fieller's interval, with each side's own half-width standing for its t times its error."""
+    mean = top.mean / bottom.mean
+    if top.spread is None or bottom.spread is None or bottom.spread >= 1:
+        return Estimate(mean=mean)
+    a, b = top.spread**2, bottom.spread**2
+    reach = math.sqrt(a + b - a * b)
+    return Estimate(
+        mean=mean, low=max(0.0, mean * (1 - reach) / (1 - b)), high=mean * (1 + reach) / (1 - b)
+    )

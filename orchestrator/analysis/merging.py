@@ -104,7 +104,9 @@ def pooled(results: Sequence[Result]) -> Result:
     speeds = defaultdict(list)
     for unit, value in trials:
         speeds[unit].append(value)
-    speed = estimate([value for _, value in trials], [unit for unit, _ in trials], first.measure)
+    forked = any(one.forked for one in results)
+    units, values = zip(*trials, strict=True)
+    speed = estimate(values, units, first.measure, forked)
     assert first.speed
     slower = first.speed.mean / speed.mean
     within = speed.spread is not None and speed.spread <= first.measure.tolerance
@@ -117,6 +119,7 @@ def pooled(results: Sequence[Result]) -> Result:
         "throughput" if first.throughput else "bandwidth": speed,
         "trial_speeds": dict(speeds),
         "trials": len(trials),
+        "forked": forked,
         "targets": len(speeds),
         "within_tolerance": within,
         "shortfall": None
@@ -134,9 +137,7 @@ def pooled(results: Sequence[Result]) -> Result:
 
 
 def _what(result: Result) -> str:
-    return (
-        f"{result.case.key()} {result.measure.sync} {result.measure.warmup} {result.measure.steps}"
-    )
+    return f"{result.case.key()} {result.measure.of_the_loop()}"
 
 
 def _are_alike(results: list[Result]) -> bool:

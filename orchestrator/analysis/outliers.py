@@ -7,13 +7,12 @@ from dataclasses import dataclass, replace
 from statistics import fmean, median
 from typing import TypeVar
 
-from orchestrator.analysis.intervals import deviation, t_quantile
+from orchestrator.analysis.intervals import FALSE_ALARMS, deviation, t_quantile
 from orchestrator.records.hardware import gpu_label, nodes_in
 from orchestrator.records.kinds import Traits
 from orchestrator.records.result import Result
 from orchestrator.records.run import PlannedCase
 
-FALSE_ALARMS = 0.05
 # Healthy cards of one model differ by about this. A few peers cannot show that they differ less.
 USUAL_SPREAD, USUAL_SPREAD_DEGREES = 0.015, 20
 FEWEST_FOR_A_SPREAD = 6

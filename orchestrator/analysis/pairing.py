@@ -8,25 +8,15 @@ from typing import Any
 
 from orchestrator.records.kinds import Traits
 from orchestrator.records.result import Result
+from orchestrator.spec.case import BATCH_KEYS, STYLE_KEYS
 
 Pair = tuple[Result, Result]
 
 # How a case is run, rather than what it computes.
 _HOW = (
-    *(
-        "device",
-        "engine",
-        "dtype",
-        "api",
-        "static_alloc",
-        "static_shape",
-        "kvstore",
-        "image",
-        "env",
-    ),
+    *(*STYLE_KEYS, "device", "engine", "dtype", "kvstore", "image", "env"),
     *("profile", "data_workers", "weights", "data", "memory_layout"),
 )
-_BATCH = ("batch_size", "global_batch_size")
 
 
 def _keys(result: Result) -> dict[str, Any]:
@@ -46,7 +36,7 @@ def pair_up(
     pairs: list[Pair] = []
     sides = [{one.id: one for one in side} for side in (baseline, candidate)]
     keys = {one.id: _keys(one) for one in (*baseline, *candidate)}
-    ignored = {*_BATCH} if any_batch else set()
+    ignored = {*BATCH_KEYS} if any_batch else set()
     for looser in ((), ("device_count",), ("folder",), (*_HOW, "sync"), ("args",)):
         ignored |= {*looser}
         groups: dict[str, tuple[list[Result], list[Result]]] = defaultdict(lambda: ([], []))
@@ -87,6 +77,6 @@ def _unequal(ours: dict[str, Any], theirs: dict[str, Any]) -> Iterator[str]:
     def shown(value: Any) -> str:
         return "none" if value is None else value if isinstance(value, str) else json.dumps(value)
 
-    for key in (ours.keys() | theirs.keys()) - {*_BATCH, "dtype", "device", "folder"}:
+    for key in (ours.keys() | theirs.keys()) - {*BATCH_KEYS, "dtype", "device", "folder"}:
         if ours.get(key) != theirs.get(key):
             yield f"{key}: {shown(ours.get(key))} against {shown(theirs.get(key))}"

@@ -11,7 +11,7 @@ from orchestrator.analysis.scaling import with_scaling
 from orchestrator.analysis.suspects import suspects
 from orchestrator.analysis.sustained import sustained
 from orchestrator.analysis.telemetry import NOTABLE_THROTTLING, distress, gpu_use
-from orchestrator.records.result import Environment, Estimate, GpuUse, Report, Result
+from orchestrator.records.result import Estimate, GpuUse, NodeSoftware, Report, Result
 from orchestrator.records.run import Ending, PlannedCase, Run
 from orchestrator.records.trial import (
     MOST_ATTEMPTS,
@@ -40,8 +40,9 @@ def summarise(run: Run, trials_of: TrialsOf) -> Report:
         attempts = trials_of(case.id)
         results.append(_result(case, attempts, run, sizes))
         for trial in attempts:
-            for place in trial.places if trial.setup else ():
-                environments[place.node, place.environment, place.driver] = place, trial.setup
+            for place in trial.places:
+                if trial.setup:
+                    environments[place.node, place.environment, place.driver] = place, trial.setup
     results = with_scaling(_with_memory_limits(run.cases, results))
     slow = suspects(results, run.kinds)
     return Report(
@@ -53,8 +54,8 @@ def summarise(run: Run, trials_of: TrialsOf) -> Report:
         kinds=run.kinds,
         set_aside=run.set_aside,
         environments=[
-            Environment(
-                versions=setup.versions if setup else {},
+            NodeSoftware(
+                versions=setup.versions,
                 **place.model_dump(include={"node", "runtime", "environment", "driver"}),
             )
             for place, setup in environments.values()
@@ -95,8 +96,9 @@ def _result(
 
     timings = [trial.timing for trial in timed if trial.timing]
     values = [timing.throughput for timing in timings]
-    throughput = estimate(values, [trial.unit for trial in timed], planned.measure)
-    shortfall = _shortfall(planned, values, throughput, cut_short)
+    forked = fields["forked"] = any(trial.setup and trial.setup.forked for trial in timed)
+    throughput = estimate(values, [trial.unit for trial in timed], planned.measure, forked)
+    shortfall = _shortfall(planned, values, forked, throughput, cut_short)
     assert timed[0].setup
     fields |= _setup_fields(planned, timed[0].setup) | _timing_fields(timings, throughput)
     fields |= {"telemetry": gpu_use(timed), "disturbed": any(trial.disturbed for trial in timed)}
@@ -184,7 +186,7 @@ def _mean_epoch(epochs: tuple[Epoch, ...]) -> Epoch:
 
 
 def _shortfall(
-    planned: PlannedCase, values: list[float], throughput: Estimate, cut_short: str
+    planned: PlannedCase, values: list[float], forked: bool, throughput: Estimate, cut_short: str
 ) -> str | None:
     """Why the figure is less sure than the job asked for, if it is."""
     measure, spread = planned.measure, throughput.spread
@@ -192,7 +194,9 @@ def _shortfall(
         return None
     if len(values) < trials_wanted(values, measure):
         cause = cut_short
-    elif spread is not None and half_width(values, measure) <= measure.tolerance * fmean(values):
+    elif spread is not None and half_width(values, measure, forked) <= measure.tolerance * fmean(
+        values
+    ):
         cause = "its devices differ, or are too few to speak for their kind"
     elif measure.repeats == "auto":
         cause = f"max_repeats is {measure.max_repeats}"
@@ -228,7 +232,7 @@ def _cautions(timed: list[Trial], use: GpuUse | None) -> list[str]:
     for cause, share in ((use and use.throttled) or {}).items():
         if share >= NOTABLE_THROTTLING:
             cautions.append(f"clocks were held down ({cause}) for {share:.0%} of the time")
-    return list(dict.fromkeys(cautions))
+    return cautions
 
 
 def _with_memory_limits(cases: list[PlannedCase], results: list[Result]) -> list[Result]:

@@ -1,11 +1,11 @@
 """How well a case uses more devices, against the same case on one."""
 
-from orchestrator.analysis.rankings import ratio
+from orchestrator.analysis.intervals import ratio
 from orchestrator.records.hardware import nodes_in
 from orchestrator.records.result import Estimate, Result, Scaling
-from orchestrator.spec.case import Case
+from orchestrator.spec.case import BATCH_KEYS, Case
 
-_WIDTH_KEYS = ("device_count", "nodes", "kvstore", "batch_size", "global_batch_size")
+_WIDTH_KEYS = ("device_count", "nodes", "kvstore", *BATCH_KEYS)
 
 
 def width(case: Case) -> int:

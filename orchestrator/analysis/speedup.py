@@ -31,6 +31,7 @@ class _Term:
     devices: int | None
     by_unit: dict[str, float]
     error: _Error
+    forked: bool = False
 
 
 @dataclass(frozen=True)
@@ -97,7 +98,13 @@ def speedup(pairs: list[Pair], of_these_cards: bool = False) -> Speedup:
             )
             units = {"all": 0.0} if of_these_cards else _logs(one)
             terms.append(
-                _Term(weight, one.case.devices, units, _Error(weight * error.size, error.degrees))
+                _Term(
+                    weight,
+                    one.case.devices,
+                    units,
+                    _Error(weight * error.size, error.degrees),
+                    one.forked,
+                )
             )
         sides.append(_errors(terms))
     return Speedup(log, sides)
@@ -143,11 +150,13 @@ def _errors(terms: list[_Term]) -> tuple[_Error, list[_Error], list[_Error]]:
     for term in terms:
         if len(term.by_unit) > 1:
             by_width[term.devices].append(term)
-    on_one_unit = [term.error for term in terms if len(term.by_unit) == 1]
+    on_one_unit = [term for term in terms if len(term.by_unit) == 1]
+    # Forked cases share their parents' luck, as cases share a card's.
+    forked = [term.error for term in on_one_unit if term.forked]
     return (
         _joint([term.error for term in terms]),
-        list(map(_jackknife, by_width.values())),
-        on_one_unit,
+        [*map(_jackknife, by_width.values()), *forked],
+        [term.error for term in on_one_unit if not term.forked],
     )
 
 

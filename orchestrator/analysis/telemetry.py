@@ -3,10 +3,13 @@
 from collections.abc import Callable, Iterator
 from statistics import fmean
 
+from orchestrator.records.hardware import Seat
 from orchestrator.records.result import GpuUse
 from orchestrator.records.trial import Place, Trial
 
 NOTABLE_THROTTLING = 0.05
+# Other programs on a trial's cores disturb it above both: cores, and a share of its cores.
+FOREIGN_CORES, FOREIGN_SHARE = 0.3, 0.05
 
 
 def distress(place: Place) -> Iterator[str]:
@@ -51,3 +54,13 @@ def gpu_use(trials: list[Trial]) -> GpuUse | None:
         memory_mib=over_all("memory_mib", max),
         throttled={cause: worst(cause) for cause in causes} if throttles else None,
     )
+
+
+def disturbance(seats: list[Seat], places: list[Place]) -> str | None:
+    for seat, place in zip(seats, places, strict=True):
+        for gpu, reading in zip(place.gpus, place.telemetry, strict=False):
+            if (reading.processes or 0) > 1:
+                return f"another process used GPU {gpu.index} of {place.node}"
+        if (place.foreign_cores or 0) > max(FOREIGN_CORES, FOREIGN_SHARE * len(seat.cpus)):
+            return f"other programs used its cores on {place.node}"
+    return None

@@ -1,1 +1,1 @@
-"""The functions behind the commands. `orchestrator` exports them."""
+"""The functions behind the commands. `orchestrator` exports the public ones."""

@@ -1,7 +1,6 @@
 """The shipped jobs, and the schema that editors use for jobs."""
 
 import json
-import os
 from pathlib import Path
 from typing import Any
 
@@ -29,13 +28,13 @@ def schema_text() -> str:
     return json.dumps(job_schema(), indent=1) + "\n"
 
 
-def init_job(name: str, folder: str | os.PathLike[str] = ".") -> Path:
-    """Writes a shipped job into a folder, with the schema beside it. A job is never overwritten."""
+def init_job(name: str) -> Path:
+    """Writes a shipped job here, with the schema beside it. A job is never overwritten."""
     jobs = examples()
     stem = Path(name).stem.lower().replace("_", "-")
     if stem not in jobs:
         raise InputError(f"There is no shipped job {name}. {suggestion(stem, jobs)}")
-    target, is_job = Path(folder, jobs[stem].name), stem in shipped_jobs()
+    target, is_job = Path(jobs[stem].name), stem in shipped_jobs()
     try:
         with target.open("xb") as file:
             if is_job:
@@ -43,6 +42,6 @@ def init_job(name: str, folder: str | os.PathLike[str] = ".") -> Path:
             file.write(jobs[stem].read_bytes())
     except FileExistsError:
         raise InputError(f"{target} exists already. Move it, or work in another folder.") from None
-    if is_job and not (schema := Path(folder, SCHEMA_FILE)).exists():
+    if is_job and not (schema := Path(SCHEMA_FILE)).exists():
         schema.write_text(schema_text())
     return target

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from orchestrator.api.plan import looking_at
+from orchestrator.api.surveying import looking_at
 from orchestrator.errors import InputError
 from orchestrator.node.environments import ENVIRONMENTS
 from orchestrator.node.health import check_health

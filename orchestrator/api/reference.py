@@ -5,6 +5,7 @@ from orchestrator.api.reports import load_report
 from orchestrator.errors import InputError
 from orchestrator.planning.plan import Plan
 from orchestrator.report.words import labels
+from orchestrator.spec.case import STYLE_KEYS
 from orchestrator.spec.load import LoadedJob
 
 
@@ -22,14 +23,14 @@ class Reference:
                 if one.speed
             ]
             for mean, result in sorted(measured, key=lambda pair: pair[0]):
-                open_style = result.case.key("api", "static_alloc", "static_shape")
+                open_style = result.case.key(*STYLE_KEYS)
                 for key in (result.case.key(), open_style):
                     self._least[key] = mean * (1 - job.spec.expect.margin)
 
     def applied_to(self, plan: Plan) -> Plan:
         for index, planned in enumerate(plan.cases if self._path else ()):
             case = planned.case
-            key = case.key() if case.api else case.key("api", "static_alloc", "static_shape")
+            key = case.key() if case.api else case.key(*STYLE_KEYS)
             least = max(self._least.get(key, 0), planned.min_throughput or 0)
             if planned.status == "planned" and not least:
                 name = labels([planned])[planned.id]

@@ -2,11 +2,11 @@
 
 import os
 from pathlib import Path
-from typing import Literal
 
 from orchestrator.analysis import compare as comparing
 from orchestrator.analysis.merging import merge
 from orchestrator.analysis.results import summarise
+from orchestrator.choices import Format
 from orchestrator.errors import InputError
 from orchestrator.records.comparison import Comparisons
 from orchestrator.records.folder import RunFolder
@@ -16,7 +16,6 @@ from orchestrator.report.verdicts import sentence
 from orchestrator.report.view import View
 from orchestrator.spec.prices import load_prices
 
-Format = Literal["html", "json", "csv", "markdown", "text"]
 File = str | os.PathLike[str]
 
 

@@ -78,7 +78,9 @@ def resume(
 
 
 def _stored_job(run: Run, folder: RunFolder) -> LoadedJob:
-    job = LoadedJob(run.name, read_spec(folder.path / "job.yaml"), data_folders=run.data_folders)
+    job = LoadedJob(
+        name=run.name, spec=read_spec(folder.path / "job.yaml"), data_folders=run.data_folders
+    )
     for name, stored in run.models.items():
         home = folder.path / "models" / stored.sha256[:12]
         job.models[name] = read_folder(home, stored.path)

@@ -7,8 +7,8 @@ from datetime import datetime, timezone
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from orchestrator.api.plan import holder, surveyed
 from orchestrator.api.reports import write_reports
+from orchestrator.api.surveying import holder, surveyed
 from orchestrator.cluster.connect import embedded, existing
 from orchestrator.errors import RunStoppedError
 from orchestrator.node.inventory import take_inventory

@@ -6,8 +6,8 @@ from datetime import datetime, timezone
 
 from orchestrator.api.reference import Reference
 from orchestrator.api.running import FinishedRun, hardware, measure
+from orchestrator.choices import RuntimeChoice
 from orchestrator.planning.plan import Plan, make_plan
-from orchestrator.planning.runtimes import Requested
 from orchestrator.planning.schedule import Schedule
 from orchestrator.records.folder import RunFolder
 from orchestrator.records.hardware import Node
@@ -23,7 +23,7 @@ def submit(
     *,
     out: str | os.PathLike[str] | None = None,
     address: str | None = None,
-    runtime: Requested = "auto",
+    runtime: RuntimeChoice = "auto",
     watcher: Watcher | None = None,
 ) -> FinishedRun:
     """Runs a job on this machine, or on the Ray cluster at `address`.

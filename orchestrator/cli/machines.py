@@ -14,12 +14,10 @@ image = typer.Typer(no_args_is_help=True, help="Build the pinned images.")
 def doctor(address: Address = None) -> None:
     """Show what each node has, what would stop a run, and the remedy."""
     from orchestrator.api import machines
+    from orchestrator.report.checks import checks_text
 
     checks = machines.doctor(address=address)
-    for node in dict.fromkeys(check.node for check in checks):
-        print(printable(node))
-        for check in (check for check in checks if check.node == node):
-            print(printable(f"  {check.level:<4}  {check.subject:<7}  {check.text}"))
+    print(checks_text(checks), end="")
     if any(check.level == "stop" for check in checks):
         raise typer.Exit(1)
 

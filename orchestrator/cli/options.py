@@ -1,9 +1,11 @@
 """Arguments that several commands take."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
+
+from orchestrator.choices import RuntimeChoice
 
 JobFile = Annotated[Path, typer.Argument(metavar="JOB", help="A job file.", show_default=False)]
 Settings = Annotated[
@@ -20,7 +22,7 @@ Address = Annotated[
 ]
 RunDir = Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.", show_default=False)]
 Runtime = Annotated[
-    Literal["auto", "docker", "process"],
+    RuntimeChoice,
     typer.Option(help="Where trials run. docker never falls back."),
 ]
 Out = Annotated[

@@ -8,9 +8,9 @@ from typing import Annotated, Literal
 import typer
 
 import orchestrator
+from orchestrator.choices import Format
 from orchestrator.errors import InputError
 
-Format = Literal["html", "json", "csv", "markdown", "text"]
 Runs = Annotated[
     list[Path], typer.Argument(metavar="RUN...", help="Run folders.", show_default=False)
 ]

@@ -42,7 +42,9 @@ class Fleet:
             if node["Alive"] and node["Resources"].keys() & {"CPU", "GPU"}
         ]
         if not alive:
-            raise OrchestrateError("The cluster has no worker yet. Join one with `ray start`.")
+            raise OrchestrateError(
+                "No node of the cluster offers CPUs or GPUs. Join one with `ray start`."
+            )
         hosts = Counter(node["NodeManagerHostname"] for node in alive)
         for node in sorted(alive, key=lambda node: (node["NodeManagerHostname"], node["NodeID"])):
             name = node["NodeManagerHostname"]

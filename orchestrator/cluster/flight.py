@@ -5,12 +5,13 @@ import secrets
 import time
 from datetime import datetime, timezone
 
-from orchestrator.analysis.intervals import batch_of
+from orchestrator.analysis.intervals import cohort_of
+from orchestrator.analysis.telemetry import disturbance
 from orchestrator.cluster.fleet import START_SECONDS
 from orchestrator.cluster.provision import Provision
 from orchestrator.planning.schedule import Assignment
 from orchestrator.records.folder import RunFolder
-from orchestrator.records.trial import Meeting, Order, Outcome, Trial, disturbance
+from orchestrator.records.trial import Meeting, Order, Outcome, Trial
 
 # Above Ray's ports and below the kernel's ephemeral ones. A clash only costs an attempt.
 PORTS = range(20000, 30000, 2)
@@ -34,7 +35,7 @@ class Flight:
             Order(
                 trial=self.name,
                 case_id=planned.id,
-                batch=batch_of(assignment.number, planned.measure),
+                cohort=cohort_of(assignment.number, planned.measure),
                 purpose=assignment.purpose,
                 case=case,
                 measure=planned.measure,

@@ -6,11 +6,12 @@ from typing import Any
 import ray
 from ray.util.placement_group import placement_group
 
+from orchestrator.choices import RuntimeChoice
 from orchestrator.cluster.fleet import Fleet
 from orchestrator.errors import OrchestrateError
 from orchestrator.node.locks import wait_until_free
 from orchestrator.planning.plan import Plan
-from orchestrator.planning.runtimes import Requested, choose_runtimes
+from orchestrator.planning.runtimes import choose_runtimes
 from orchestrator.records.hardware import Seat
 from orchestrator.records.run import Software
 from orchestrator.spec.load import LoadedJob
@@ -58,7 +59,7 @@ class Provision:
             if node.name in self._locked:
                 wait_until_free(attempt, patience, fleet.watcher.message)
 
-    def choose(self, requested: Requested) -> list[Software]:
+    def choose(self, requested: RuntimeChoice) -> list[Software]:
         chosen = []
         for software, why in choose_runtimes(self.plan, self.fleet.ask_all("health"), requested):
             self.fleet.watcher.message(

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import subprocess
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -10,7 +9,7 @@ from pathlib import Path
 import platformdirs
 from filelock import FileLock, Timeout
 
-Say = Callable[[str], None]
+from orchestrator.node.relay import Say
 
 
 def cache_folder() -> Path:
@@ -45,22 +44,3 @@ def make_once(folder: Path, proof: str, make: Callable[[Path], None], say: Say) 
     finally:
         lock.release()
     return folder
-
-
-def relay(command: list[str], folder: Path, say: Say) -> str | None:
-    """Runs uv or pip and passes on its progress. If it fails, returns the end of its output."""
-    lines = []
-    with subprocess.Popen(
-        command,
-        cwd=folder,
-        env={**os.environ, "NO_COLOR": "1"},
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        errors="replace",
-    ) as child:
-        for line in child.stdout or ():
-            lines.append(line.rstrip())
-            if line.lstrip().startswith(("Download", "Installed")):
-                say(f"  {line.strip()}")
-    return "\n".join(lines[-8:]) or f"exit code {child.returncode}" if child.returncode else None

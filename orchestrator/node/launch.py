@@ -32,7 +32,7 @@ def make_request(order: Order, files: dict[str, Path], root: str) -> str:
     case = order.case
     request = case.model_dump(mode="json", exclude={"profile", "image"})
     request = {key: value for key, value in request.items() if value is not None}
-    request |= order.measure.model_dump(include={"warmup", "steps", "sync"})
+    request |= order.measure.of_the_loop()
     request |= order.seat.model_dump(exclude={"node"})
     request |= {"purpose": order.purpose, "node_rank": order.node_rank, "fork": may_fork(order)}
     request |= order.meeting.model_dump()

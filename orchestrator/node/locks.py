@@ -11,7 +11,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from orchestrator.errors import OrchestrateError
-from orchestrator.node.cache import Say
+from orchestrator.node.relay import Say
 from orchestrator.records.hardware import Seat
 
 

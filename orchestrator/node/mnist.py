@@ -7,7 +7,8 @@ import urllib.request
 from pathlib import Path
 
 from orchestrator.errors import OrchestrateError
-from orchestrator.node.cache import Say, make_once
+from orchestrator.node.cache import make_once
+from orchestrator.node.relay import Say
 
 MIRROR = "https://ossci-datasets.s3.amazonaws.com/mnist"
 SHA256 = {

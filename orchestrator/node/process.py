@@ -12,14 +12,17 @@ from pathlib import Path
 from uv import find_uv_bin
 
 from orchestrator.errors import OrchestrateError
-from orchestrator.node.cache import Say, cache_folder, make_once, relay
+from orchestrator.node.cache import cache_folder, make_once
 from orchestrator.node.environments import LINK_LIBRARIES, Environment
+from orchestrator.node.relay import Say, relay
 from orchestrator.node.runtime import SIGNALLED, STDERR, STDOUT, WORKER, Exit, Launch
 from orchestrator.records.trial import RuntimeName
 
 # Nothing else is passed on: a stray MXNET_* or OMP_* would change a figure without a record.
 _INHERITED = ("PATH", "HOME", "USER", "LD_LIBRARY_PATH")
 _CHUNK = 1 << 16
+# For a killed trial to give its memory back.
+_STOP_SECONDS = 60
 
 
 def baked(environment: Environment) -> Path | None:
@@ -120,6 +123,9 @@ class ProcessWorker:
         return Exit(code, killed and _kernel_kills() != self._kills_before)
 
     def close(self) -> None:
+        self._child.terminate()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._child.wait(_STOP_SECONDS)
         with contextlib.suppress(ProcessLookupError):
             os.killpg(self._child.pid, signal.SIGKILL)
         self._selector.close()

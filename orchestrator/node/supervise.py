@@ -35,7 +35,7 @@ class Log:
         return (kept[:LOG_HEAD] + gap + kept[LOG_HEAD:]).decode(errors="replace")
 
 
-class Ending(NamedTuple):
+class Supervised(NamedTuple):
     reply: Reply
     log: str
     # Whether the worker can take another trial. If not, it is for the caller to close it.
@@ -44,7 +44,7 @@ class Ending(NamedTuple):
 
 def supervise(
     worker: Worker, request: str, timeout: float, why_stop: Callable[[], Reply | None]
-) -> Ending:
+) -> Supervised:
     log, answer, last_words = Log(), bytearray(), b""
     deadline = time.monotonic() + timeout
 
@@ -59,11 +59,11 @@ def supervise(
                 last_words = (last_words + chunk)[-len(IDLE) :]
         return bool(chunks)
 
-    def ending(otherwise: Reply, is_idle: bool = False) -> Ending:
+    def ending(otherwise: Reply, is_idle: bool = False) -> Supervised:
         """A reply stands, whatever happens after it."""
         said = answer.removesuffix(IDLE)
         replied = said.endswith(b"}\n") or len(said) > MOST_REPLY_BYTES
-        return Ending(_validated(said) if replied else otherwise, log.text(), is_idle)
+        return Supervised(_validated(said) if replied else otherwise, log.text(), is_idle)
 
     worker.send(request.encode() + b"\n")
     while True:

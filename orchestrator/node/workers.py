@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 from orchestrator.node.runtime import RENEW, Launch, Runtime, Worker
-from orchestrator.node.supervise import Ending, supervise
+from orchestrator.node.supervise import Supervised, supervise
 from orchestrator.records.trial import Order, Reply
 
 # One that has imported an engine holds up to half a gigabyte. None holds a device.
@@ -18,7 +18,7 @@ class _Kept:
     runtime: Runtime
     launch: Launch
     worker: Worker
-    # By case, the batch whose trials it has started.
+    # By case, the cohort whose trials it has started.
     served: dict[str, tuple[str, int]] = field(default_factory=dict)
 
 
@@ -34,26 +34,35 @@ class Workers:
         order: Order,
         request: str,
         why_stop: Callable[[], Reply | None],
-    ) -> Ending:
+    ) -> Supervised:
         kept = self._take(runtime, launch)
-        is_old, batch = bool(kept.served), (order.purpose, order.batch)
-        # Forks share their parent's memory layout and tuning, which are part of the noise that a
-        # case's trials must sample.
-        if launch.imports and kept.served.get(order.case_id, batch) != batch:
-            kept.worker.send(RENEW)
-            kept.served.clear()
-        kept.served[order.case_id] = batch
-        try:
-            ending = supervise(kept.worker, request, order.measure.timeout, why_stop)
-        except BaseException:
-            kept.worker.close()
-            raise
-        for surplus in self._keep(kept) if ending.is_idle else [kept]:
-            surplus.worker.close()
+        is_old = bool(kept.served)
+        ended = self._run_on(kept, order, request, why_stop)
         # A reload of systemd takes the GPUs from running containers, and a new one gets them.
-        if is_old and ending.reply.fault == "node":
-            return ending._replace(reply=ending.reply.model_copy(update={"fault": None}))
-        return ending
+        if is_old and ended.reply.fault == "node":
+            new = _Kept(runtime, launch, runtime.start(launch))
+            again = self._run_on(new, order, request, why_stop)
+            return again._replace(log=f"{ended.log}== again, in a new worker ==\n{again.log}")
+        return ended
+
+    def _run_on(
+        self, kept: _Kept, order: Order, request: str, why_stop: Callable[[], Reply | None]
+    ) -> Supervised:
+        cohort, surplus = (order.purpose, order.cohort), [kept]
+        try:
+            # Forks share their parent's memory layout and tuning, which are part of the noise
+            # that a case's trials must sample.
+            if kept.launch.imports and kept.served.get(order.case_id, cohort) != cohort:
+                kept.worker.send(RENEW)
+                kept.served.clear()
+            kept.served[order.case_id] = cohort
+            ended = supervise(kept.worker, request, order.measure.timeout, why_stop)
+            if ended.is_idle:
+                surplus = self._keep(kept)
+            return ended
+        finally:
+            for one in surplus:
+                one.worker.close()
 
     def close(self) -> None:
         with self._lock:

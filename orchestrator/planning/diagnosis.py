@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from orchestrator.planning.preflight import obstacle
 from orchestrator.records.hardware import Gpu, Node
 from orchestrator.records.health import Check, Health
-from orchestrator.records.kinds import host
+from orchestrator.records.kinds import host, traits_of
 from orchestrator.spec.engines import ENGINES
 
 # For an environment, and for its wheels beside an image of it.
@@ -22,15 +22,8 @@ def diagnose(node: Node, health: Health) -> list[Check]:
     ]
 
 
-def _describe(gpu: Gpu) -> str:
-    parts = [
-        gpu.name,
-        gpu.memory_mib and f"{gpu.memory_mib / 1024:.0f} GiB",
-        gpu.power_limit_w and f"{gpu.power_limit_w:g} W",
-        gpu.pcie_width and f"PCIe {gpu.pcie_generation or '?'} x{gpu.pcie_width}",
-        gpu.nvlinks and f"{gpu.nvlinks} NVLinks",
-    ]
-    return ", ".join(part for part in parts if isinstance(part, str))
+def _describe(node: Node, gpu: Gpu) -> str:
+    return ", ".join(trait for key, trait in traits_of(node, gpu).items() if key != "host CPU")
 
 
 def _gpus(node: Node) -> Iterator[tuple[str, str, str]]:
@@ -40,7 +33,7 @@ def _gpus(node: Node) -> Iterator[tuple[str, str, str]]:
         yield "note", "GPUs", "no NVIDIA GPU was found; GPU cases will be skipped"
     for gpu in node.gpus:
         yield from (("note", "GPUs", f"GPU {gpu.index} {defect}") for defect in gpu.defects)
-    for text, count in Counter(map(_describe, node.gpus)).items():
+    for text, count in Counter(_describe(node, gpu) for gpu in node.gpus).items():
         yield "ok", "GPUs", f"{count} × {text}; driver {node.driver or 'unknown'}"
 
 

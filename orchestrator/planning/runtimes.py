@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Literal
 
+from orchestrator.choices import RuntimeChoice
 from orchestrator.errors import InputError, OrchestrateError
 from orchestrator.planning.plan import Plan
 from orchestrator.records.health import Health
@@ -11,11 +11,9 @@ from orchestrator.records.run import Software
 from orchestrator.records.trial import RuntimeName
 from orchestrator.spec.case import Case
 
-Requested = Literal["auto", "docker", "process"]
-
 
 def choose_runtimes(
-    plan: Plan, health: dict[str, Health], requested: Requested
+    plan: Plan, health: dict[str, Health], requested: RuntimeChoice
 ) -> Iterator[tuple[Software, str]]:
     """Each choice, with its reason."""
     cases: dict[tuple[str, str], Case] = {}
@@ -34,7 +32,9 @@ def choose_runtimes(
         )
 
 
-def _choose(case: Case, nodes: dict[str, Health], requested: Requested) -> tuple[RuntimeName, str]:
+def _choose(
+    case: Case, nodes: dict[str, Health], requested: RuntimeChoice
+) -> tuple[RuntimeName, str]:
     problems = {
         name: problem
         for name, health in nodes.items()

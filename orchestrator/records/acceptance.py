@@ -15,6 +15,11 @@ class Suspect(Record):
     outcome: Literal["reproduced", "intermittent", "not reproduced", "not measured again"]
     causes: list[str]
 
+    @property
+    def is_named(self) -> bool:
+        """One that a retest has cleared is not."""
+        return self.outcome != "not reproduced"
+
     def __str__(self) -> str:
         return "; ".join(
             [f"{self.where} is {self.deficit:.0%} below its peers", *self.causes, self.outcome]

@@ -13,7 +13,7 @@ Which = Literal["baseline", "candidate"]
 class Cost(Record):
     """Of one case on one side, in the price file's money. None is missing, not free."""
 
-    hardware_per_hour: float | None
+    hardware_per_hour: float
     electricity_per_hour: float | None
     per_million_samples: Estimate | None
     samples_per_unit: Estimate | None

@@ -73,6 +73,8 @@ class Result(Record):
     # How many different devices, or groups of devices, the trials ran on.
     targets: int = 0
     missing_trials: int = 0
+    # Whether its trials were forked, from parents that other cases' trials shared.
+    forked: bool = False
     # GPUs of its model in a node that it ran on.
     server_size: int = 1
     within_tolerance: bool | None = None
@@ -119,7 +121,7 @@ class Result(Record):
         return self.throughput or self.bandwidth
 
 
-class Environment(Record):
+class NodeSoftware(Record):
     """One set of conditions that trials ran under."""
 
     node: str
@@ -139,7 +141,7 @@ class Report(Record):
     nodes: list[Node]
     kinds: dict[str, Traits]
     set_aside: dict[str, str]
-    environments: list[Environment]
+    environments: list[NodeSoftware]
     acceptance: Acceptance | None = None
     suspects: list[Suspect] = []
     results: list[Result]

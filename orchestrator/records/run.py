@@ -9,7 +9,7 @@ from orchestrator.records.base import FORMAT, NotNegative, Record
 from orchestrator.records.hardware import Node
 from orchestrator.records.kinds import Traits
 from orchestrator.records.trial import RuntimeName
-from orchestrator.spec.case import Case
+from orchestrator.spec.case import BATCH_KEYS, Case
 from orchestrator.spec.expect import Expect
 from orchestrator.spec.job import Isolation, Placement, TrialMeasure
 
@@ -36,7 +36,7 @@ class PlannedCase(Record):
 
     def family(self) -> str:
         """Equal for cases that differ only in batch size, on the same hardware."""
-        case = self.case.key("batch_size", "global_batch_size")
+        case = self.case.key(*BATCH_KEYS)
         return f"{self.hardware} {self.node} {self.gpus} {case}"
 
 

@@ -18,8 +18,6 @@ Status = Literal["ok", "skipped", "out_of_memory", "timeout", "failed", "lost"]
 
 
 MOST_ATTEMPTS = 3
-# Other programs on a trial's cores disturb it above both: cores, and a share of its cores.
-FOREIGN_CORES, FOREIGN_SHARE = 0.3, 0.05
 
 
 class Setup(Record):
@@ -160,8 +158,8 @@ class Order(Record):
 
     trial: str
     case_id: str
-    # Only a case's trials of one batch may be forked from the same parent.
-    batch: int
+    # Only a case's trials of one cohort may be forked from the same parent.
+    cohort: int
     purpose: Purpose
     case: Case
     measure: TrialMeasure
@@ -220,13 +218,3 @@ def last_attempts(attempts: list[Trial]) -> list[Trial]:
     """One for each trial, in the order in which they were started."""
     ordered = sorted(attempts, key=lambda one: (one.number, one.attempt))
     return list({one.id: one for one in ordered}.values())
-
-
-def disturbance(seats: list[Seat], places: list[Place]) -> str | None:
-    for seat, place in zip(seats, places, strict=True):
-        for gpu, reading in zip(place.gpus, place.telemetry, strict=False):
-            if (reading.processes or 0) > 1:
-                return f"another process used GPU {gpu.index} of {place.node}"
-        if (place.foreign_cores or 0) > max(FOREIGN_CORES, FOREIGN_SHARE * len(seat.cpus)):
-            return f"other programs used its cores on {place.node}"
-    return None

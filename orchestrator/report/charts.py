@@ -59,8 +59,8 @@ class Charts:
 
     def __init__(self, view: View) -> None:
         self._view = view
-        self._families = batch_families(view.kinds)
-        places = list(dict.fromkeys(map(words.where, view.kinds)))
+        self._families = batch_families(view.by_kind)
+        places = list(dict.fromkeys(map(words.where, view.by_kind)))
         self._colours = {
             place: _COLOURS[index % len(_COLOURS)] for index, place in enumerate(places)
         }
@@ -115,7 +115,7 @@ class Charts:
 
     def _scaling(self) -> list[Chart]:
         points = []
-        for one in self._view.kinds:
+        for one in self._view.by_kind:
             for way in one.scaling or ():
                 point = self._point(one, way.efficiency, x=width(one.case))
                 batch = one.case.batch_size if way.kind == "weak" else one.case.global_batch_size

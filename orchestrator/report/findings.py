@@ -78,7 +78,7 @@ def _speed(result: Result) -> float:
 
 def _peaks(view: View) -> Iterator[str]:
     groups = defaultdict(list)
-    for result in view.kinds:
+    for result in view.by_kind:
         groups[result.case.model, result.case.mode].append(result)
     if len(groups) > MOST_PEAKS:
         models = plural(len({model for model, _ in groups}), "model")
@@ -117,7 +117,7 @@ def _cautions(view: View) -> Iterator[str]:
     }
     if parts := [f"{count:,} {what}" for what, count in counts.items() if count]:
         yield f"Of {plural(statuses.total(), 'case')}: {', '.join(parts)}."
-    if slow := [one.where for one in view.report.suspects if one.outcome != "not reproduced"]:
+    if slow := [one.where for one in view.report.suspects if one.is_named]:
         yield f"Slower than their peers: {', '.join(dict.fromkeys(slow))}."
     if fading := [
         words.where(one) for one in measured if one.sustained and one.sustained.is_fading

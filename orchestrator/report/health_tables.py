@@ -34,8 +34,7 @@ def acceptance(view: View) -> Section:
 
 
 def fleet(view: View) -> Section:
-    """A suspect that a retest has cleared is not named."""
-    named = [one for one in view.report.suspects if one.outcome != "not reproduced"]
+    named = [one for one in view.report.suspects if one.is_named]
     lines = [f"{one} [{view.labels[one.result]}]." for one in named]
     if cleared := len(view.report.suspects) - len(named):
         lines.append(f"{plural(cleared, 'low figure')} did not come back when measured again.")

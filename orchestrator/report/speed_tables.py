@@ -98,7 +98,7 @@ def scaling(view: View) -> Section:
 
 def best_batches(view: View) -> Section:
     rows = []
-    for family in batch_families(view.kinds):
+    for family in batch_families(view.by_kind):
         best = best_batch(family)
         if len(family) > 1 and best.throughput:
             low = best.throughput.low or best.throughput.mean

@@ -1,11 +1,12 @@
 """The sections that look inside a case: API styles, epochs, operators and shapes."""
 
-from orchestrator.analysis.rankings import STYLE_KEYS, Rank, style_rankings
+from orchestrator.analysis.rankings import Rank, style_rankings
 from orchestrator.records.result import Result
 from orchestrator.records.trial import Operator
 from orchestrator.report import words
 from orchestrator.report.view import Section, Table, View
 from orchestrator.report.words import MISSING, figure, interval, percent
+from orchestrator.spec.case import STYLE_KEYS
 
 
 def rankings(view: View) -> Section:
@@ -104,7 +105,7 @@ def shapes(view: View) -> Section:
             figure(one.peak_memory_mib),
             figure(one.compile_seconds),
         )
-        for one in view.kinds
+        for one in view.by_kind
     }
     headings = [
         "Case",

@@ -51,7 +51,7 @@ class View:
         self.report, self.comparisons, self.folder = report, comparisons, folder or Path()
         self.measured = [result for result in report.results if result.speed]
         # One result for each kind, where the run has one for each node or device.
-        self.kinds = [result for result in by_kind(report.results) if result.throughput]
+        self.by_kind = [result for result in by_kind(report.results) if result.throughput]
         tried = [result for result in report.results if result.status != "skipped"]
         self.labels = words.labels(report.results) | words.labels(tried)
         self.peer_groups = [] if report.runs else peer_groups(self.measured, report.kinds)

@@ -68,9 +68,7 @@ def _settings(row: Row) -> dict[str, Any]:
     case = row.case.model_dump(mode="json", exclude=_SPELT_OUT)
     for key in ("args", "env"):
         case |= {f"{key}.{name}": value for name, value in case.pop(key).items()}
-    return case | {
-        f"measure.{key}": getattr(row.measure, key) for key in ("warmup", "steps", "sync")
-    }
+    return case | {f"measure.{key}": value for key, value in row.measure.of_the_loop().items()}
 
 
 def _setting(key: str, value: Any) -> str:

@@ -25,6 +25,9 @@ Optimizer = Literal["sgd", "adam"]
 Layout = Literal["channels_first", "channels_last"]
 InputDtype = Literal["float", "int32", "int64"]
 
+BATCH_KEYS = ("batch_size", "global_batch_size")
+STYLE_KEYS = ("api", "static_alloc", "static_shape")
+
 _DTYPES = {
     "fp32": "float32",
     "fp16": "float16",

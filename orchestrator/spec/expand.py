@@ -5,8 +5,8 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from orchestrator.spec.case import Case
-from orchestrator.spec.job import BATCH_KEYS, MAPPING_KEYS, Entry, Job, Sweep
+from orchestrator.spec.case import BATCH_KEYS, Case
+from orchestrator.spec.job import MAPPING_KEYS, Entry, Job, Sweep
 
 
 def axes_of(job: Job, entry: Entry) -> dict[str, list[Any]]:

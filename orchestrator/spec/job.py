@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, Field, JsonValue, create_model
 
 from orchestrator.spec import values
-from orchestrator.spec.case import Case, Variable, VariableValue
+from orchestrator.spec.case import BATCH_KEYS, Case, Variable, VariableValue
 from orchestrator.spec.expect import Expect
 from orchestrator.spec.values import choice
 
@@ -15,7 +15,6 @@ Sync = Literal["window", "step"]
 
 # Case keys that hold a mapping whose values sweep too.
 MAPPING_KEYS = frozenset({"args", "env"})
-BATCH_KEYS = ("batch_size", "global_batch_size")
 
 
 class TrialMeasure(BaseModel):
@@ -38,6 +37,10 @@ class TrialMeasure(BaseModel):
         "window", description="step: training waits after every step."
     )
     timeout: values.Seconds = Field(600.0, description="For one trial.")
+
+    def of_the_loop(self) -> dict[str, Any]:
+        """The settings that change what a single trial measures."""
+        return {"warmup": self.warmup, "steps": self.steps, "sync": self.sync}
 
 
 class Measure(TrialMeasure):

@@ -4,9 +4,9 @@ import os
 from dataclasses import replace
 
 from orchestrator.errors import InputError
-from orchestrator.spec.case import Case
+from orchestrator.spec.case import BATCH_KEYS, Case
 from orchestrator.spec.document import Located, parse
-from orchestrator.spec.job import BATCH_KEYS, Job, Measure
+from orchestrator.spec.job import Job, Measure
 
 
 def override(document: Located, setting: str) -> Located:

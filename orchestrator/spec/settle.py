@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from orchestrator.spec.case import Case
+from orchestrator.spec.case import STYLE_KEYS, Case
 from orchestrator.spec.catalog import ALL_REDUCE, BUILT_IN, DECODERS, IMAGE, INPUTS, TRANSFORMERS
 from orchestrator.spec.engines import ENGINES
 from orchestrator.spec.models import is_function
@@ -59,7 +59,7 @@ def _keys_with_no_effect(case: Case) -> list[str]:
         ("epochs",): case.duration is not None,
         ("sequence_length",): not takes_tokens,
         ("static_alloc", "static_shape"): case.api not in (None, "hybrid", "symbol_block"),
-        ("api", "static_alloc", "static_shape"): not case.computes,
+        STYLE_KEYS: not case.computes,
         ("kvstore",): case.mode not in ("training", "kvstore") or is_alone,
         (*_OPTIMIZER_KEYS, "epochs"): case.mode != "training",
         ("momentum",): case.optimizer != "sgd",

@@ -43,7 +43,10 @@ def serve() -> None:
         scratch = tempfile.mkdtemp(dir=temporary)
         os.chdir(scratch)
         os.environ.update(dict.fromkeys(places, scratch))
-        status = os.waitpid(_start(line.decode()), 0)[1]
+        pid = _start(line.decode())
+        signal.signal(signal.SIGTERM, _stop)
+        status = os.waitpid(pid, 0)[1]
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
         _kill_leftovers()
         shutil.rmtree(scratch, ignore_errors=True)
         if status:
@@ -87,6 +90,12 @@ def _die_with_owner() -> None:
         hang_up.poll()
         os.killpg(0, signal.SIGKILL)
     os._exit(0)
+
+
+def _stop(number: int, _: object) -> None:
+    """Ends after its trial, so that whoever waits for this process has waited for that too."""
+    _kill_leftovers()
+    os._exit(128 + number)
 
 
 def _kill_leftovers() -> None:

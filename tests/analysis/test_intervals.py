@@ -3,8 +3,7 @@ import random
 import pytest
 from interval_coverage import SHAPES, simulate
 
-from orchestrator.analysis.intervals import batch_of, estimate, trials_wanted
-from orchestrator.analysis.rankings import ratio
+from orchestrator.analysis.intervals import cohort_of, estimate, ratio, trials_wanted
 from orchestrator.records.result import Estimate
 from orchestrator.spec.job import TrialMeasure
 
@@ -26,21 +25,23 @@ def test_a_fixed_count_gets_students_interval():
     assert (found.low, found.mean, found.high) == pytest.approx((7.5159, 10, 12.4841), abs=1e-4)
 
 
-def test_many_repeats_from_ten_parents_count_as_ten_where_the_parents_differ():
+@pytest.mark.parametrize("finished", [100, 30, 10])
+def test_many_repeats_from_few_parents_cover_the_truth_even_if_cut_short(finished):
     measure, draw = TrialMeasure(repeats=100), random.Random(0)
-    batches = [batch_of(number, measure) for number in range(100)]
-    assert batches == sorted(list(range(10)) * 10)
+    cohorts = [cohort_of(number, measure) for number in range(finished)]
+    assert cohorts == sorted(list(range(10)) * 10)[:finished]
     covered = 0
     for _ in range(1000):
-        luck = [draw.gauss(100, 2) for _ in range(10)]
-        found = estimate([luck[n] + draw.gauss(0, 1) for n in batches], ["a"] * 100, measure)
+        luck = [draw.gauss(100, 1) for _ in range(10)]
+        values = [luck[cohort] + draw.gauss(0, 1) for cohort in cohorts]
+        found = estimate(values, ["a"] * finished, measure, forked=True)
         covered += found.low <= 100 <= found.high
-    assert 935 <= covered <= 970
+    assert 935 <= covered <= 980
 
 
 @pytest.mark.parametrize("repeats", ["auto", 10])
-def test_otherwise_each_trial_is_a_batch_of_its_own(repeats):
-    assert [batch_of(n, TrialMeasure(repeats=repeats)) for n in range(10)] == list(range(10))
+def test_otherwise_each_trial_is_a_cohort_of_its_own(repeats):
+    assert [cohort_of(n, TrialMeasure(repeats=repeats)) for n in range(10)] == list(range(10))
 
 
 def test_one_trial_has_no_interval():

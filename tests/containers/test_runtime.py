@@ -96,7 +96,7 @@ def test_two_containers_train_through_a_distributed_kvstore(image):
         order = Order(
             trial=str(number),
             case_id="case",
-            batch=0,
+            cohort=0,
             purpose="timing",
             case=settle(case, "cpu", 1, 2),
             measure=measure,

@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import mxnet as mx
@@ -12,7 +13,11 @@ import numpy as np
 from small import dense
 
 
-def net(leave=False):
+def net(leave=False, hang=False, stale=None):
+    if stale and Path(stale).exists():  # as a container that has lost its GPUs
+        Path(stale).unlink()
+        raise sys.modules["_orchestrate_worker.failures"].NodeError("it sees no GPU")
+
     mx.nd.dot(mx.nd.ones((500, 500)), mx.nd.ones((500, 500))).exp().wait_to_read()
     np.ones((500, 500)) @ np.ones((500, 500))
     seen = {
@@ -32,4 +37,7 @@ def net(leave=False):
         sleeper = [sys.executable, "-c", "import time; time.sleep(600)"]
         seen["daemon"] = subprocess.Popen(sleeper, start_new_session=True).pid
     print("ORIGIN", json.dumps(seen))
+    if hang:
+        ballast = b"x" * 2**29
+        time.sleep(len(ballast))
     return dense()

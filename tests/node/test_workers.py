@@ -16,6 +16,7 @@ from orchestrator.node.launch import may_fork
 from orchestrator.planning.seats import cpu_seat
 from orchestrator.records.run import Software
 from orchestrator.records.trial import Meeting, Order
+from orchestrator.spec.job import TrialMeasure
 from orchestrator.spec.settle import settle
 
 TELLS = "tells_its_origin.py:net"
@@ -28,7 +29,7 @@ def order_for(keys, runtime="process", device="cpu", seat=None, **changes):
     fields = {
         "trial": "a",
         "case_id": "a",
-        "batch": 0,
+        "cohort": 0,
         "purpose": "timing",
         "case": settle(case, device, case.device_count, case.nodes),
         "measure": measure.model_copy(update={"warmup": 0, "steps": 1}),
@@ -41,6 +42,10 @@ def order_for(keys, runtime="process", device="cpu", seat=None, **changes):
         "data_folder": None,
     }
     return Order(**fields | changes), source
+
+
+def origin(outcome):
+    return json.loads(outcome.log.partition("ORIGIN ")[2].splitlines()[0])
 
 
 class Trials:
@@ -58,8 +63,7 @@ class Trials:
         outcome = self.outcome(keys, **changes)
         assert outcome.reply.status == "ok", outcome.log
         assert (outcome.log.count("ORIGIN"), "idle" in outcome.log) == (1, False)
-        seen = json.loads(outcome.log.partition("ORIGIN ")[2].splitlines()[0])
-        return seen | {"forked": outcome.reply.setup.forked}
+        return origin(outcome) | {"forked": outcome.reply.setup.forked}
 
 
 @pytest.fixture(params=["process", "docker"])
@@ -72,9 +76,9 @@ def trial(request, mxnet, home, monkeypatch):
 
 
 def test_cases_share_a_parent_and_a_cases_trials_do_not(trial):
-    first, other_case, again = trial(), trial(case_id="b"), trial(batch=1)
+    first, other_case, again = trial(), trial(case_id="b"), trial(cohort=1)
     assert first["luck"] == other_case["luck"] != again["luck"]
-    assert trial(case_id="b", batch=1)["luck"] == again["luck"]
+    assert trial(case_id="b", cohort=1)["luck"] == again["luck"]
     assert len({one["pid"] for one in (first, other_case, again)}) == 3
     assert len({(one["parent"], one["host"]) for one in (first, other_case, again)}) == 1
     assert [(one["forked"], one["found"]) for one in (first, other_case, again)] == [(True, [])] * 3
@@ -106,6 +110,19 @@ def test_a_crash_or_a_killed_idle_worker_costs_the_next_trial_nothing(trial):
 @pytest.mark.parametrize("trial", ["process"], indirect=True)
 def test_nothing_of_a_trial_runs_on_beside_the_next(trial):
     assert not psutil.pid_exists(trial({"args": {"leave": True}})["daemon"])
+    hung = trial.outcome({"args": {"hang": True}}, case_id="b", measure=TrialMeasure(timeout=2))
+    assert hung.reply.status == "timeout"
+    assert not psutil.pid_exists(origin(hung)["pid"])
+
+
+@pytest.mark.parametrize("trial", ["process"], indirect=True)
+def test_an_old_worker_that_has_lost_its_gpus_costs_no_attempt(trial, home):
+    keys = {"args": {"stale": str(home / "stale")}}
+    before = trial(keys)
+    (home / "stale").touch()
+    outcome = trial.outcome(keys, case_id="b")
+    assert (outcome.reply.status, "it sees no GPU" in outcome.log) == ("ok", True)
+    assert origin(outcome)["parent"] != before["parent"]
 
 
 @pytest.mark.parametrize(

@@ -13,9 +13,10 @@ from typing import Any
 import docker
 
 from orchestrator.errors import OrchestrateError
-from orchestrator.node.cache import Say, cache_folder, make_once, relay
+from orchestrator.node.cache import cache_folder, make_once
 from orchestrator.node.containers import images
 from orchestrator.node.environments import DRIVER, LINK_LIBRARIES, Environment
+from orchestrator.node.relay import Say, relay
 from orchestrator.shipped import PACKAGE, shipped
 
 Context = dict[str, Path]

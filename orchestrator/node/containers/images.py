@@ -8,8 +8,8 @@ from typing import Any
 import docker
 
 from orchestrator.errors import OrchestrateError
-from orchestrator.node.cache import Say
 from orchestrator.node.environments import Environment
+from orchestrator.node.relay import Say
 from orchestrator.shipped import shipped
 
 RECIPE, BASE, BASE_ID = (f"orchestrate.{name}" for name in ("recipe", "base", "base-id"))

@@ -10,11 +10,11 @@ from typing import Any
 
 import docker
 
-from orchestrator.node.cache import Say
 from orchestrator.node.containers import engine, images
 from orchestrator.node.containers.build import build_engine
 from orchestrator.node.environments import ENVIRONMENTS
 from orchestrator.node.locks import is_abandoned
+from orchestrator.node.relay import Say
 from orchestrator.node.runtime import SIGNALLED, WORKER, Exit, Launch
 from orchestrator.records.run import Software
 from orchestrator.records.trial import RuntimeName

@@ -54,9 +54,10 @@ class _EncoderLayer(nn.Module):
 class Encoder(nn.Module):
     """Inference gives each token's features. Training predicts 15% of the words, as BERT's does."""
 
-    def __init__(self, length: int, size: Size = BERT_BASE) -> None:
+    def __init__(self, length: int) -> None:
         super().__init__()
-        self.size, width = size, size.width
+        size = self.size = BERT_BASE
+        width = size.width
         self.words = nn.Embedding(size.words, width)
         self.places, self.segments = nn.Embedding(max(512, length), width), nn.Embedding(2, width)
         self.norm = nn.Sequential(nn.LayerNorm(width), nn.Dropout(0.1))
