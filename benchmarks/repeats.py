@@ -1,6 +1,6 @@
 """The trials that `repeats: auto` spends, against a fixed count with as narrow a worst interval."""
 
-import itertools
+import bisect
 import math
 import random
 from collections.abc import Iterator
@@ -33,11 +33,11 @@ def spent(measure: TrialMeasure, sweeps: int) -> tuple[float, int, float]:
 
     auto = [list(map(by_auto, NOISE)) for _ in range(sweeps)]
     worst = fmean(max(half_width(values, measure) for values in sweep) for sweep in auto)
-    fixed = next(
-        count
-        for count in itertools.count(5)
-        if fmean(max(students(count, noise) for noise in NOISE) for _ in range(sweeps)) <= worst
-    )
+
+    def does_as_well(count: int) -> bool:
+        return fmean(max(students(count, noise) for noise in NOISE) for _ in range(sweeps)) <= worst
+
+    fixed = bisect.bisect(range(64), False, lo=5, key=does_as_well)
     return fmean(len(values) for sweep in auto for values in sweep), fixed, worst
 
 

@@ -1,5 +1,6 @@
 """A run's agent on one node: it prepares the node and runs the trials that it is given."""
 
+import os
 import tempfile
 import threading
 import time
@@ -30,6 +31,11 @@ from orchestrator.spec.sources import Source
 SILENCE_SECONDS = 20.0
 
 
+def _scratch() -> Path:
+    """Data loaders put sockets below it, and a socket's path has 107 bytes at most."""
+    return Path(folder if len(os.fsencode(folder := tempfile.gettempdir())) <= 24 else "/tmp")
+
+
 @dataclass
 class _Running:
     # The most trials that have run beside it.
@@ -54,6 +60,7 @@ class Agent:
         self._counters: dict[str, dict[str, int | None]] = {}
         self._cancelled: set[str] = set()
         self._changed = threading.Condition()
+        threading.Thread(target=self._end_idle_workers_in_silence, daemon=True).start()
 
     def inventory(self) -> Node:
         return self._node
@@ -72,7 +79,7 @@ class Agent:
     def prepare(self, needs: list[Software], mnist: bool, *sources: Source) -> list[str]:
         """Installs and downloads now, not beside a trial. Returns each software's identity."""
         say = self._messages.append
-        self._owner = self._owner or Owner(Path(tempfile.gettempdir()))
+        self._owner = self._owner or Owner(_scratch())
         self._sources.mkdir(exist_ok=True)
         for source in sources:
             self._files[source.digest] = source.write(self._sources)
@@ -160,10 +167,20 @@ class Agent:
         assert self._owner
         return self._owner.folder / "sources"
 
+    @property
+    def _is_cut_off(self) -> bool:
+        return time.monotonic() - self._heard > SILENCE_SECONDS
+
+    def _end_idle_workers_in_silence(self) -> None:
+        while not self._closing:
+            time.sleep(1)
+            if self._is_cut_off:
+                self._workers.close()
+
     def _why_stop(self, order: Order) -> Reply | None:
         if self._closing or order.trial in self._cancelled:
             return Reply(status="lost", reason="it was stopped by the driver", fault="peer")
-        if time.monotonic() - self._heard > SILENCE_SECONDS:
+        if self._is_cut_off:
             reason = f"{order.seat.node} heard nothing from the driver for {SILENCE_SECONDS:g} s"
             return Reply(status="lost", reason=reason)
         return None

@@ -3,10 +3,8 @@
 import contextlib
 import os
 import selectors
-import shutil
 import signal
 import subprocess
-import tempfile
 from pathlib import Path
 
 from uv import find_uv_bin
@@ -83,11 +81,10 @@ class ProcessRuntime:
 class ProcessWorker:
     def __init__(self, command: list[str], env: dict[str, str], scratch: Path) -> None:
         self._kills_before = _kernel_kills()
-        self._scratch = tempfile.mkdtemp(dir=scratch)
         self._child = subprocess.Popen(
             command,
-            cwd=self._scratch,
-            env={"TMPDIR": self._scratch, **env},
+            cwd=scratch,
+            env={"TMPDIR": str(scratch), **env},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -131,4 +128,3 @@ class ProcessWorker:
         self._selector.close()
         with contextlib.suppress(BrokenPipeError), self._child:
             pass  # leaving closes the pipes and waits
-        shutil.rmtree(self._scratch, ignore_errors=True)

@@ -30,6 +30,7 @@ def net(leave=False, hang=False, stale=None):
         "openmp": ctypes.CDLL("libgomp.so.1").omp_get_max_threads(),
         "threads": len(list(Path("/proc/self/task").iterdir())),
         "found": [path.name for path in Path(os.environ["TMPDIR"]).iterdir()],
+        "tmpdir": os.environ["TMPDIR"],
         "home": os.environ["HOME"],
     }
     Path(os.environ["TMPDIR"], "left-behind").touch()

@@ -125,6 +125,17 @@ def test_an_old_worker_that_has_lost_its_gpus_costs_no_attempt(trial, home):
     assert origin(outcome)["parent"] != before["parent"]
 
 
+@pytest.mark.parametrize("trial", ["process"], indirect=True)
+def test_a_long_tmpdir_leaves_room_for_sockets_and_silence_ends_an_idle_worker(
+    trial, home, monkeypatch
+):
+    monkeypatch.setattr("tempfile.tempdir", str(home))
+    seen = trial()
+    assert len(seen["tmpdir"] + "/pymp-12345678/listener-12345678") <= 107
+    monkeypatch.setattr("orchestrator.node.agent.SILENCE_SECONDS", 0)
+    until(lambda: not psutil.pid_exists(seen["parent"]), seconds=10)
+
+
 @pytest.mark.parametrize(
     ("keys", "changes"),
     [
