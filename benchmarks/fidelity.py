@@ -8,7 +8,6 @@ import contextlib
 import itertools
 import json
 import math
-import os
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -26,7 +25,7 @@ from orchestrator.records.trial import Trial
 from orchestrator.spec.case import Case
 from orchestrator.spec.engines import ENGINES
 
-PAIRS = int(os.environ.get("PAIRS", "6"))
+PAIRS = 5
 TARGET = 0.01
 # The MLP takes about 1 ms in inference.
 MLP_WIDTH = 768

@@ -41,9 +41,6 @@ _QUIET = {
     "RAY_kill_idle_workers_interval_ms": "5000",
     "RAY_local_fs_monitor_interval_ms": "10000",
     "RAY_raylet_check_gc_period_milliseconds": "10000",
-    # The one actor could not use a worker that was started ahead.
-    "RAY_enable_worker_prestart": "0",
-    "RAY_prestart_worker_first_driver": "0",
 }
 
 
@@ -64,6 +61,8 @@ def private_settings(home: Path) -> dict[str, str]:
         "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or secrets.token_hex(32),
         # Ray would kill the actor for memory that a trial uses.
         "RAY_memory_monitor_refresh_ms": "0",
+        # It would lower the actor's priority, and trials would inherit that.
+        "RAY_worker_niceness": "0",
     }
 
 

@@ -74,8 +74,6 @@ class Fleet:
         remote: Any = ray.remote(NodeActor)
         self.actors[name] = remote.options(
             num_cpus=0,
-            # Ray lowers its workers' priority, and trials would inherit that.
-            runtime_env={"env_vars": {"RAY_worker_niceness": "0"}},
             max_concurrency=_MOST_CALLS_AT_ONCE,
             scheduling_strategy=NodeAffinitySchedulingStrategy(
                 self.ray_nodes[name]["NodeID"], False

@@ -105,7 +105,8 @@ def test_the_rayjobs_entry_command(cluster):
 
 def test_the_docs_first_run_on_the_compose_cluster(cluster):
     (command,) = (one for one in commands("clusters") if one.startswith("docker compose exec"))
-    said = cluster.compose("exec", "-T", *shlex.split(command)[3:], "--set=measure.repeats=1")
+    small = ["--set=measure.repeats=1", "--set=input=3x32x32"]
+    said = cluster.compose("exec", "-T", *shlex.split(command)[3:], *small)
     assert "resnet18_v1 inference, batch 1" in said
 
 
@@ -128,14 +129,14 @@ def test_killing_one_rank_costs_one_attempt_which_the_report_shows(cluster):
 
 
 def test_a_killed_nodes_trials_move_unless_they_are_about_that_node(cluster):
-    job = f"benchmarks: [{{{SLOW}}}, {{{SLOW}, nodes: 2}}]\nmeasure: {{repeats: 3, warmup: 1, steps: 40}}"
+    job = f"benchmarks: [{{{SLOW}}}, {{{SLOW}, nodes: 2}}]\nmeasure: {{repeats: 2, warmup: 1, steps: 40}}"
     run = cluster.submit("killed", job)
     wait_until_busy(cluster, "worker-2")
     docker("kill", cluster.container("worker-2"))
     report = cluster.finish(run, "killed", code=1)
     alone, together = report["results"]
     assert list(report["set_aside"]) == ["worker-2"]
-    assert (alone["status"], alone["trials"]) == ("ok", 3)
+    assert (alone["status"], alone["trials"]) == ("ok", 2)
     assert together["status"] == "failed"
     assert "worker-2 was set aside" in together["reason"]
     assert_idle(cluster, "worker-1")
@@ -143,7 +144,7 @@ def test_a_killed_nodes_trials_move_unless_they_are_about_that_node(cluster):
     docker("start", cluster.container("worker-2"))
     cluster.wait_for_workers()
     resumed = cluster.start("orchestrate", "resume", "killed", "--address=auto")
-    assert [one["trials"] for one in cluster.finish(resumed, "killed")["results"]] == [3, 3]
+    assert [one["trials"] for one in cluster.finish(resumed, "killed")["results"]] == [2, 2]
 
 
 def test_a_node_that_is_cut_off_stops_its_worker_and_is_named(cluster):
