@@ -6,6 +6,7 @@ import contextlib
 import ctypes
 import os
 import sys
+import time
 from pathlib import Path
 
 from .main import configure, engine_of
@@ -34,7 +35,11 @@ def _import_with_no_threads(request: Request) -> bool:
     for path in mapped:
         if "openblas" in Path(path).name:
             ctypes.CDLL(path).blas_thread_shutdown_()
-    return len(list(Path("/proc/self/task").iterdir())) == 1
+    for _ in range(200):  # a thread that has been joined is still listed for a moment
+        if len(list(Path("/proc/self/task").iterdir())) == 1:
+            return True
+        time.sleep(0.005)
+    return False
 
 
 def fork() -> int:
