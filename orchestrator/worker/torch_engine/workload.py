@@ -32,6 +32,8 @@ class TorchWorkload:
         if self._takes_tokens:
             self._specs = [InputSpec(None, (request.sequence_length,), "int64", model.size.words)]
         self._batch = request.shares[request.local_rank]
+        # Ranks average their gradients, so one with a larger share of the batch counts for more.
+        self._share = self._batch * request.ranks / request.global_batch_size
         self._inputs = batches.random_inputs(self._specs, self._batch, request, device)
         self._state: tuple[Any, ...] = ()
         if request.mode in ("prefill", "decode"):
@@ -77,19 +79,19 @@ class TorchWorkload:
         }
 
     def step(self) -> None:
+        """Nothing that a hand-written loop would not do: a small model shows every microsecond."""
         if self._feeder:
             self._inputs, self._labels = self._next_batch()
         if not self._request.learns:
-            with torch.no_grad():
-                self._last = self._run(self._forward, self._inputs)
+            self._last = self._run(self._forward, self._inputs)
             return
-        self.model.zero_grad()
+        for weight in self._trainable:
+            weight.grad = None
         outputs = [one for one in self._run(self._forward, self._inputs) if one.requires_grad]
         parts = zip(self._objectives, outputs, self._labels)
-        loss: Any = sum(objective(output, labels) for objective, output, labels in parts)
-        # Ranks average their gradients, so one with a larger share of the batch counts for more.
-        share = self._batch * self._request.ranks / self._request.global_batch_size
-        self._scaler.scale(loss * share).backward()
+        first, *others = (objective(output, labels) for objective, output, labels in parts)
+        loss = sum(others, first)
+        self._scaler.scale(loss if self._share == 1 else loss * self._share).backward()
         if self._optimizer:
             self._scaler.step(self._optimizer)
             self._scaler.update()
@@ -147,8 +149,9 @@ class TorchWorkload:
         return torch.float16 if self._on_gpu else torch.bfloat16
 
     def _run(self, forward: Any, inputs: list[Any]) -> list[Any]:
-        mixed = self._request.dtype == "amp"
-        with torch.autocast(self._device.type, self._compute_dtype if mixed else None, mixed):
+        if self._request.dtype != "amp":
+            return batches.tensors(forward(*inputs, *self._state))
+        with torch.autocast(self._device.type, self._compute_dtype):
             return batches.tensors(forward(*inputs, *self._state))
 
     def _fill_cache(self) -> None:
@@ -176,8 +179,8 @@ class TorchWorkload:
                     self._specs, calibration_batch(request), request, self._device
                 )
                 models.calibrate(model, lambda: self._run(model, sample))
-            with torch.set_grad_enabled(request.learns):
-                outputs = self._run(model.train(request.learns), self._inputs)
+            torch.set_grad_enabled(request.learns)  # from here on
+            outputs = self._run(model.train(request.learns), self._inputs)
         self._output_shapes = [tuple(one.shape) for one in outputs]
         return [batches.Objective(one.detach()) for one in outputs if one.requires_grad]
 
