@@ -15,7 +15,7 @@ from orchestrator.records.kinds import host
 from orchestrator.shipped import PACKAGE
 
 NAMES = (
-    *("fidelity", "overhead", "startup", "repeats", "makespan", "scale", "reach"),
+    *("fidelity", "interleaved", "overhead", "startup", "repeats", "makespan", "scale", "reach"),
     *("interval_coverage", "verdict_errors", "fleet_errors"),
 )
 

@@ -27,7 +27,7 @@ from orchestrator.spec.engines import ENGINES
 
 PAIRS = 5
 TARGET = 0.01
-# The MLP takes about 1 ms in inference.
+# The MLP takes about 1 ms a step in inference.
 MLP_WIDTH = 768
 
 
@@ -48,6 +48,14 @@ def _name(case: Case) -> str:
     return "mlp" if case.args else case.model
 
 
+def loop_for(script: str, engine: str, *what: object) -> tuple[list[str], dict[str, str]]:
+    """The command of a hand-written loop, and the variables that give it every core."""
+    python, env = python_with(engine)
+    threads = str(len(take_inventory().cores))
+    env |= dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), threads)
+    return list(map(str, (python, HERE / "by_hand" / script, engine, *what))), env
+
+
 @contextlib.contextmanager
 def _frozen(processes: list[psutil.Process]) -> Iterator[None]:
     def tell(what: str) -> None:
@@ -65,7 +73,7 @@ def _frozen(processes: list[psutil.Process]) -> Iterator[None]:
 class _Alternating(orchestrator.Watcher):
     def __init__(self, folder: Path) -> None:
         self.pairs: dict[str, dict[str, tuple[float, float]]] = defaultdict(dict)
-        self._folder, self._threads = folder, str(len(take_inventory().cores))
+        self._folder = folder
 
     def planned(self, cases: list[PlannedCase]) -> None:
         self._cases = {one.id: one.case for one in cases}
@@ -73,16 +81,15 @@ class _Alternating(orchestrator.Watcher):
     def finished(self, trial: Trial) -> None:
         assert trial.timing, trial.reason
         case = self._cases[trial.case_id]
-        python, env = python_with(case.engine)
-        env |= dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), self._threads)
-        what = [case.engine, _name(case), case.mode, case.batch_size, case.input]
+        what = [_name(case), case.mode, case.batch_size, case.input]
+        command, env = loop_for("loop.py", case.engine, *what, 1.5, 2)
         with _frozen(psutil.Process().children(recursive=True)):
-            loop = timed([python, HERE / "by_hand" / "loop.py", *what, 1.5, 2], self._folder, env)
+            loop = timed(command, self._folder, env)
         label = f"{_name(case)} {case.mode}"
         self.pairs[label][trial.id] = trial.timing.throughput, float(loop.output)
 
 
-def _gap(logs: list[float]) -> str:
+def gap(logs: list[float]) -> str:
     reach = t_quantile(len(logs) - 1) * stdev(logs) / math.sqrt(len(logs))
     low, mean, high = (math.expm1(fmean(logs) + side * reach) for side in (-1, 0, 1))
     return f"{mean:+.1%} (95%: {low:+.1%} to {high:+.1%})"
@@ -109,8 +116,8 @@ def run(folder: Path) -> Iterator[str]:
             loops = [loop for _, loop in pairs.values()]
             noise, every_log = stdev(loops) / fmean(loops), every_log + logs
             yield judged(
-                f"{engine}, {runtime}, {label}: {_gap(logs)} against {fmean(loops):,.4g} "
+                f"{engine}, {runtime}, {label}: {gap(logs)} against {fmean(loops):,.4g} "
                 f"samples/s, whose noise is {noise:.1%}",
                 abs(math.expm1(fmean(logs))) <= max(TARGET, noise),
             )
-        yield f"{engine}, {runtime}, all {len(every_log)} pairs: {_gap(every_log)}"
+        yield f"{engine}, {runtime}, all {len(every_log)} pairs: {gap(every_log)}"

@@ -60,6 +60,12 @@ def with_torch(name: str, trains: bool, shape: list[int]) -> tuple[Action, Actio
     return train, lambda: None
 
 
+def actions(engine: str, model: str, mode: str, batch: str, sizes: str) -> tuple[Action, Action]:
+    """One step, and the wait for all that steps have queued."""
+    build = {"mxnet": with_mxnet, "torch": with_torch}[engine]
+    return build(model, mode == "training", [int(batch), *map(int, sizes.split("x"))])
+
+
 def seconds_per_step(step: Action, wait: Action, warm_up: float, window: float) -> float:
     step()
     wait()
@@ -78,6 +84,5 @@ def seconds_per_step(step: Action, wait: Action, warm_up: float, window: float) 
 
 if __name__ == "__main__":
     engine, model, mode, batch, sizes, warm_up, window = sys.argv[1:]
-    build = {"mxnet": with_mxnet, "torch": with_torch}[engine]
-    actions = build(model, mode == "training", [int(batch), *map(int, sizes.split("x"))])
-    print(int(batch) / seconds_per_step(*actions, float(warm_up), float(window)))
+    step, wait = actions(engine, model, mode, batch, sizes)
+    print(int(batch) / seconds_per_step(step, wait, float(warm_up), float(window)))
