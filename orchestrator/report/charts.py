@@ -25,6 +25,7 @@ _CONFIG = {
     "mark": {"aria": False},
     "axis": {
         "labelFontSize": 11,
+        "labelSeparation": 8,
         "titleFontSize": 12,
         "titleFontWeight": "normal",
         "gridColor": "#eee",
