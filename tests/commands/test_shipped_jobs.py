@@ -61,7 +61,7 @@ def test_profile(home, fashion):
     run = run_small(home, "profile", f"data={fashion}", "batch_size=100", "measure.steps=20")
     (result,) = run.results
     assert result["epochs"][-1]["validation_accuracy"] > 0.6
-    assert (result["trials"], len(run.trials)) == (1, 2)
+    assert (result["trials"], len({one["id"] for one in run.trials})) == (1, 2)
     assert json.loads((run.folder / result["trace"]).read_text())["traceEvents"]
     for text in (run.done.stdout, (run.folder / "report.html").read_text()):
         assert "Pooling has no backward pass: nothing before it needs a gradient." in text

@@ -4,13 +4,11 @@ import functools
 import os
 import shutil
 import subprocess
-import tempfile
 from pathlib import Path
 
 from support.commands import orchestrate
 from support.needs import need
 
-BASE = "orchestrate-test-base:bookworm"
 IMAGES = {"ORCHESTRATE_IMAGES": "orchestrate-test"}
 
 
@@ -28,16 +26,8 @@ def need_docker():
 @functools.cache
 def base():
     need_docker()
-    if not docker("images", "--quiet", BASE):
-        need(
-            shutil.which("mmdebstrap") and os.geteuid() == 0, "mmdebstrap and root, to make a base"
-        )
-        with tempfile.TemporaryDirectory() as folder:
-            archive = Path(folder, "base.tar")
-            options = ["--quiet", "--variant=apt", "--include=python3,python3-venv"]
-            subprocess.run(["mmdebstrap", *options, "bookworm", archive], check=True)
-            docker("import", archive, BASE)
-    return BASE
+    need(shutil.which("mmdebstrap") and os.geteuid() == 0, "mmdebstrap and root, to make a base")
+    return subprocess.check_output([Path(__file__).with_name("make-base")], text=True).strip()
 
 
 @functools.cache
