@@ -27,7 +27,7 @@ from orchestrator.spec.engines import ENGINES
 
 PAIRS = 5
 TARGET = 0.01
-# The MLP takes about 1 ms a step in inference.
+# The MLP takes 1 ms a step or less in inference.
 MLP_WIDTH = 768
 
 

@@ -1,7 +1,7 @@
 """A forked trial against the hand-written loop, both alive and given the cores in turn.
 
 Turns of a tenth of a second cancel a shared machine's drift, which `fidelity` cannot. There is
-no Ray here, so this shows what the fork and the worker's own loop cost.
+no Ray here, so this shows what the fork, the container and the worker's own loop cost.
 """
 
 import contextlib
@@ -12,20 +12,22 @@ import os
 import signal
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import psutil
 from fidelity import MLP_WIDTH, gap, loop_for
-from measuring import HERE
+from measuring import HERE, RUNTIMES
 
+from orchestrator.node.containers.runtime import DockerRuntime
 from orchestrator.node.environments import ENVIRONMENTS
 from orchestrator.node.inventory import take_inventory
 from orchestrator.node.process import ProcessRuntime
-from orchestrator.node.runtime import Launch
+from orchestrator.node.runtime import WORKER, Launch, Runtime
 from orchestrator.node.supervise import supervise
 from orchestrator.planning.seats import cpu_seat
+from orchestrator.records.run import Software
 from orchestrator.spec.engines import ENGINES
 
 TURN_SECONDS, SECONDS, SETTLING_SECONDS = 0.1, 12, 2
@@ -42,37 +44,53 @@ def _speed(stretches: list[list[float]], turns: list[Span], since: float, until:
     return sum(samples for *_, samples in kept) / seconds
 
 
-def _ratio(folder: Path, engine: str, model: str, mode: str, batch: int, shape: str) -> float:
-    seat = cpu_seat(take_inventory(), 1)
+def _group_of_the_worker() -> int:
+    """In a container too. A forked trial has its parent's command."""
+    (group,) = {
+        os.getpgid(one.pid)
+        for one in psutil.process_iter(["cmdline"])
+        if "".join((one.info["cmdline"] or [])[1:2]).endswith(str(WORKER))
+    }
+    return group
+
+
+def _take_turns(groups: tuple[int, int], is_over: Callable[[], bool]) -> list[list[Span]]:
+    turns: list[list[Span]] = [[], []]
+    while not is_over():
+        for own, (go, stop) in zip(turns, (groups, groups[::-1]), strict=True):
+            os.killpg(stop, signal.SIGSTOP)
+            os.killpg(go, signal.SIGCONT)
+            started = time.monotonic()
+            time.sleep(TURN_SECONDS)
+            own.append((started, time.monotonic()))
+    os.killpg(groups[0], signal.SIGCONT)
+    return turns
+
+
+def _ratio(runtime: Runtime, engine: str, model: str, mode: str, batch: int, shape: str) -> float:
+    node = take_inventory()
+    seat = cpu_seat(node, 1)
     request = {"engine": engine, "model": model, "mode": mode, "batch_size": batch, "input": shape}
     request |= {"threads": seat.threads, "fork": True, "warmup": 2, "duration": SECONDS}
     if model == "mlp":
-        request["model"] = f"{HERE}/by_hand/models.py:{engine}_mlp"
+        request["model"] = f"{runtime.root}{HERE}/by_hand/models.py:{engine}_mlp"
         request["args"] = {"width": MLP_WIDTH, "depth": 3}
-    runtime = ProcessRuntime(ENVIRONMENTS[ENGINES[engine].environments["cpu"]], folder, print)
+    launch = Launch(seat, ALLOCATOR, [WORKER, HERE], node.memory_mib // 2, False)
     command, env = loop_for("endless.py", engine, model, mode, batch, shape)
-    env |= ALLOCATOR
-    turns: list[list[Span]] = [[], []]
     with (
-        contextlib.closing(runtime.start(Launch(seat, ALLOCATOR, [], 0, False))) as worker,
-        subprocess.Popen(command, env=env, stdout=subprocess.PIPE, start_new_session=True) as loop,
+        contextlib.closing(runtime.start(launch)) as worker,
+        subprocess.Popen(
+            command, env=env | ALLOCATOR, stdout=subprocess.PIPE, start_new_session=True
+        ) as loop,
         ThreadPoolExecutor() as pool,
     ):
-        (ours,) = (one.pid for one in psutil.Process().children() if one.pid != loop.pid)
         trial = pool.submit(supervise, worker, json.dumps(request), 600, lambda: None)
         assert loop.stdout
-        loop.stdout.readline()
-        while not trial.done():
-            for own, (go, stop) in zip(
-                turns, itertools.permutations((ours, loop.pid)), strict=True
-            ):
-                os.killpg(stop, signal.SIGSTOP)
-                os.killpg(go, signal.SIGCONT)
-                started = time.monotonic()
-                time.sleep(TURN_SECONDS)
-                own.append((started, time.monotonic()))
-        os.killpg(ours, signal.SIGCONT)
-        loop.kill()
+        try:
+            loop.stdout.readline()
+            turns = _take_turns((_group_of_the_worker(), loop.pid), trial.done)
+        finally:
+            loop.kill()
         by_hand = [list(map(float, line.split())) for line in loop.stdout]
     reply = trial.result().reply
     assert reply.timing and reply.setup and reply.setup.forked, reply  # noqa: PT018
@@ -82,12 +100,23 @@ def _ratio(folder: Path, engine: str, model: str, mode: str, batch: int, shape: 
     return _speed(reported, turns[0], *both) / _speed(by_hand, turns[1], *both)
 
 
+def _runtime(name: str, engine: str, folder: Path) -> Runtime:
+    environment = ENGINES[engine].environments["cpu"]
+    if name == "process":
+        return ProcessRuntime(ENVIRONMENTS[environment], folder, print)
+    software = Software(hardware="any", name=environment, is_image=False, runtime="docker")
+    return DockerRuntime(software, "benchmarks", print)
+
+
 def run(folder: Path) -> Iterator[str]:
     image = "3x224x224"
     models = [("resnet18_v1", 2, image), ("alexnet", 2, image), ("mlp", 8, str(MLP_WIDTH))]
-    for engine in ENGINES:
-        logs = []
+    every_log: list[float] = []
+    for engine, name in itertools.product(ENGINES, RUNTIMES):
+        runtime, logs = _runtime(name, engine, folder), []
         for (model, batch, shape), mode in itertools.product(models, ("inference", "training")):
-            logs.append(math.log(_ratio(folder, engine, model, mode, batch, shape)))
-            yield f"{engine}, {model} {mode}: {math.expm1(logs[-1]):+.1%}"
-        yield f"{engine}, all: {gap(logs)}"
+            logs.append(math.log(_ratio(runtime, engine, model, mode, batch, shape)))
+            yield f"{engine}, {name}, {model} {mode}: {math.expm1(logs[-1]):+.1%}"
+        yield f"{engine}, {name}, all: {gap(logs)}"
+        every_log += logs
+    yield f"all: {gap(every_log)}"

@@ -14,7 +14,7 @@ MEMORY_SHARE = 0.9
 
 
 def may_fork(order: Order) -> bool:
-    """Only where `benchmarks/fidelity.py` has shown a fork to measure as a fresh process does."""
+    """Only where the benchmarks have shown a fork to measure as a fresh process does."""
     case = order.case
     return (
         (case.device, case.devices, case.data, case.image) == ("cpu", 1, "synthetic", None)
