@@ -18,7 +18,7 @@ import psutil
 from measuring import HERE, RUNTIMES, judged, python_with, timed
 
 import orchestrator
-from orchestrator.analysis.intervals import t_quantile
+from orchestrator.analysis.intervals import students
 from orchestrator.node.inventory import take_inventory
 from orchestrator.records.run import PlannedCase
 from orchestrator.records.trial import Trial
@@ -31,17 +31,17 @@ TARGET = 0.01
 MLP_WIDTH = 768
 
 
-def _entries(engine: str) -> list[dict[str, Any]]:
-    mlp = f"{HERE}/by_hand/models.py:{engine}_mlp"
-    return [
-        {"model": ["resnet18_v1", "alexnet"], "batch_size": 2},
-        {
-            "model": mlp,
+def entries(engine: str, root: str = "") -> dict[str, dict[str, Any]]:
+    """Case keys, by the loop's name for the model. `root` is where a worker finds `/`."""
+    image = {"input": "3x224x224", "batch_size": 2}
+    return {name: {"model": name, **image} for name in ("resnet18_v1", "alexnet")} | {
+        "mlp": {
+            "model": f"{root}{HERE}/by_hand/models.py:{engine}_mlp",
             "args": {"width": MLP_WIDTH, "depth": 3},
-            "input": MLP_WIDTH,
+            "input": str(MLP_WIDTH),
             "batch_size": 8,
-        },
-    ]
+        }
+    }
 
 
 def _name(case: Case) -> str:
@@ -90,7 +90,7 @@ class _Alternating(orchestrator.Watcher):
 
 
 def gap(logs: list[float]) -> str:
-    reach = t_quantile(len(logs) - 1) * stdev(logs) / math.sqrt(len(logs))
+    reach = students(logs)
     low, mean, high = (math.expm1(fmean(logs) + side * reach) for side in (-1, 0, 1))
     return f"{mean:+.1%} (95%: {low:+.1%} to {high:+.1%})"
 
@@ -99,7 +99,7 @@ def run(folder: Path) -> Iterator[str]:
     for engine, runtime in itertools.product(ENGINES, RUNTIMES):
         job = {
             "defaults": {"engine": engine, "device": "cpu", "mode": ["inference", "training"]},
-            "benchmarks": _entries(engine),
+            "benchmarks": list(entries(engine).values()),
             "measure": {"repeats": PAIRS},
         }
         (folder / "job.yaml").write_text(json.dumps(job))

@@ -17,7 +17,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import psutil
-from fidelity import MLP_WIDTH, gap, loop_for
+from fidelity import entries, gap, loop_for
 from measuring import HERE, RUNTIMES
 
 from orchestrator.node.containers.runtime import DockerRuntime
@@ -67,16 +67,15 @@ def _take_turns(groups: tuple[int, int], is_over: Callable[[], bool]) -> list[li
     return turns
 
 
-def _ratio(runtime: Runtime, engine: str, model: str, mode: str, batch: int, shape: str) -> float:
+def _ratio(runtime: Runtime, engine: str, model: str, mode: str) -> float:
     node = take_inventory()
     seat = cpu_seat(node, 1)
-    request = {"engine": engine, "model": model, "mode": mode, "batch_size": batch, "input": shape}
+    request = entries(engine, runtime.root)[model] | {"engine": engine, "mode": mode}
     request |= {"threads": seat.threads, "fork": True, "warmup": 2, "duration": SECONDS}
-    if model == "mlp":
-        request["model"] = f"{runtime.root}{HERE}/by_hand/models.py:{engine}_mlp"
-        request["args"] = {"width": MLP_WIDTH, "depth": 3}
     launch = Launch(seat, ALLOCATOR, [WORKER, HERE], node.memory_mib // 2, False)
-    command, env = loop_for("endless.py", engine, model, mode, batch, shape)
+    command, env = loop_for(
+        "endless.py", engine, model, mode, request["batch_size"], request["input"]
+    )
     with (
         contextlib.closing(runtime.start(launch)) as worker,
         subprocess.Popen(
@@ -109,13 +108,11 @@ def _runtime(name: str, engine: str, folder: Path) -> Runtime:
 
 
 def run(folder: Path) -> Iterator[str]:
-    image = "3x224x224"
-    models = [("resnet18_v1", 2, image), ("alexnet", 2, image), ("mlp", 8, str(MLP_WIDTH))]
     every_log: list[float] = []
     for engine, name in itertools.product(ENGINES, RUNTIMES):
         runtime, logs = _runtime(name, engine, folder), []
-        for (model, batch, shape), mode in itertools.product(models, ("inference", "training")):
-            logs.append(math.log(_ratio(runtime, engine, model, mode, batch, shape)))
+        for model, mode in itertools.product(entries(engine), ("inference", "training")):
+            logs.append(math.log(_ratio(runtime, engine, model, mode)))
             yield f"{engine}, {name}, {model} {mode}: {math.expm1(logs[-1]):+.1%}"
         yield f"{engine}, {name}, all: {gap(logs)}"
         every_log += logs

@@ -1,7 +1,6 @@
 """The trials that `repeats: auto` spends, against a fixed count with as narrow a worst interval."""
 
 import bisect
-import math
 import random
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,7 +9,7 @@ from statistics import fmean
 from interval_coverage import until_enough
 from measuring import against
 
-from orchestrator.analysis.intervals import deviation, half_width, t_quantile
+from orchestrator.analysis.intervals import half_width, students
 from orchestrator.spec.job import TrialMeasure
 
 # Of each of a sweep's cases.
@@ -27,15 +26,14 @@ def spent(measure: TrialMeasure, sweeps: int) -> tuple[float, int, float]:
     def by_auto(noise: float) -> list[float]:
         return until_enough(lambda _: draw.gauss(1, noise), measure)
 
-    def students(count: int, noise: float) -> float:
-        values = [draw.gauss(1, noise) for _ in range(count)]
-        return t_quantile(count - 1) * deviation(values) / math.sqrt(count)
+    def by_count(count: int, noise: float) -> float:
+        return students([draw.gauss(1, noise) for _ in range(count)])
 
     auto = [list(map(by_auto, NOISE)) for _ in range(sweeps)]
     worst = fmean(max(half_width(values, measure) for values in sweep) for sweep in auto)
 
     def does_as_well(count: int) -> bool:
-        return fmean(max(students(count, noise) for noise in NOISE) for _ in range(sweeps)) <= worst
+        return fmean(max(by_count(count, noise) for noise in NOISE) for _ in range(sweeps)) <= worst
 
     fixed = bisect.bisect(range(64), False, lo=5, key=does_as_well)
     return fmean(len(values) for sweep in auto for values in sweep), fixed, worst

@@ -38,6 +38,11 @@ def _reach(values: Sequence[float]) -> float:
     return t_quantile(len(values) - 1) * deviation(values)
 
 
+def students(values: Sequence[float]) -> float:
+    """The half-width of Student's interval for their mean."""
+    return _reach(values) / math.sqrt(len(values))
+
+
 def cohort_of(number: int, measure: TrialMeasure) -> int:
     """A case's trials may be forked from one parent only within a cohort.
 
@@ -58,7 +63,7 @@ def half_width(values: Sequence[float], measure: TrialMeasure, forked: bool = Fa
         return half
     means = _means(values, [cohort_of(number, measure) for number in range(len(values))])
     # The luck of a single parent cannot be seen, and is taken to be that of one trial.
-    return max(half, _reach(means) / math.sqrt(len(means)) if means[1:] else reach)
+    return max(half, students(means) if means[1:] else reach)
 
 
 def trials_wanted(values: Sequence[float], measure: TrialMeasure) -> int:
@@ -94,7 +99,7 @@ def estimate(
         return Estimate(mean=mean)
     half = half_width(values, measure, forked)
     if len(means) > 1:
-        half = max(half, _reach(means) / math.sqrt(len(means)))
+        half = max(half, students(means))
     return Estimate(mean=mean, low=max(0.0, mean - half), high=mean + half)
 
 
