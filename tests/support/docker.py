@@ -26,7 +26,10 @@ def need_docker():
 @functools.cache
 def base():
     need_docker()
-    need(shutil.which("mmdebstrap") and os.geteuid() == 0, "mmdebstrap and root, to make a base")
+    if not docker("images", "--quiet", "orchestrate-test-base"):
+        need(
+            shutil.which("mmdebstrap") and os.geteuid() == 0, "mmdebstrap and root, to make a base"
+        )
     return subprocess.check_output([Path(__file__).with_name("make-base")], text=True).strip()
 
 
