@@ -1,0 +1,40 @@
+"""Folders that a release wrote open with the figures that it gave."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from orchestrator import load_report, render
+
+RUNS = Path(__file__).with_name("format-1")
+NAMES = [
+    *("engines", "profile", "epochs", "nodes", "acceptance"),
+    *("interrupted", "disturbed", "failures", "simulated-gpus"),
+]
+
+
+def assert_kept(released, today, path=""):
+    """Every field of the release is there with its value. New fields may stand beside them."""
+    if isinstance(released, dict):
+        for key, value in released.items():
+            assert_kept(value, today[key], f"{path}.{key}")
+    elif isinstance(released, list):
+        assert len(released) == len(today), path
+        for index, value in enumerate(released):
+            assert_kept(value, today[index], f"{path}.{index}")
+    else:
+        assert today == (pytest.approx(released) if isinstance(released, float) else released), path
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_it_opens_with_every_field_and_figure(name):
+    released = json.loads((RUNS / name / "report.json").read_text())
+    assert_kept(released, json.loads(render(load_report(RUNS / name), "json")))
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_it_shows_in_every_format(name):
+    report = load_report(RUNS / name)
+    for format in ("html", "markdown", "csv", "text"):
+        assert report.results[0].case.model in render(report, format).replace("\\", "")
