@@ -16,7 +16,7 @@ from orchestrator.shipped import PACKAGE
 
 NAMES = (
     *("fidelity", "interleaved", "overhead", "startup", "repeats", "makespan", "scale", "reach"),
-    *("interval_coverage", "verdict_errors", "fleet_errors"),
+    *("interval_coverage", "verdict_errors", "gate_errors", "fleet_errors"),
 )
 
 if __name__ == "__main__":

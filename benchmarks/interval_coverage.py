@@ -23,10 +23,15 @@ def until_enough(trial: Callable[[int], float], measure: TrialMeasure) -> list[f
 
 
 def simulate(
-    noise: Noise, level: float, runs: int, cards: int = 1, between_cards: float = 0
+    noise: Noise,
+    level: float,
+    runs: int,
+    cards: int = 1,
+    between_cards: float = 0,
+    repeats: int | None = None,
 ) -> tuple[float, float]:
     """The share of intervals that cover the truth, and the mean number of trials."""
-    draw, measure = random.Random(1), TrialMeasure()
+    draw, measure = random.Random(1), TrialMeasure(repeats=repeats or "auto")
     luck: list[float] = []
     covered = spent = 0
     for _ in range(runs):
@@ -43,3 +48,7 @@ def run(folder: Path) -> Iterator[str]:
         for name, noise in SHAPES.items():
             share, trials = simulate(noise, level, 20_000)
             yield f"{level:.1%} {name} noise: covers {share:.1%}, in {trials:.1f} trials"
+    for repeats in (2, 3, 5, 10, 20):
+        for name, noise in SHAPES.items():
+            share, _ = simulate(noise, 0.02, 20_000, repeats=repeats)
+            yield f"{repeats} repeats, {name} noise: covers {share:.1%}"

@@ -9,7 +9,7 @@ from statistics import fmean
 from interval_coverage import until_enough
 from measuring import against
 
-from orchestrator.analysis.intervals import half_width, students
+from orchestrator.analysis.intervals import WIDENING, half_width, students
 from orchestrator.spec.job import TrialMeasure
 
 # Of each of a sweep's cases.
@@ -42,5 +42,5 @@ def spent(measure: TrialMeasure, sweeps: int) -> tuple[float, int, float]:
 def run(folder: Path) -> Iterator[str]:
     for measure in (TrialMeasure(max_repeats=1000), TrialMeasure()):
         auto, fixed, worst = spent(measure, 400)
-        what = f"max_repeats {measure.max_repeats}, the worst within {worst:.1%}"
+        what = f"max_repeats {measure.max_repeats}, the worst within {WIDENING * worst:.1%}"
         yield against(what, auto, fixed, "trials a case", 0.5)

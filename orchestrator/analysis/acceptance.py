@@ -22,7 +22,7 @@ def accept(run: Run, expect: Expect, results: list[Result], suspects: list[Suspe
     texts = [*_nodes(run.nodes, expect), *(t for node in run.nodes for t in _node(node, expect))]
     texts += _odd_ones(run.nodes)
     texts += [f"{node} was set aside: {reason}" for node, reason in run.set_aside.items()]
-    if run.ending != "complete":
+    if run.ending not in ("complete", "incomplete"):  # what an incomplete run lacks is named below
         texts.append("the run did not finish")
     faults = [Fault(text=text) for text in texts]
     faults += [Fault(text=str(one), result=one.result) for one in suspects if one.is_named]
@@ -123,6 +123,11 @@ def _result(result: Result, rdma: set[str]) -> Iterator[str]:
         return
     if result.missing_trials:
         yield f"{result.missing_trials} trials are missing"
+    if result.reference_parameters not in (None, result.parameters):
+        yield (
+            f"the reference is another network, with {result.reference_parameters:,} parameters "
+            f"against {result.parameters:,}"
+        )
     if result.min_throughput and result.speed.mean < result.min_throughput:
         unit = "samples/s" if result.throughput else "GB/s"
         yield f"{result.speed.mean:,.5g} {unit}, expected at least {result.min_throughput:,.5g}"

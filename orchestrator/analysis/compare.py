@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 from orchestrator.analysis.batches import batch_families, best_batch
 from orchestrator.analysis.cost import Pricing
-from orchestrator.analysis.gate import Compared, gate
+from orchestrator.analysis.gate import gate
+from orchestrator.analysis.gate_coverage import Compared
 from orchestrator.analysis.intervals import FIRST_STAGE
 from orchestrator.analysis.pairing import Pair, differences, pair_up
 from orchestrator.analysis.sides import Side, match_ups, sides_of
@@ -61,7 +62,9 @@ def compare(report: Report, question: Question) -> Comparisons:
         best_batch=at_best,
         max_latency_ms=question.max_latency_ms,
         comparisons=[comparison for comparison, *_ in found],
-        gate=None if question.fail_if_slower is None else gate(found, question.fail_if_slower),
+        gate=None
+        if question.fail_if_slower is None
+        else gate(report, sides, found, question.fail_if_slower),
     )
 
 
@@ -147,6 +150,7 @@ def _unmatched(
             result=shown.id,
             case=shown.case,
             lacking=which,
+            status=own.status if own else None,
             reason=reason,
             required=any(one.required for one in (own, other) if one),
             other_finished=bool(other and other.speed),
@@ -172,6 +176,7 @@ def _passed_over(which: Which, side: Side, chosen: list[Result]) -> Iterator[Unm
                 result=one.id,
                 case=one.case,
                 lacking=which,
+                status=one.status,
                 reason=_why(one),
                 required=counts and one.required,
                 other_finished=counts,

@@ -22,5 +22,6 @@ def conditions_of(planned: PlannedCase, trials: list[Trial], run: Run) -> dict[s
         found["weights file"].add(trial.weights_hash and trial.weights_hash[:12])
     conditions = {key: ", ".join(sorted(filter(None, seen))) for key, seen in found.items()}
     conditions |= {key: str(value) for key, value in planned.measure.of_the_loop().items()}
+    conditions["data set"] = run.data_hashes.get(planned.case.data, "")[:12] if trials else ""
     conditions |= {"isolation": run.isolation, "orchestrate version": run.version}
     return {key: value for key, value in conditions.items() if value}

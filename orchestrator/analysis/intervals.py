@@ -4,6 +4,9 @@ Stopping as soon as Student's interval looks narrow favours lucky streaks, and t
 then covers too rarely. Stein's takes its spread from the first trials alone, which makes it
 right wherever the run stops. The wider of the two is used, so that trouble in later trials
 still shows.
+
+A trial can be slowed but not sped up, so a few trials often miss the rare slow ones. Their mean
+is then too high and their spread too small. The interval reaches further down for that reason.
 """
 
 import math
@@ -17,6 +20,11 @@ from orchestrator.spec.job import TrialMeasure
 
 FIRST_STAGE = 5
 MOST_COHORTS = 10
+# The slow side of an interval, in half-widths of Student's. With five trials and exponential
+# noise it covers 94.3%, where a symmetric one covers 88%. See benchmarks/interval_coverage.py.
+SLOW_SIDE = 1.6
+# The whole interval's width over Student's.
+WIDENING = (1 + SLOW_SIDE) / 2
 # The chance of any false alarm, where many things are tested at once.
 FALSE_ALARMS = 0.05
 
@@ -54,7 +62,7 @@ def cohort_of(number: int, measure: TrialMeasure) -> int:
 
 
 def half_width(values: Sequence[float], measure: TrialMeasure, forked: bool = False) -> float:
-    """For two or more trials, in the order in which they were started."""
+    """The symmetric half-width, for two or more trials in the order in which they started."""
     reach = _reach(values)
     if measure.repeats == "auto":
         reach = max(reach, _reach(values[:FIRST_STAGE]))
@@ -72,7 +80,7 @@ def trials_wanted(values: Sequence[float], measure: TrialMeasure) -> int:
         return measure.repeats
     if len(values) < FIRST_STAGE:
         return min(FIRST_STAGE, measure.max_repeats)
-    allowed = measure.tolerance * fmean(values)
+    allowed = measure.tolerance * fmean(values) / WIDENING
     if half_width(values, measure) <= allowed:
         return len(values)
     stein = math.ceil((_reach(values[:FIRST_STAGE]) / allowed) ** 2)
@@ -100,7 +108,7 @@ def estimate(
     half = half_width(values, measure, forked)
     if len(means) > 1:
         half = max(half, students(means))
-    return Estimate(mean=mean, low=max(0.0, mean - half), high=mean + half)
+    return Estimate(mean=mean, low=max(0.0, mean - SLOW_SIDE * half), high=mean + half)
 
 
 def ratio(top: Estimate, bottom: Estimate) -> Estimate:

@@ -14,6 +14,7 @@ from orchestrator.records.kinds import Traits, kind_name
 from orchestrator.records.result import Report, Result
 
 Figures = TypeVar("Figures", bound=BaseModel)
+_BEST_ENDING_FIRST = ("complete", "budget", "incomplete", "interrupted", None)
 _HIGHEST = ("temperature_c", "memory_mib")
 
 
@@ -47,11 +48,6 @@ def merge(reports: dict[str, Report], keep_apart: bool = False) -> Report:
     results = []
     for (hardware, *_), group in groups.items():
         results += group if hardware in apart else [pooled(group).model_copy(update={"run": None})]
-    # Each run was accepted or not on its own, and its results may since have been pooled.
-    verdicts = {label: one.acceptance for label, one in reports.items() if one.acceptance}
-    faults = [
-        Fault(text=f"{label}: {f.text}") for label, one in verdicts.items() for f in one.faults
-    ]
     shown = {result.id for result in results}
     suspects = [
         one.model_copy(update={"result": f"{number}-{one.result}"})
@@ -59,21 +55,45 @@ def merge(reports: dict[str, Report], keep_apart: bool = False) -> Report:
         for one in report.suspects
         if f"{number}-{one.result}" in shown
     ]
-    endings = [report.ending for report in reports.values() if report.ending != "complete"]
     return Report(
         name=" + ".join(dict.fromkeys(report.name for report in reports.values())),
         version=", ".join(dict.fromkeys(report.version for report in reports.values())),
         started=min(report.started for report in reports.values()),
-        ending=endings[0] if endings else "complete",
+        ending=max((report.ending for report in reports.values()), key=_BEST_ENDING_FIRST.index),
         runs=list(reports),
+        origins=[origin for report in reports.values() for origin in report.origins],
         nodes=_distinct([node for report in reports.values() for node in report.nodes]),
         kinds=kinds,
         set_aside={k: v for report in reports.values() for k, v in report.set_aside.items()},
         environments=_distinct([one for r in reports.values() for one in r.environments]),
-        acceptance=Acceptance(passed=not faults, faults=faults) if verdicts else None,
+        acceptance=_acceptance(reports),
         suspects=suspects,
         results=with_scaling(results),
     )
+
+
+def _acceptance(reports: dict[str, Report]) -> Acceptance | None:
+    """Each run was accepted or not on its own. A run with no `expect` vouches for no hardware."""
+    if not any(report.acceptance for report in reports.values()):
+        return None
+    checked = {
+        device
+        for report in reports.values()
+        if report.acceptance
+        for node in report.nodes
+        for device in node.devices
+    }
+    texts = []
+    for label, report in reports.items():
+        if report.acceptance:
+            texts += [f"{label}: {fault.text}" for fault in report.acceptance.faults]
+        else:
+            texts += [
+                f"{label}: {node.name} was not checked, since the run's job has no expect"
+                for node in report.nodes
+                if not checked.issuperset(node.devices)
+            ]
+    return Acceptance(passed=not texts, faults=[Fault(text=text) for text in texts])
 
 
 def by_kind(results: list[Result]) -> list[Result]:
@@ -97,6 +117,9 @@ def pooled(results: Sequence[Result]) -> Result:
     if faulty := [one for one in results if one.status not in ("ok", "skipped")]:
         return faulty[0]
     first, *others = [one for one in results if one.status == "ok"] or results[:1]
+    missing = sum(one.missing_trials for one in results)
+    if missing != first.missing_trials:
+        first = first.model_copy(update={"missing_trials": missing})
     if not others:
         return first
     results = [first, *others]
@@ -109,7 +132,7 @@ def pooled(results: Sequence[Result]) -> Result:
     speed = estimate(values, units, first.measure, forked)
     assert first.speed
     slower = first.speed.mean / speed.mean
-    within = speed.spread is not None and speed.spread <= first.measure.tolerance
+    within = speed.is_within(first.measure.tolerance)
     conditions = defaultdict(set)
     for key, setting in (item for one in results for item in one.conditions.items()):
         conditions[key].add(setting)

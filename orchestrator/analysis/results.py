@@ -5,14 +5,21 @@ from statistics import fmean, median
 from typing import Any
 
 from orchestrator.analysis.acceptance import accept
+from orchestrator.analysis.completeness import (
+    ending_of,
+    lacks_profile,
+    missing_trials,
+    why_cut_short,
+)
 from orchestrator.analysis.conditions import conditions_of
-from orchestrator.analysis.intervals import estimate, half_width, trials_wanted
+from orchestrator.analysis.intervals import estimate
 from orchestrator.analysis.scaling import with_scaling
 from orchestrator.analysis.suspects import suspects
 from orchestrator.analysis.sustained import sustained
 from orchestrator.analysis.telemetry import NOTABLE_THROTTLING, distress, gpu_use
-from orchestrator.records.result import Estimate, GpuUse, NodeSoftware, Report, Result
-from orchestrator.records.run import Ending, PlannedCase, Run
+from orchestrator.records.kinds import host
+from orchestrator.records.result import Estimate, GpuUse, NodeSoftware, Origin, Report, Result
+from orchestrator.records.run import PlannedCase, Run
 from orchestrator.records.trial import (
     MOST_ATTEMPTS,
     Epoch,
@@ -25,19 +32,13 @@ from orchestrator.records.trial import (
 )
 from orchestrator.spec.expect import Expect
 
-_CUT_SHORT: dict[Ending | None, str] = {
-    "budget": "the budget ran out",
-    "interrupted": "the run was interrupted",
-    "complete": "its trials are missing",
-    None: "the run has not finished",
-}
-
 
 def summarise(run: Run, trials_of: TrialsOf) -> Report:
     sizes = Counter((node.name, gpu.name) for node in run.nodes for gpu in node.gpus)
-    results, environments = [], {}
+    results, environments, logged = [], {}, 0
     for case in run.cases:
         attempts = trials_of(case.id)
+        logged += len(attempts)
         results.append(_result(case, attempts, run, sizes))
         for trial in attempts:
             for place in trial.places:
@@ -45,11 +46,13 @@ def summarise(run: Run, trials_of: TrialsOf) -> Report:
                     environments[place.node, place.environment, place.driver] = place, trial.setup
     results = with_scaling(_with_memory_limits(run.cases, results))
     slow = suspects(results, run.kinds)
-    return Report(
+    ending = ending_of(run, results, logged)
+    report = Report(
         name=run.name,
         version=run.version,
         started=run.started,
-        ending=run.ending,
+        ending=ending,
+        origins=[],
         nodes=run.nodes,
         kinds=run.kinds,
         set_aside=run.set_aside,
@@ -64,14 +67,28 @@ def summarise(run: Run, trials_of: TrialsOf) -> Report:
         suspects=slow,
         results=results,
     )
+    origin = Origin(
+        identity=run.identity, ending=ending, succeeded=report.succeeded, devices=_usable(run)
+    )
+    return report.model_copy(update={"origins": [origin]})
+
+
+def _usable(run: Run) -> Counter[str]:
+    nodes = [node for node in run.nodes if node.name not in run.set_aside]
+    gpus = [gpu for node in nodes for gpu in node.gpus]
+    if run.only_gpus is not None:
+        gpus = [gpu for gpu in gpus if gpu.names.intersection(run.only_gpus)]
+    return Counter([*map(host, nodes), *(gpu.name for gpu in gpus)])
 
 
 def _result(
     planned: PlannedCase, attempts: list[Trial], run: Run, sizes: Counter[tuple[str, str]]
 ) -> Result:
-    cut_short = run.stranded.get(planned.id) or _CUT_SHORT[run.ending]
+    cut_short = why_cut_short(run, planned)
     trials = last_attempts(attempts)
-    timed = [trial for trial in trials if trial.timing and trial.purpose == "timing"]
+    taken = [trial for trial in trials if trial.timing and trial.purpose == "timing"]
+    # A disturbed trial measured the other work too, so it counts only where there is no other.
+    timed = [trial for trial in taken if not trial.disturbed] or taken
     fields: dict[str, Any] = {
         **{key: value for key, value in planned if key not in ("status", "reason")},
         "conditions": conditions_of(planned, timed, run),
@@ -87,18 +104,19 @@ def _result(
         if trial.status != "ok" and (trial.status != "lost" or trial.attempt >= MOST_ATTEMPTS):
             status = "failed" if trial.status == "lost" else trial.status
             return Result(**fields, status=status, reason=trial.reason, log=trial.log)
+    missing = missing_trials(run, planned, taken)
+    fields["missing_trials"] = missing + lacks_profile(planned, trials)
     if not timed:
         failed = planned.id in run.stranded
         log = trials[-1].log if trials else None
         reason = f"not measured: {cut_short}"
-        fields["missing_trials"] = trials_wanted([], planned.measure)
         return Result(**fields, status="failed" if failed else "skipped", reason=reason, log=log)
 
     timings = [trial.timing for trial in timed if trial.timing]
     values = [timing.throughput for timing in timings]
     forked = fields["forked"] = any(trial.setup and trial.setup.forked for trial in timed)
     throughput = estimate(values, [trial.unit for trial in timed], planned.measure, forked)
-    shortfall = _shortfall(planned, values, forked, throughput, cut_short)
+    shortfall = _shortfall(planned, values, forked, throughput, cut_short if missing else None)
     assert timed[0].setup
     fields |= _setup_fields(planned, timed[0].setup) | _timing_fields(timings, throughput)
     fields |= {"telemetry": gpu_use(timed), "disturbed": any(trial.disturbed for trial in timed)}
@@ -122,12 +140,12 @@ def _result(
     speeds = defaultdict(list)
     for trial, value in zip(timed, values, strict=True):
         speeds[trial.unit].append(value * per_sample)
-    missing = max(0, trials_wanted(values, planned.measure) - len(values))
-    notes = [f"it has fewer trials than it should: {cut_short}"] * bool(missing and not shortfall)
+    notes = []
+    if missing and not shortfall:
+        notes.append(f"it has fewer trials than it should: {cut_short}")
     return Result(
         **fields,
         status="ok",
-        missing_trials=missing,
         server_size=max(
             (
                 sizes[place.node, gpu.name]
@@ -144,10 +162,10 @@ def _result(
             for one in trials
             if one.timing and one.purpose == "retest"
         ],
-        sustained=sustained(timed, (run.expect or Expect()).margin),
+        sustained=sustained(timed, attempts, (run.expect or Expect()).margin),
         within_tolerance=not shortfall,
         shortfall=shortfall,
-        notes=notes + fields["mishaps"] + _cautions(timed, fields["telemetry"]),
+        notes=notes + fields["mishaps"] + _cautions(timed, taken, fields["telemetry"]),
     )
 
 
@@ -186,23 +204,25 @@ def _mean_epoch(epochs: tuple[Epoch, ...]) -> Epoch:
 
 
 def _shortfall(
-    planned: PlannedCase, values: list[float], forked: bool, throughput: Estimate, cut_short: str
+    planned: PlannedCase,
+    values: list[float],
+    forked: bool,
+    throughput: Estimate,
+    cut_short: str | None,
 ) -> str | None:
     """Why the figure is less sure than the job asked for, if it is."""
-    measure, spread = planned.measure, throughput.spread
-    if spread is not None and spread <= measure.tolerance:
+    measure = planned.measure
+    if throughput.is_within(measure.tolerance):
         return None
-    if len(values) < trials_wanted(values, measure):
+    if cut_short:
         cause = cut_short
-    elif spread is not None and half_width(values, measure, forked) <= measure.tolerance * fmean(
-        values
-    ):
+    elif estimate(values, ["one"] * len(values), measure, forked).is_within(measure.tolerance):
         cause = "its devices differ, or are too few to speak for their kind"
     elif measure.repeats == "auto":
         cause = f"max_repeats is {measure.max_repeats}"
     else:
         cause = f"repeats is {measure.repeats}"
-    if spread is None:
+    if throughput.spread is None:
         return f"one trial gives no interval: {cause}"
     return f"short of its {measure.tolerance * 100:g}% tolerance: {cause}"
 
@@ -223,12 +243,16 @@ def _mishaps(attempts: list[Trial]) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def _cautions(timed: list[Trial], use: GpuUse | None) -> list[str]:
+def _cautions(timed: list[Trial], taken: list[Trial], use: GpuUse | None) -> list[str]:
+    """`timed` are those of the trials `taken` that the figure comes from."""
     cautions = []
-    if disturbed := [trial.disturbed for trial in timed if trial.disturbed]:
-        cautions.append(f"disturbed in {len(disturbed)} of {len(timed)} trials: {disturbed[0]}")
+    if disturbed := [trial.disturbed for trial in taken if trial.disturbed]:
+        which = f"{len(disturbed)} of {len(taken)} trials"
+        if len(timed) < len(taken):
+            which += ", which the figure leaves out"
+        cautions.append(f"disturbed in {which}: {disturbed[0]}")
     if unsteady := sum(trial.timing.steady is False for trial in timed if trial.timing):
-        cautions.append(f"step time had not settled in {unsteady} of {len(timed)} trials")
+        cautions.append(f"step time was not steady in {unsteady} of {len(timed)} trials")
     for cause, share in ((use and use.throttled) or {}).items():
         if share >= NOTABLE_THROTTLING:
             cautions.append(f"clocks were held down ({cause}) for {share:.0%} of the time")
@@ -251,6 +275,8 @@ def _with_memory_limits(cases: list[PlannedCase], results: list[Result]) -> list
             update: dict[str, Any] = {"largest_batch": fitted}
             if result.status == "ok":
                 fitted = batch
+                if too_large:  # it was stopped when a smaller batch ran out of memory
+                    results[index] = result.model_copy(update={"missing_trials": 0})
             elif result.status == "out_of_memory":
                 too_large = too_large or batch
                 results[index] = result.model_copy(update=update)

@@ -63,4 +63,6 @@ def disturbance(seats: list[Seat], places: list[Place]) -> str | None:
                 return f"another process used GPU {gpu.index} of {place.node}"
         if (place.foreign_cores or 0) > max(FOREIGN_CORES, FOREIGN_SHARE * len(seat.cpus)):
             return f"other programs used its cores on {place.node}"
+        if place.stopped_seconds:
+            return f"its worker was stopped or frozen on {place.node}"
     return None

@@ -1,9 +1,11 @@
 """The shipped jobs, and the schema that editors use for jobs."""
 
 import json
+import os
 from pathlib import Path
 from typing import Any
 
+from orchestrator.atomic import write_atomically
 from orchestrator.errors import InputError
 from orchestrator.shipped import shipped
 from orchestrator.spec.job import Job
@@ -35,13 +37,10 @@ def init_job(name: str) -> Path:
     if stem not in jobs:
         raise InputError(f"There is no shipped job {name}. {suggestion(stem, jobs)}")
     target, is_job = Path(jobs[stem].name), stem in shipped_jobs()
-    try:
-        with target.open("xb") as file:
-            if is_job:
-                file.write(f"# yaml-language-server: $schema={SCHEMA_FILE}\n".encode())
-            file.write(jobs[stem].read_bytes())
-    except FileExistsError:
-        raise InputError(f"{target} exists already. Move it, or work in another folder.") from None
-    if is_job and not (schema := Path(SCHEMA_FILE)).exists():
-        schema.write_text(schema_text())
+    if os.path.lexists(target):
+        raise InputError(f"{target} exists already. Move it, or work in another folder.")
+    if is_job and not os.path.lexists(SCHEMA_FILE):
+        write_atomically(Path(SCHEMA_FILE), schema_text().encode())
+    header = f"# yaml-language-server: $schema={SCHEMA_FILE}\n" if is_job else ""
+    write_atomically(target, header.encode() + jobs[stem].read_bytes())
     return target

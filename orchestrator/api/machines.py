@@ -16,9 +16,9 @@ def doctor(*, address: str | None = None) -> list[Check]:
     """What each node has, and what would stop a run there."""
     if address is None:
         node = take_inventory()
-        return diagnose(node, check_health(node))
+        return diagnose(node, check_health(node, thorough=True))
     with looking_at(address) as (nodes, fleet):
-        health = fleet.ask_all("health")
+        health = fleet.ask_all("health", thorough=True)
     return [check for node in nodes for check in diagnose(node, health[node.name])]
 
 

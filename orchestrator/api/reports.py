@@ -1,7 +1,9 @@
 """Reports and comparisons from run folders. Reading one runs no code from it."""
 
 import os
+from collections import defaultdict
 from pathlib import Path
+from typing import NamedTuple
 
 from orchestrator.analysis import compare as comparing
 from orchestrator.analysis.merging import merge
@@ -11,29 +13,72 @@ from orchestrator.errors import InputError
 from orchestrator.records.comparison import Comparisons
 from orchestrator.records.folder import RunFolder
 from orchestrator.records.result import Report
-from orchestrator.records.run import Run
+from orchestrator.records.run import FINISHED, Run
+from orchestrator.records.stored_trials import StoredTrials
 from orchestrator.report.verdicts import sentence
 from orchestrator.report.view import View
 from orchestrator.spec.prices import load_prices
+from orchestrator.spec.secrets import Secrets, without_home
 
 File = str | os.PathLike[str]
+
+
+class _Stored(NamedTuple):
+    folder: RunFolder
+    run: Run
+    trials: StoredTrials
 
 
 def load_report(*runs: File, keep_apart: bool = False) -> Report:
     """Summarises run folders. Trials taken under equal conditions are pooled, unless kept apart."""
     names = [Path(run).resolve().name for run in runs]
-    labels = names if len(set(names)) == len(names) else [os.fspath(run) for run in runs]
-    reports, seen = {}, set()
-    for label, run in zip(labels, runs, strict=True):
-        folder = RunFolder(run)
-        record = folder.read_run()
-        # A copy's trials are not new evidence.
-        if keep_apart or (record.started, record.seed) not in seen:
-            seen.add((record.started, record.seed))
-            reports[f"{label}, again" if label in reports else label] = summarise(
-                record, folder.read_trials(record).of
-            )
+    labels = (
+        names if len(set(names)) == len(names) else [without_home(os.fspath(run)) for run in runs]
+    )
+    stored: dict[str, _Stored] = {}
+    for label, path in zip(labels, runs, strict=True):
+        folder = RunFolder(path)
+        run = _with_secrets_concealed(folder.read_run())
+        while label in stored:
+            label += ", again"
+        stored[label] = _Stored(folder, run, folder.read_trials(run))
+    if not keep_apart:
+        stored = _fullest_copies(stored)
+    reports = {label: summarise(one.run, one.trials.of) for label, one in stored.items()}
     return merge(reports, keep_apart)
+
+
+def _with_secrets_concealed(run: Run) -> Run:
+    """The first release stored credentials. Its cases must still equal today's."""
+    if run.id is None:
+        secrets = Secrets()
+        for index, planned in enumerate(run.cases):
+            if planned.case.env or planned.case.args:
+                keys = secrets.conceal({"env": planned.case.env, "args": planned.case.args})
+                case = planned.case.model_copy(update=keys)
+                run.cases[index] = planned.model_copy(update={"case": case})
+    return run
+
+
+def _fullest_copies(stored: dict[str, _Stored]) -> dict[str, _Stored]:
+    """A copy's trials are not new evidence, so each run counts once, as far as it has got."""
+    copies = defaultdict(list)
+    for label, one in stored.items():
+        copies[one.run.identity].append(label)
+    kept = {}
+    for labels in copies.values():
+        fullest = max(
+            labels,
+            key=lambda name: (stored[name].trials.count, stored[name].run.ending in FINISHED),
+        )
+        kept[fullest] = stored[fullest]
+        for label in labels:
+            if label != fullest and not kept[fullest].trials.includes(stored[label].trials):
+                raise InputError(
+                    f"{stored[label].folder.path} and {kept[fullest].folder.path} are copies of "
+                    "one run that have gone separate ways. Give only one of them."
+                )
+    return kept
 
 
 def compare(
@@ -82,6 +127,8 @@ def render(report: Report, format: Format, comparisons: Comparisons | None = Non
 
 def write_reports(folder: RunFolder, run: Run) -> Report:
     report = summarise(run, folder.read_trials(run).of)
+    if report.ending != run.ending:
+        folder.write_run(run.model_copy(update={"ending": report.ending}))
     folder.write("report.json", render(report, "json"))
     folder.write("report.html", render(report, "html"))
     return report

@@ -1,4 +1,4 @@
-"""Finishes an interrupted run."""
+"""Finishes a run that lacks trials."""
 
 import os
 from collections.abc import Iterable
@@ -13,27 +13,37 @@ from orchestrator.planning.schedule import Schedule
 from orchestrator.records.folder import RunFolder
 from orchestrator.records.hardware import Node
 from orchestrator.records.progress import Watcher
-from orchestrator.records.run import Run
-from orchestrator.records.trial import Trial
-from orchestrator.spec.load import LoadedJob, read_spec
-from orchestrator.spec.sources import read_folder, read_source
+from orchestrator.records.result import Report, Result
+from orchestrator.records.run import Run, Software
+from orchestrator.records.trial import ERRORS, Trial
+from orchestrator.spec.load import LoadedJob, read_settings
+from orchestrator.spec.sources import read_source
 from orchestrator.version import __version__
 
 
 def resume(
-    run: str | os.PathLike[str], *, address: str | None = None, watcher: Watcher | None = None
+    run: str | os.PathLike[str],
+    *,
+    address: str | None = None,
+    budget: float | None = None,
+    watcher: Watcher | None = None,
 ) -> FinishedRun:
-    """Takes the trials that a run still lacks. It runs the model code in the run's folder."""
+    """Takes the trials that a run lacks, failed ones too. It runs the model code in its folder.
+
+    `budget` is in seconds from now. Without it, the run has what is left of its job's budget.
+    """
     watcher, folder = watcher or Watcher(), RunFolder(run)
-    with folder.writing():
+    with folder.reopen():
         record = folder.read_run()
         trials = folder.read_trials(record, may_be_torn=True)
         folder.mend()
-        if record.ending == "budget" or (
-            record.ending == "complete"
-            and not any(one.missing_trials for one in summarise(record, trials.of).results)
-        ):
-            watcher.message("This run has finished already.")
+        report = summarise(record, trials.of)
+        measured = [result for result in report.results if result.trials]
+        # Running out of memory is a finding, unless it is all that the run found.
+        retaken = ERRORS if measured else (*ERRORS, "out_of_memory")
+        if _is_finished(report, retaken, budget):
+            hint = " Give it more time with --budget." if report.ending == "budget" else ""
+            watcher.message(f"This run has finished already.{hint}")
             return FinishedRun(folder.path, write_reports(folder, record))
         if record.version != __version__:
             raise InputError(
@@ -41,6 +51,7 @@ def resume(
                 f"differ from {__version__}'s. Resume it with that version."
             )
         job = _stored_job(record, folder)
+        data_hashes = _data_in_use(record, measured)
 
         def planner(nodes: list[Node]) -> Plan:
             plan = replan(record, job.spec.only, nodes)
@@ -54,45 +65,79 @@ def resume(
 
         with hardware(job, planner, folder, address, watcher) as (plan, provision):
             assert provision
-            provision.prepare(record.software)
+            provision.prepare(_software_in_use(record, measured))
+            provision.hash_data(data_hashes)
             known = {node.name for node in record.nodes}
             present = {node.name for node in plan.nodes}
-            gone = {case.id for case in plan.cases if case.status == "planned"} - plan.pools.keys()
+            unfinished = {
+                one.id for one in report.results if one.missing_trials or one.status in ERRORS
+            }
             record = record.model_copy(
                 update={
                     "ended": None,
                     "ending": None,
+                    "software": list(provision.software.values()),
+                    "data_hashes": provision.data_hashes,
                     "set_aside": {k: v for k, v in record.set_aside.items() if k not in present},
                     "nodes": record.nodes + [node for node in plan.nodes if node.name not in known],
                     "stranded": dict.fromkeys(
-                        gone, "its hardware was gone when the run was resumed"
+                        unfinished - plan.pools.keys(),
+                        "its hardware was gone when the run was resumed",
                     ),
                 }
             )
             folder.write_run(record)
-            if budget := job.spec.measure.budget:
+            if budget is None and (budget := job.spec.measure.budget):
                 budget -= _seconds_spent(one for case in plan.cases for one in trials.of(case.id))
             seed = record.seed + trials.count
-            schedule = Schedule(plan, record.isolation, budget, seed, trials.of)
+            schedule = Schedule(
+                plan, record.isolation, budget, seed, trials.of, record.trials_wanted, retaken
+            )
             return measure(record, schedule, provision, folder, watcher)
 
 
+def _is_finished(report: Report, retaken: Iterable[str], budget: float | None) -> bool:
+    if {result.status for result in report.results}.intersection(retaken):
+        return False
+    return report.ending == "complete" or (report.ending == "budget" and budget is None)
+
+
+def _software_in_use(run: Run, measured: list[Result]) -> list[Software]:
+    """Software that has given no figure yet may have been repaired, and so may differ."""
+    used = {result.case.environment for result in measured}
+    return [
+        one if one.name in used else one.model_copy(update={"identity": None})
+        for one in run.software
+    ]
+
+
+def _data_in_use(run: Run, measured: list[Result]) -> dict[str, str]:
+    """The hashes of the data that has given figures. Other data may have been repaired."""
+    used = {result.case.data for result in measured} & run.data_folders.keys()
+    if unknown := used - run.data_hashes.keys():
+        raise InputError(
+            f"This run stored no hash of {min(unknown)}, so new trials might be on other data. "
+            "Submit it anew."
+        )
+    return {name: run.data_hashes[name] for name in used}
+
+
 def _stored_job(run: Run, folder: RunFolder) -> LoadedJob:
-    job = LoadedJob(
-        name=run.name, spec=read_spec(folder.path / "job.yaml"), data_folders=run.data_folders
-    )
-    for name, stored in run.models.items():
-        home = folder.path / "models" / stored.sha256[:12]
-        job.models[name] = read_folder(home, stored.path)
-        if job.models[name].digest != stored.sha256:
-            raise InputError(f"The files in {home} have changed. Restore them, or submit anew.")
+    job = read_settings(folder.file("job.yaml"), run.name)
+    job.secrets.complete()
+    job.data_folders = {name: _expanded(path) for name, path in run.data_folders.items()}
+    job.models = {name: folder.read_model(stored) for name, stored in run.models.items()}
     # Weights are not kept in a run folder, which gets passed on.
     for name, stored in run.weights.items():
-        path = Path(stored.path)
+        path = Path(_expanded(stored.path))
         if not path.is_file() or (source := read_source(path, [])).digest != stored.sha256:
             raise InputError(f"{path} is missing or has changed. Restore it, or submit anew.")
         job.weights[name] = source
     return job
+
+
+def _expanded(path: str) -> str:
+    return os.path.expanduser(path)  # noqa: PTH111 (Path's raises for ~nobody)
 
 
 def _seconds_spent(trials: Iterable[Trial]) -> float:

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 from orchestrator.api.reports import write_reports
 from orchestrator.api.surveying import holder, surveyed
 from orchestrator.cluster.connect import embedded, existing
-from orchestrator.errors import RunStoppedError
 from orchestrator.node.inventory import take_inventory
 from orchestrator.node.locks import MachineLocks, wait_until_free
 from orchestrator.planning.plan import Plan
@@ -31,6 +30,8 @@ if TYPE_CHECKING:
 class FinishedRun:
     folder: Path
     report: Report
+    # Whether it lacks trials for want of time.
+    out_of_budget: bool = False
 
 
 Planner = Callable[[list[Node]], Plan]
@@ -96,14 +97,17 @@ def measure(
             if provision:
                 from orchestrator.cluster.driver import Driver
 
-                Driver(provision, schedule, folder).run()
-            ending = "budget" if schedule.out_of_budget else "complete"
+                Driver(provision, schedule, folder, run.id).run()
+            ending = schedule.ending()
         except KeyboardInterrupt:
             watcher.message("Stopping. The report will hold the trials that finished.")
         finally:
             closing = {
                 "ended": datetime.now(timezone.utc),
                 "ending": ending,
+                "out_of_budget": schedule.out_of_budget,
+                "attempts": schedule.attempts,
+                "trials_wanted": run.trials_wanted | schedule.trials_wanted(),
                 "set_aside": run.set_aside | schedule.set_aside,
                 "stranded": run.stranded | schedule.stranded,
             }
@@ -112,9 +116,8 @@ def measure(
             folder.write_run(run)
             if provision:
                 provision.fleet.close()
+            folder.sync()  # also puts back a log that was deleted, so that the run can be resumed
             report = write_reports(folder, run)
     except OSError as error:
-        raise RunStoppedError(
-            f"Cannot write to {folder.path}: {error.strerror}.", folder.path
-        ) from None
-    return FinishedRun(folder.path, report)
+        raise folder.cannot_write(error) from None
+    return FinishedRun(folder.path, report, run.out_of_budget)

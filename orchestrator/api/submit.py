@@ -14,6 +14,7 @@ from orchestrator.records.hardware import Node
 from orchestrator.records.progress import Watcher
 from orchestrator.records.run import Run, StoredFile
 from orchestrator.spec.load import LoadedJob
+from orchestrator.spec.secrets import without_home
 from orchestrator.spec.sources import Source
 from orchestrator.version import __version__
 
@@ -33,6 +34,7 @@ def submit(
     watcher = watcher or Watcher()
     folder = RunFolder.unused(job.name, datetime.now()) if out is None else RunFolder(out)
     folder.check_free()
+    job.complete_secrets()
     reference = Reference(job)
 
     def planner(nodes: list[Node]) -> Plan:
@@ -41,7 +43,9 @@ def submit(
     with hardware(job, planner, folder, address, watcher) as (plan, provision):
         if provision:
             provision.prepare(provision.choose(runtime))
+            provision.hash_data({})
         run = Run(
+            id=os.urandom(8).hex(),
             name=job.name,
             version=__version__,
             started=datetime.now(timezone.utc),
@@ -49,12 +53,14 @@ def submit(
             placement=job.spec.placement,
             isolation=job.spec.isolation,
             expect=job.spec.expect,
+            only_gpus=job.spec.only.gpus,
             nodes=plan.nodes,
             kinds=plan.kinds,
             software=list(provision.software.values()) if provision else [],
             models={name: _stored(source, source.main) for name, source in job.models.items()},
             weights={name: _stored(source, source.origin) for name, source in job.weights.items()},
-            data_folders=job.data_folders,
+            data_folders={name: without_home(path) for name, path in job.data_folders.items()},
+            data_hashes=provision.data_hashes if provision else {},
             cases=plan.cases,
         )
         with folder.create(run, job):
@@ -63,4 +69,4 @@ def submit(
 
 
 def _stored(source: Source, path: str) -> StoredFile:
-    return StoredFile(path=path, sha256=source.digest)
+    return StoredFile(path=without_home(path), sha256=source.digest)

@@ -1,7 +1,6 @@
 """The command's entry point, and the one place that turns errors into exit codes."""
 
 import gc
-import io
 import signal
 import sys
 from typing import Annotated
@@ -9,9 +8,12 @@ from typing import Annotated
 import typer
 
 from orchestrator.cli import examples, machines, measure, results
+from orchestrator.cli.streams import open_streams
 from orchestrator.errors import OrchestrateError
 from orchestrator.report.safe import printable
 from orchestrator.version import __version__
+
+_STOPPING = (signal.SIGTERM, signal.SIGHUP)
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -50,10 +52,18 @@ def _root(
     """Measure how fast GPUs really train and serve models."""
 
 
+def _stop(number: int, _: object) -> None:
+    """As Ctrl-C, but only once. A closing terminal sends two, and the report is still to write."""
+    for other in _STOPPING:
+        signal.signal(other, lambda *_: None)
+    raise KeyboardInterrupt
+
+
 def main() -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8", errors="replace")
+    for number in _STOPPING:
+        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, _stop)
+    open_streams()
     try:
         app(prog_name="orchestrate")
     except (OrchestrateError, OSError) as error:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 import orchestrator
-from orchestrator.cli.options import Address, JobFile, Out, RunDir, Runtime, Settings
+from orchestrator.cli.options import Address, JobFile, Out, RunDir, Runtime, Settings, parsed
 from orchestrator.errors import OrchestrateError, RunStoppedError
 from orchestrator.report.safe import printable
 
@@ -67,9 +67,18 @@ def run(
     _watch(partial(orchestrator.submit, loaded, out=out, runtime=runtime), address)
 
 
-def resume(run: RunDir, address: Address = None) -> None:
-    """Finish an interrupted run."""
-    _watch(partial(orchestrator.resume, run), address)
+def resume(
+    run: RunDir,
+    address: Address = None,
+    budget: Annotated[
+        str | None,
+        typer.Option(metavar="TIME", help="From now, such as 30m. Default: what is left."),
+    ] = None,
+) -> None:
+    """Take the trials that a run lacks."""
+    from orchestrator.spec.values import duration
+
+    _watch(partial(orchestrator.resume, run, budget=parsed("--budget", budget, duration)), address)
 
 
 def _watch(start: Callable[..., "FinishedRun"], address: str | None) -> None:
@@ -77,8 +86,12 @@ def _watch(start: Callable[..., "FinishedRun"], address: str | None) -> None:
     from orchestrator.report.terminal import report_text
     from orchestrator.report.view import View
 
-    def how_to_go_on(folder: Path) -> str:
-        words = ["orchestrate", "resume", str(folder), *(["--address", address] if address else [])]
+    def how_to_go_on(folder: Path, needs_time: bool = False) -> str:
+        words = ["orchestrate", "resume", str(folder)]
+        if address:
+            words += ["--address", address]
+        if needs_time:
+            words += ["--budget", "1h"]
         return f"Finish the run with: {shlex.join(words)}"
 
     try:
@@ -93,4 +106,6 @@ def _watch(start: Callable[..., "FinishedRun"], address: str | None) -> None:
         raise typer.Exit(130)
     if not finished.report.succeeded:
         print("The run did not pass: see above.", file=sys.stderr)
+        if finished.report.ending == "incomplete":
+            print(printable(how_to_go_on(finished.folder, finished.out_of_budget)), file=sys.stderr)
         raise typer.Exit(1)

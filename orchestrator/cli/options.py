@@ -1,11 +1,13 @@
 """Arguments that several commands take."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from orchestrator.choices import RuntimeChoice
+from orchestrator.errors import InputError
 
 JobFile = Annotated[Path, typer.Argument(metavar="JOB", help="A job file.", show_default=False)]
 Settings = Annotated[
@@ -28,3 +30,10 @@ Runtime = Annotated[
 Out = Annotated[
     Path | None, typer.Option(metavar="DIR", help="The run folder. Default: a new one in runs/.")
 ]
+
+
+def parsed(flag: str, text: str | None, parse: Callable[[str], float]) -> float | None:
+    try:
+        return None if text is None else parse(text)
+    except ValueError as error:
+        raise InputError(f"{flag}: {text!r} {error}") from None

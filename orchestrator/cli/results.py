@@ -1,7 +1,6 @@
 """The commands that take run folders."""
 
 import sys
-from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -9,12 +8,14 @@ import typer
 
 import orchestrator
 from orchestrator.choices import Format
+from orchestrator.cli.options import parsed
+from orchestrator.cli.output import Output
 from orchestrator.errors import InputError
 
 Runs = Annotated[
     list[Path], typer.Argument(metavar="RUN...", help="Run folders.", show_default=False)
 ]
-Output = Annotated[Path | None, typer.Option(metavar="FILE", help="Default: stdout.")]
+OutputFile = Annotated[Path | None, typer.Option(metavar="FILE", help="Default: stdout.")]
 PriceFile = Annotated[
     Path | None, typer.Option(metavar="FILE", help="YAML or CSV; see `init prices`.")
 ]
@@ -26,7 +27,6 @@ _BY_SUFFIX: dict[str, Format] = {
     ".md": "markdown",
     ".txt": "text",
 }
-_RUN_FILES = ("run.json", "trials.jsonl", "job.yaml")
 
 
 def report(
@@ -35,18 +35,22 @@ def report(
         Format | None,
         typer.Option(help="Default: by --output's suffix; text on a terminal; else html."),
     ] = None,
-    output: Output = None,
+    output: OutputFile = None,
     prices: PriceFile = None,
 ) -> None:
-    """Make one report from stored runs."""
+    """Make one report from stored runs. Exit 1 if a run did not pass."""
     format = (
         format or _format_of(output) or ("text" if sys.stdout.isatty() and not output else "html")
     )
     if prices and format not in ("html", "markdown"):
         raise InputError("--prices shows in html and markdown. For other formats use compare.")
+    destination = Output(output, prices)
     found = orchestrator.load_report(*runs)
     priced = orchestrator.compare(found, prices=prices) if prices else None
-    _deliver(orchestrator.render(found, format, priced), output)
+    destination.write(orchestrator.render(found, format, priced))
+    if not found.succeeded:
+        print("The run did not pass: the report says why.", file=sys.stderr)
+        raise typer.Exit(1)
 
 
 def compare(
@@ -65,10 +69,11 @@ def compare(
         typer.Option(metavar="TIME", help="The best batch whose p99 is within, say, 50ms."),
     ] = None,
     fail_if_slower: Annotated[
-        str | None, typer.Option(metavar="SHARE", help="Exit 1 if surely slower by, say, 5%.")
+        str | None,
+        typer.Option(metavar="SHARE", help="Exit 1 if slower by, say, 5%, and 3 if unsure."),
     ] = None,
     format: Annotated[Literal["text", "json", "html", "markdown"] | None, typer.Option()] = None,
-    output: Output = None,
+    output: OutputFile = None,
 ) -> None:
     """Compare hardware with hardware, or run with run."""
     from orchestrator.report.terminal import comparison_text
@@ -77,9 +82,10 @@ def compare(
 
     if max_latency and not max_latency.strip().endswith("s"):
         raise InputError(f"--max-latency {max_latency} has no unit. Write it like 50ms.")
-    latency = _parsed("--max-latency", max_latency, duration)
-    same = _parsed("--margin", margin, share) or 0
-    limit = _parsed("--fail-if-slower", fail_if_slower, share)
+    latency = parsed("--max-latency", max_latency, duration)
+    same = parsed("--margin", margin, share) or 0
+    limit = parsed("--fail-if-slower", fail_if_slower, share)
+    destination = Output(output, prices)
     loaded = orchestrator.load_report(*runs, keep_apart=True)
     found = orchestrator.compare(
         loaded,
@@ -96,34 +102,21 @@ def compare(
         )
     chosen = format or _format_of(output)
     if chosen == "json":
-        _deliver(found.model_dump_json(indent=1) + "\n", output)
+        destination.write(found.model_dump_json(indent=1) + "\n")
     elif chosen in ("html", "markdown"):
-        _deliver(orchestrator.render(loaded, chosen, found), output)
+        destination.write(orchestrator.render(loaded, chosen, found))
     else:
-        _deliver(comparison_text(View(loaded, found)), output)
-    if found.gate and found.gate.alarms:
+        destination.write(comparison_text(View(loaded, found)))
+    if found.gate and found.gate.outcome == "failed":
         print("The gate failed.", file=sys.stderr)
         raise typer.Exit(1)
-
-
-def _parsed(flag: str, text: str | None, parse: Callable[[str], float]) -> float | None:
-    try:
-        return None if text is None else parse(text)
-    except ValueError as error:
-        raise InputError(f"{flag}: {text!r} {error}") from None
+    if found.gate and found.gate.outcome == "undecided":
+        print("The gate could not decide.", file=sys.stderr)
+        raise typer.Exit(3)
+    if not any(one.cases for one in found.comparisons):
+        print("Nothing was compared: the sides finished no case in common.", file=sys.stderr)
+        raise typer.Exit(1)
 
 
 def _format_of(output: Path | None) -> Format | None:
     return _BY_SUFFIX.get(output.suffix.lower()) if output else None
-
-
-def _deliver(text: str, output: Path | None) -> None:
-    if output is None:
-        print(text, end="")
-        return
-    if output.name in _RUN_FILES and (output.parent / "run.json").exists():
-        raise InputError(f"{output} is part of a run. Choose another --output.")
-    try:
-        output.write_text(text, encoding="utf-8")
-    except OSError as error:
-        raise InputError(f"{output}: {error.strerror}. Choose another --output.") from None

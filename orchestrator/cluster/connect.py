@@ -130,6 +130,16 @@ def _environment(settings: Mapping[str, str]) -> Iterator[None]:
 
 
 @contextlib.contextmanager
+def _hang_ups_blocked() -> Iterator[None]:
+    """Ray's processes inherit this, so they outlive a closed terminal until the run stops them."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGHUP})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+@contextlib.contextmanager
 def _session(settings: dict[str, str], options: dict[str, Any]) -> Iterator[str]:
     with _environment(settings):
         import ray
@@ -146,7 +156,10 @@ def _session(settings: dict[str, str], options: dict[str, Any]) -> Iterator[str]
         on_terminate = signal.getsignal(signal.SIGTERM)
         try:
             try:
-                with mock.patch.multiple(node.Node, **dict.fromkeys(_UNUSED, mock.DEFAULT)):
+                with (
+                    _hang_ups_blocked(),
+                    mock.patch.multiple(node.Node, **dict.fromkeys(_UNUSED, mock.DEFAULT)),
+                ):
                     context = ray.init(logging_level=logging.ERROR, log_to_driver=False, **options)
             except Exception as error:
                 raise OrchestrateError(_refusal(options["address"], error)) from error

@@ -16,6 +16,7 @@ from orchestrator.node.agent import SILENCE_SECONDS
 from orchestrator.planning.schedule import Schedule
 from orchestrator.records.folder import RunFolder
 from orchestrator.records.trial import Outcome, Reply
+from orchestrator.spec.redaction import Redactor
 
 # The forecast looks at every case, so it gets no more than this share of the driver's time.
 FORECAST_SHARE = 0.02
@@ -24,8 +25,11 @@ MOST_AT_ONCE = 32
 
 
 class Driver:
-    def __init__(self, provision: Provision, schedule: Schedule, folder: RunFolder) -> None:
+    def __init__(
+        self, provision: Provision, schedule: Schedule, folder: RunFolder, run_id: str | None
+    ) -> None:
         self._provision, self._schedule, self._folder = provision, schedule, folder
+        self._run_id, self._redact = run_id, Redactor(provision.job.secrets.known)
         self._fleet, self._watcher = provision.fleet, provision.fleet.watcher
         # Each call that is out, with its node. One with no flight is restoring the node.
         self._calls: dict[Future[Any], tuple[str, Flight | None]] = {}
@@ -104,6 +108,7 @@ class Driver:
         if flight is None:
             self._schedule.paused.discard(node)
             return
+        found = found.redacted(self._redact)  # the node knows only its own home and variables
         if found.reply.fault == "node":
             self._schedule.strike(node, found.reply.reason, flight.assignment.planned.id)
         self._land(flight, node, found)
@@ -111,7 +116,7 @@ class Driver:
     def _land(self, flight: Flight, node: str, outcome: Outcome) -> None:
         flight.outcomes[node] = outcome
         if not flight.awaited:
-            trial = flight.store(self._folder)
+            trial = flight.store(self._folder, self._run_id)
             self._schedule.finish(flight.assignment, trial)
             self._watcher.finished(trial)
         elif outcome.reply.status != "ok":
@@ -123,6 +128,7 @@ class Driver:
         """Its trials are lost. The node gets a new actor, unless it is gone or keeps failing."""
         self._changed = True
         self._fleet.dismiss(node)
+        reason = self._redact(reason)
         alive = {one["NodeID"] for one in ray.nodes() if one["Alive"]}  # type: ignore[no-untyped-call]
         if self._fleet.ray_nodes[node]["NodeID"] not in alive:
             reason, for_good = "it left the cluster", True

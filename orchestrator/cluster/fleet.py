@@ -115,9 +115,9 @@ class Fleet:
             self._beats[name] = (self.actors[name].heartbeat.remote(), now)
         return dead, silent
 
-    def ask_all(self, method: str) -> dict[str, Any]:
+    def ask_all(self, method: str, **arguments: Any) -> dict[str, Any]:
         return self.gather(
-            {name: getattr(one, method).remote() for name, one in self.actors.items()}
+            {name: getattr(one, method).remote(**arguments) for name, one in self.actors.items()}
         )
 
     def gather(self, calls: dict[str, Any]) -> dict[str, Any]:

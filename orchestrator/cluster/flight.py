@@ -48,6 +48,9 @@ class Flight:
                 model_hash=job.models[case.model].digest if case.model in job.models else None,
                 weights_hash=job.weights[case.weights].digest if case.weights else None,
                 data_folder=job.data_folders.get(case.data),
+                data_hash=provision.data_hashes.get(case.data),
+                revealed=job.secrets.reveal(case.env, case.args),
+                secrets=job.secrets.known,
             )
             for rank, seat in enumerate(assignment.target)
         ]
@@ -56,7 +59,7 @@ class Flight:
     def awaited(self) -> list[str]:
         return [order.seat.node for order in self.orders if order.seat.node not in self.outcomes]
 
-    def store(self, folder: RunFolder) -> Trial:
+    def store(self, folder: RunFolder, run_id: str | None) -> Trial:
         assignment, order = self.assignment, self.orders[0]
         by_rank = {seat.node: self.outcomes[seat.node] for seat in assignment.target}
         # The first rank to go wrong has the cause; the others only saw it go.
@@ -73,6 +76,7 @@ class Flight:
         trial = Trial(
             id=assignment.id,
             attempt=assignment.attempt,
+            run=run_id,
             case_id=assignment.planned.id,
             number=assignment.number,
             purpose=assignment.purpose,

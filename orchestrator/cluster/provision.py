@@ -22,6 +22,8 @@ class Provision:
         self.fleet, self.job, self.plan = fleet, job, plan
         # By hardware and environment.
         self.software: dict[tuple[str | None, str], Software] = {}
+        # By the text that names each data folder in a case.
+        self.data_hashes: dict[str, str] = {}
         self._locked: dict[str, list[Seat]] = defaultdict(list)
         self._needs: dict[str, list[Software]] = defaultdict(list)
         self._needs_mnist = any(
@@ -99,6 +101,26 @@ class Provision:
                 self.software[one.hardware, one.name] = one.model_copy(
                     update={"identity": identity}
                 )
+
+    def hash_data(self, stored: dict[str, str]) -> None:
+        """Raises unless all nodes have the same data, and that which a stored run had."""
+        self.data_hashes = dict(stored)
+        pools = defaultdict(set)
+        for planned in self.plan.cases:
+            if planned.id in self.plan.pools and planned.case.data in self.job.data_folders:
+                pools[planned.case.data].add(self.plan.pools[planned.id])
+        for name, users in pools.items():
+            folder, first = self.job.data_folders[name], "the stored run"
+            nodes = sorted({node for pool in users for node in pool.node_names})
+            calls = {node: self.fleet.actors[node].hash_data.remote(folder) for node in nodes}
+            for node, digest in self.fleet.gather(calls).items():
+                if digest and name not in self.data_hashes:
+                    self.data_hashes[name], first = digest, node
+                elif digest and digest != self.data_hashes[name]:
+                    raise OrchestrateError(
+                        f"data: {folder} on {node} differs from what {first} had, so their "
+                        "trials could not be pooled. Put the same files there, or submit anew."
+                    )
 
     def revive(self, name: str) -> Any:
         """Starts a new actor on the node. Returns the call that `confirm` takes the answer of."""

@@ -1,5 +1,6 @@
 """A run's agent on one node: it prepares the node and runs the trials that it is given."""
 
+import json
 import os
 import tempfile
 import threading
@@ -10,6 +11,7 @@ from pathlib import Path
 
 from orchestrator.errors import OrchestrateError
 from orchestrator.node.cache import cache_folder
+from orchestrator.node.data_folders import DataFolder
 from orchestrator.node.environments import ENVIRONMENTS
 from orchestrator.node.gpu_errors import ErrorWatch
 from orchestrator.node.health import check_health
@@ -25,6 +27,7 @@ from orchestrator.records.hardware import Node, Seat
 from orchestrator.records.health import Health
 from orchestrator.records.run import Software
 from orchestrator.records.trial import Order, Outcome, Place, Reply
+from orchestrator.spec.redaction import Redactor
 from orchestrator.spec.sources import Source
 
 # A driver or a node that says nothing for this long is dead or cut off.
@@ -51,6 +54,7 @@ class Agent:
         self._owner: Owner | None = None
         self._files: dict[str, Path] = {}
         self._runtimes: dict[tuple[str, str], Runtime] = {}
+        self._data: dict[str, DataFolder] = {}
         self._workers = Workers()
         self._no_mnist = ""
         self._messages: deque[str] = deque()
@@ -65,8 +69,11 @@ class Agent:
     def inventory(self) -> Node:
         return self._node
 
-    def health(self) -> Health:
-        return check_health(self._node)
+    def health(self, thorough: bool = False) -> Health:
+        return check_health(self._node, thorough)
+
+    def hash_data(self, folder: str) -> str | None:
+        return self._data.setdefault(folder, DataFolder(Path(folder))).digest()
 
     def heartbeat(self) -> list[str]:
         """Returns what the node has to tell the user."""
@@ -102,6 +109,9 @@ class Agent:
         return [self._runtimes[one.runtime, one.name].identity for one in needs]
 
     def run(self, order: Order) -> Outcome:
+        return self._run(order).redacted(Redactor(order.secrets))
+
+    def _run(self, order: Order) -> Outcome:
         self._heard = time.monotonic()
         if order.case.data == "mnist" and self._no_mnist:
             return Outcome(reply=Reply(status="failed", reason=self._no_mnist), log=self._no_mnist)
@@ -121,7 +131,11 @@ class Agent:
         try:
             with sampler:
                 reply, log, _ = self._workers.run(
-                    runtime, launch, order, request, lambda: self._why_stop(order)
+                    runtime,
+                    launch,
+                    order,
+                    json.dumps(request | order.revealed),
+                    lambda: self._why_stop(order),
                 )
         except (OrchestrateError, OSError) as error:
             reason = f"{order.seat.node} could not start or stop a worker: {error}"
@@ -133,8 +147,13 @@ class Agent:
         if reply.status == "out_of_memory" and sampler.was_occupied:
             reason = f"it ran out of memory on a GPU of {order.seat.node} that another process uses"
             reply = Reply(status="lost", reason=reason)
-        if reply.reason and runtime.root:
-            reply = reply.model_copy(update={"reason": reply.reason.replace(runtime.root, "")})
+        if (
+            reply.timing
+            and order.data_folder
+            and self.hash_data(order.data_folder) != order.data_hash
+        ):
+            reason = f"data: {order.data_folder} changed during the run; restore it"
+            reply = Reply(status="failed", reason=reason)
         place = Place(
             node=order.seat.node,
             cpu=self._node.cpu,
@@ -146,9 +165,12 @@ class Agent:
             image=runtime.image,
             beside=running.beside,
             foreign_cores=reply.timing.foreign_cores if reply.timing else None,
+            stopped_seconds=reply.timing.stopped_seconds if reply.timing else 0,
             telemetry=sampler.over(reply.timing) if reply.timing else [],
         )
-        return Outcome(reply=reply, place=place, log=f"request: {request}\n{log}")
+        del request["token"]
+        outcome = Outcome(reply=reply, place=place, log=f"request: {json.dumps(request)}\n{log}")
+        return outcome.redacted(lambda text: text.replace(runtime.root, ""))
 
     def cancel(self, trial: str) -> None:
         self._cancelled.add(trial)

@@ -17,13 +17,15 @@ def cache_folder() -> Path:
     return Path(chosen).absolute() if chosen else platformdirs.user_cache_path("orchestrate")
 
 
-def make_once(folder: Path, proof: str, make: Callable[[Path], None], say: Say) -> Path:
-    """Fills the folder, unless the file `proof` is in it.
+def make_once(
+    folder: Path, is_whole: Callable[[Path], bool], make: Callable[[Path], None], say: Say
+) -> Path:
+    """Fills the folder, unless it is there and whole.
 
     The work is done aside and renamed into place, so a killed run leaves nothing that looks
     finished, and a child process that outlives it writes where nobody reads.
     """
-    if (folder / proof).exists():
+    if folder.is_dir() and is_whole(folder):
         return folder
     folder.parent.mkdir(parents=True, exist_ok=True)
     lock = FileLock(folder.with_name(f"{folder.name}.lock"))
@@ -33,7 +35,7 @@ def make_once(folder: Path, proof: str, make: Callable[[Path], None], say: Say) 
         say(f"Waiting for another run, which is preparing {folder.name}.")
         lock.acquire()
     try:
-        if not (folder / proof).exists():
+        if not (folder.is_dir() and is_whole(folder)):
             for stale in (folder, *folder.parent.glob(f"{folder.name}.partial-*")):
                 shutil.rmtree(stale, ignore_errors=True)
             with tempfile.TemporaryDirectory(

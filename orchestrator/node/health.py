@@ -1,20 +1,25 @@
 """Looks at what this node can run trials in."""
 
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
 
 from orchestrator.node.cache import cache_folder
 from orchestrator.node.environments import ENVIRONMENTS
-from orchestrator.node.process import baked
+from orchestrator.node.environments.integrity import damage
+from orchestrator.node.process import baked, installed_at
 from orchestrator.records.hardware import Node
 from orchestrator.records.health import Health
 
 
-def check_health(node: Node) -> Health:
+def check_health(node: Node, thorough: bool = False) -> Health:
+    """`thorough` also checks every installed environment. A run checks those that it uses."""
     from orchestrator.node.containers import engine, images  # the SDK is slow to import
 
     disks = [cache_folder()]
     health = Health(baked=[name for name, one in ENVIRONMENTS.items() if baked(one)])
+    if thorough:
+        health = health.model_copy(update={"damaged": dict(_damaged())})
     try:
         with engine.connect() as client:
             info = client.info()
@@ -32,6 +37,13 @@ def check_health(node: Node) -> Health:
             }
         )
     return health.model_copy(update={"free_gib": {str(disk): _free_gib(disk) for disk in disks}})
+
+
+def _damaged() -> Iterator[tuple[str, str]]:
+    for name, environment in ENVIRONMENTS.items():
+        folder = installed_at(environment)
+        if folder.is_dir() and (problem := damage(environment, folder)):
+            yield name, problem
 
 
 def _free_gib(path: Path) -> float:

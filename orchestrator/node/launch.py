@@ -1,13 +1,14 @@
 """Turns the driver's order into a worker's request, and into what a runtime starts for it."""
 
-import json
 from pathlib import Path
+from typing import Any
 
 from orchestrator.node.runtime import WORKER, Launch
 from orchestrator.records.hardware import Node
 from orchestrator.records.trial import Order
 from orchestrator.spec.catalog import INPUTS
 from orchestrator.spec.models import is_function
+from orchestrator.spec.secrets import has_secret
 
 # The rest is left for the system and for Ray.
 MEMORY_SHARE = 0.9
@@ -24,10 +25,11 @@ def may_fork(order: Order) -> bool:
     )
 
 
-def make_request(order: Order, files: dict[str, Path], root: str) -> str:
-    """`files` has each source's main file by hash, and MNIST's folder as `mnist`.
+def make_request(order: Order, files: dict[str, Path], root: str) -> dict[str, Any]:
+    """The request as a log may show it, with placeholders for its secrets.
 
-    `root` is where the worker finds this machine's `/`.
+    `files` has each source's main file by hash, and MNIST's folder as `mnist`. `root` is where
+    the worker finds this machine's `/`.
     """
     case = order.case
     request = case.model_dump(mode="json", exclude={"profile", "image"})
@@ -43,16 +45,18 @@ def make_request(order: Order, files: dict[str, Path], root: str) -> str:
         request["model"] += f":{case.model.rpartition(':')[2]}"
     if data := _data_folder(order, files):
         request["data"] = f"{root}{data}"
-    return json.dumps(request)
+    return request
 
 
 def make_launch(order: Order, node: Node, files: dict[str, Path], sources: Path) -> Launch:
     case, data = order.case, _data_folder(order, files)
+    env = order.revealed.get("env", case.env)
     share = len(order.seat.gpus) / len(node.gpus) if order.seat.gpus else 1
     imports = "torchvision" if case.engine == "torch" and case.model in INPUTS else case.engine
     return Launch(
         seat=order.seat,
-        env=case.env,
+        # Docker stores a container's variables, so secrets come with the request alone.
+        env={name: env[name] for name, value in case.env.items() if not has_secret(value)},
         folders=[WORKER, sources, *([data] if data and data.is_dir() else [])],
         memory_mib=int(node.memory_mib * share * MEMORY_SHARE),
         spans_nodes=case.nodes != 1,

@@ -1,10 +1,12 @@
 """Downloads MNIST (LeCun, Cortes and Burges) into the cache."""
 
+import base64
 import hashlib
 import http.client
 import os
 import urllib.request
 from pathlib import Path
+from urllib.parse import unquote_to_bytes, urlsplit
 
 from orchestrator.errors import OrchestrateError
 from orchestrator.node.cache import make_once
@@ -37,7 +39,7 @@ def fetch_mnist(cache: Path, say: Say) -> Path:
         folder.mkdir()
         for name, checksum in SHA256.items():
             try:
-                with urllib.request.urlopen(f"{mirror}/{name}", timeout=20) as response:
+                with urllib.request.urlopen(_request(f"{mirror}/{name}"), timeout=20) as response:
                     content = response.read(_MOST_BYTES)
             except (OSError, ValueError, http.client.HTTPException) as error:
                 raise OrchestrateError(f"cannot download MNIST ({error}); {_REMEDY}") from None
@@ -45,4 +47,23 @@ def fetch_mnist(cache: Path, say: Say) -> Path:
                 raise OrchestrateError(f"the download of {name} has a wrong checksum; {_REMEDY}")
             (folder / name).write_bytes(content)
 
-    return make_once(cache / "data" / "mnist", next(iter(SHA256)), download, say)
+    return make_once(cache / "data" / "mnist", _is_whole, download, say)
+
+
+def _is_whole(folder: Path) -> bool:
+    return all(
+        (folder / name).is_file()
+        and hashlib.sha256((folder / name).read_bytes()).hexdigest() == checksum
+        for name, checksum in SHA256.items()
+    )
+
+
+def _request(url: str) -> urllib.request.Request:
+    """urllib would take a user and password in the URL for part of the host's name."""
+    parts = urlsplit(url)
+    credentials, _, host = parts.netloc.rpartition("@")
+    request = urllib.request.Request(parts._replace(netloc=host).geturl())
+    if credentials:
+        basic = base64.b64encode(unquote_to_bytes(credentials)).decode()
+        request.add_unredirected_header("Authorization", f"Basic {basic}")
+    return request

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import selectors
+import shutil
 import signal
 import subprocess
 from pathlib import Path
@@ -12,6 +13,7 @@ from uv import find_uv_bin
 from orchestrator.errors import OrchestrateError
 from orchestrator.node.cache import cache_folder, make_once
 from orchestrator.node.environments import LINK_LIBRARIES, Environment
+from orchestrator.node.environments.integrity import damage
 from orchestrator.node.relay import Say, relay
 from orchestrator.node.runtime import SIGNALLED, STDERR, STDOUT, WORKER, Exit, Launch
 from orchestrator.records.trial import RuntimeName
@@ -34,30 +36,55 @@ def _kernel_kills() -> str:
     return Path("/proc/vmstat").read_text().partition("oom_kill ")[2].partition("\n")[0]
 
 
+def installed_at(environment: Environment) -> Path:
+    return cache_folder() / "environments" / environment.folder_name
+
+
 def install(environment: Environment, say: Say) -> Path:
-    versions = f">={environment.pythons[0]},<={environment.pythons[-1]}.99"
+    """Returns the environment's folder. One that has been damaged is installed again."""
+    home = installed_at(environment)
+    problem = None
+
+    def is_whole(folder: Path) -> bool:
+        nonlocal problem
+        problem = damage(environment, folder)
+        return problem is None
 
     def make(folder: Path) -> None:
+        if problem:
+            say(f"{environment.name} is damaged: {problem}.")
         say(f"Installing {environment.name} (once; about {environment.size} to download).")
-        uv, python = find_uv_bin(), str(folder / "bin" / "python")
-        for command in (
-            [uv, "venv", "--quiet", "--no-project", "--python", versions, str(folder)],
-            [
-                *(uv, "pip", "install", "--python", python, "--no-deps", "--require-hashes"),
-                *("--only-binary", ":all:", "--compile-bytecode", "-r", str(environment.lock)),
-            ],
-            [python, "-I", str(LINK_LIBRARIES)],
-        ):
-            if failure := relay(command, folder.parent, say):
-                raise OrchestrateError(
-                    f"Could not install {environment.name}:\n{failure}\nIt needs Python "
-                    f"{' or '.join(environment.pythons)}, installed or for uv to download, and a "
-                    "package index. "
-                    "For a mirror set UV_DEFAULT_INDEX; for a private CA, SSL_CERT_FILE."
-                )
+        # uv links files from its own cache, so an edit to an earlier copy may have reached that.
+        for options in ([], ["--no-cache"]):
+            _run_installer(environment, folder, options, say)
+            if is_whole(folder):
+                return
+            shutil.rmtree(folder)
+        raise OrchestrateError(
+            f"{environment.name} is damaged as soon as it is installed: {problem}. "
+            f"Check the disk of {home.parent}, or set ORCHESTRATE_CACHE."
+        )
 
-    folder = cache_folder() / "environments" / environment.folder_name
-    return make_once(folder, "bin/python", make, say)
+    return make_once(home, is_whole, make, say)
+
+
+def _run_installer(environment: Environment, folder: Path, options: list[str], say: Say) -> None:
+    versions = f">={environment.pythons[0]},<={environment.pythons[-1]}.99"
+    uv, python = find_uv_bin(), str(folder / "bin" / "python")
+    for command in (
+        [uv, "venv", "--quiet", "--no-project", "--python", versions, str(folder)],
+        [
+            *(uv, "pip", "install", "--python", python, "--no-deps", "--require-hashes", *options),
+            *("--only-binary", ":all:", "--compile-bytecode", "-r", str(environment.lock)),
+        ],
+        [python, "-I", str(LINK_LIBRARIES)],
+    ):
+        if failure := relay(command, folder.parent, say):
+            raise OrchestrateError(
+                f"Could not install {environment.name}:\n{failure}\nIt needs Python "
+                f"{' or '.join(environment.pythons)}, installed or for uv to download, and a "
+                "package index. For a mirror set UV_DEFAULT_INDEX; for a private CA, SSL_CERT_FILE."
+            )
 
 
 class ProcessRuntime:

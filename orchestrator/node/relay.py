@@ -5,12 +5,14 @@ import subprocess
 from collections.abc import Callable
 from pathlib import Path
 
+from orchestrator.spec.redaction import Redactor
+
 Say = Callable[[str], None]
 
 
 def relay(command: list[str], folder: Path, say: Say) -> str | None:
     """If it fails, returns the end of its output."""
-    lines = []
+    lines, redact = [], Redactor()  # an index's URL may have a password
     with subprocess.Popen(
         command,
         cwd=folder,
@@ -20,7 +22,7 @@ def relay(command: list[str], folder: Path, say: Say) -> str | None:
         text=True,
         errors="replace",
     ) as child:
-        for line in child.stdout or ():
+        for line in map(redact, child.stdout or ()):
             lines.append(line.rstrip())
             if line.lstrip().startswith(("Download", "Installed")):
                 say(f"  {line.strip()}")

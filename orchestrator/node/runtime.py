@@ -12,7 +12,7 @@ WORKER = PACKAGE / "worker"
 STDOUT, STDERR = 1, 2
 SIGNALLED = 128
 # As in worker/parent.py, which nothing here may import.
-IDLE, RENEW = b"\0idle\n", b"renew\n"
+IDLE, RENEW, STOPS = b"\0idle\n", b"renew\n", b"\0stops "
 
 
 @dataclass(frozen=True)

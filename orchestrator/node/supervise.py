@@ -1,5 +1,6 @@
 """Sees one trial through to its reply, its death or its deadline."""
 
+import json
 import signal
 import time
 from collections.abc import Callable
@@ -7,9 +8,9 @@ from typing import NamedTuple
 
 from pydantic import ValidationError
 
-from orchestrator.node.runtime import IDLE, SIGNALLED, STDOUT, Exit, Worker
+from orchestrator.node.runtime import IDLE, SIGNALLED, STDOUT, STOPS, Exit, Worker
 from orchestrator.records.base import first_problem
-from orchestrator.records.trial import Reply
+from orchestrator.records.trial import Reply, Timing
 
 LOG_HEAD, LOG_TAIL = 32_000, 96_000
 MOST_REPLY_BYTES = 200_000_000
@@ -61,9 +62,14 @@ def supervise(
 
     def ending(otherwise: Reply, is_idle: bool = False) -> Supervised:
         """A reply stands, whatever happens after it."""
-        said = answer.removesuffix(IDLE)
+        said, _, stops = answer.removesuffix(IDLE).partition(STOPS)
         replied = said.endswith(b"}\n") or len(said) > MOST_REPLY_BYTES
-        return Supervised(_validated(said) if replied else otherwise, log.text(), is_idle)
+        reply = _validated(said) if replied else otherwise
+        if reply.timing and stops.endswith(b"\n"):
+            reply = reply.model_copy(
+                update={"timing": _with_stops(reply.timing, json.loads(stops))}
+            )
+        return Supervised(reply, log.text(), is_idle)
 
     worker.send(request.encode() + b"\n")
     while True:
@@ -89,6 +95,16 @@ def _validated(answer: bytearray) -> Reply:
     except ValidationError as error:
         reason = f"the worker's reply is invalid: {first_problem(error)}"
         return Reply(status="failed", reason=reason)
+
+
+def _with_stops(timing: Timing, stops: list[tuple[float, float]]) -> Timing:
+    """Only a stop inside a timed window counts."""
+    seconds = sum(
+        max(0, min(stop_end, end) - max(stop_start, start))
+        for stop_start, stop_end in stops
+        for start, end in timing.windows
+    )
+    return timing.model_copy(update={"stopped_seconds": seconds})
 
 
 def _died(ended: Exit, log: str) -> Reply:

@@ -16,6 +16,10 @@ DISK_NEEDED_GIB = {"cpu": (1, 2), "gpu": (6, 20)}
 def diagnose(node: Node, health: Health) -> list[Check]:
     checks = [("ok", "CPU", f"{host(node)}, {node.memory_mib / 1024:.0f} GiB of memory")]
     checks += [*_gpus(node), *_engines(node), *_docker(node, health), *_disks(node, health)]
+    checks += [
+        ("stop", "cache", f"{name} is damaged: {problem}. The next run that needs it reinstalls it")
+        for name, problem in health.damaged.items()
+    ]
     return [
         Check.model_validate({"node": node.name, "level": level, "subject": subject, "text": text})
         for level, subject, text in checks

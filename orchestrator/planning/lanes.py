@@ -4,14 +4,21 @@ import heapq
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from orchestrator.planning.board import Board
 from orchestrator.planning.pools import Pool, Target
 from orchestrator.planning.series import Series
+from orchestrator.records.hardware import unit_of
 from orchestrator.records.trial import Purpose, Trial
 
-# A target, with its claim on the board.
-Option = tuple[Target, int]
+
+class Option(NamedTuple):
+    target: Target
+    # On the board.
+    claim: int
+    # Its GPUs, or else its nodes.
+    name: str
 
 
 @dataclass(order=True, frozen=True)
@@ -21,8 +28,14 @@ class Ticket:
     series: Series = field(compare=False)
     purpose: Purpose = field(compare=False, default="timing")
     attempt: int = field(compare=False, default=1)
+    # Those before the run was resumed do not count towards the limit on attempts.
+    earlier_attempts: int = field(compare=False, default=0)
     # The attempt before this one.
     after: Trial | None = field(compare=False, default=None)
+
+    @property
+    def tries(self) -> int:
+        return self.attempt - self.earlier_attempts
 
     @property
     def place(self) -> float:
@@ -72,6 +85,6 @@ class Lanes:
         targets = pool.targets(avoid | self._gone) or pool.targets(self._gone)
         lane.targets = len(targets)
         for target in targets:
-            option = target, self._board.claim_of(target)
+            option = Option(target, self._board.claim_of(target), unit_of(target))
             for seat in target:
                 self._by_node[seat.node].setdefault(lane, []).append(option)

@@ -6,8 +6,10 @@ Rounds are priorities: nothing waits for a round to end.
 
 import heapq
 import itertools
+import math
 import random
 from collections import defaultdict
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
 from orchestrator.analysis.outliers import outliers
@@ -17,8 +19,15 @@ from orchestrator.planning.lanes import Lane, Lanes, Option, Ticket
 from orchestrator.planning.plan import Plan
 from orchestrator.planning.pools import Target
 from orchestrator.planning.series import Series
-from orchestrator.records.run import PlannedCase
-from orchestrator.records.trial import MOST_ATTEMPTS, Purpose, Trial, TrialsOf, last_attempts
+from orchestrator.records.run import Ending, PlannedCase
+from orchestrator.records.trial import (
+    ERRORS,
+    MOST_ATTEMPTS,
+    Purpose,
+    Trial,
+    TrialsOf,
+    last_attempts,
+)
 from orchestrator.spec.job import Isolation
 
 # Faults in a row that are a node's own, after which it is set aside.
@@ -47,8 +56,11 @@ class Schedule:
         budget: float | None,
         seed: int,
         stored: TrialsOf = lambda _: [],
+        wanted: Mapping[str, int] | None = None,
+        retaken: Collection[str] = ERRORS,
     ) -> None:
-        self.done = 0
+        """A resumed run gives its trials, what its cases wanted, and the statuses to try again."""
+        self.done = self.attempts = 0
         self.out_of_budget = False
         # Why, by node and by the id of each case that had nowhere else to run.
         self.set_aside: dict[str, str] = {}
@@ -62,25 +74,41 @@ class Schedule:
         self._lanes = Lanes(self._board)
         self._kinds, self._retested = plan.kinds, False
         self._strikes: dict[str, set[object]] = defaultdict(set)
-        self._always_disturbed: set[str] = set()
+        self._used: set[str] = set()
         self._series = {
             case.id: Series(case, plan.pools[case.id])
             for case in plan.cases
             if case.id in plan.pools
         }
+        self._reach_every_target()
         families = defaultdict(list)
         for series in self._series.values():
+            series.want((wanted or {}).get(series.planned.id, 0))
             families[series.planned.family()].append(series)
         for family in families.values():
             family.sort(key=lambda series: series.planned.case.global_batch_size or 0)
             for smaller, larger in itertools.pairwise(family):
                 smaller.larger = larger
-            self._restore(family, stored)
+            self._restore(family, stored, retaken)
             self._open(family[0])
 
     @property
     def running(self) -> list[Assignment]:
         return list(self._running)
+
+    def ending(self) -> Ending:
+        """Once nothing more can start."""
+        if self.stranded or any(series.failure in ERRORS for series in self._series.values()):
+            return "incomplete"
+        return "budget" if self.out_of_budget else "complete"
+
+    def trials_wanted(self) -> dict[str, int]:
+        """By the id of each case that decides this for itself."""
+        return {
+            name: series.wanted
+            for name, series in self._series.items()
+            if series.planned.measure.repeats == "auto"
+        }
 
     def left(self) -> int:
         return sum(series.left for series in self._series.values())
@@ -113,14 +141,12 @@ class Schedule:
             lane, options = lanes[position]
             if is_overdue:
                 # Keep the target that is closest to free, or small trials would starve a wide one.
-                held |= min((c for _, c in options), key=lambda c: (c & held).bit_count())
-            elif free := [option for option in options if not option[1] & held]:
+                held |= min((one.claim for one in options), key=lambda c: (c & held).bit_count())
+            elif free := [option for option in options if not option.claim & held]:
                 ticket = self._next_for(lane, free, elapsed)
-                uses = ticket.series.uses
-                fewest = min(uses[claim] for _, claim in free)
-                target, claim = self._random.choice([one for one in free if uses[one[1]] == fewest])
-                started.append(self._assign(ticket, target, claim))
-                held |= claim
+                option = self._least_used(ticket.series, free)
+                started.append(self._assign(ticket, option))
+                held |= option.claim
                 if head := self._head(lane, elapsed):
                     heapq.heappush(turns, (head.place, False, position))
             else:
@@ -130,6 +156,7 @@ class Schedule:
     def finish(self, assignment: Assignment, trial: Trial) -> None:
         ticket, claim = self._running.pop(assignment)
         self._board.busy &= ~claim
+        self.attempts += 1
         if trial.status == "ok":
             for node in trial.nodes:
                 self._strikes.pop(node, None)
@@ -139,18 +166,10 @@ class Schedule:
                     if before.fault != "node" or trial.case_id in self._strikes[node]:
                         self._strikes[node].discard(trial.case_id)
                         self.strike(node, before.reason or before.status)
-        if (
-            trial.disturbed
-            and ticket.attempt < MOST_ATTEMPTS
-            and trial.unit not in self._always_disturbed
-        ):
+        if trial.disturbed and ticket.tries < MOST_ATTEMPTS:
             self._lanes.queue(replace(ticket, attempt=ticket.attempt + 1, after=trial))
-            return
-        # Where retakes did not help, none is taken until a trial there goes undisturbed.
-        (self._always_disturbed.add if trial.disturbed else self._always_disturbed.discard)(
-            trial.unit
-        )
-        self._take(ticket, trial)
+        else:
+            self._take(ticket, trial)
 
     def strike(self, node: str, reason: str, case_id: str | None = None) -> None:
         """What a case says of a node counts once, since its image or env may be the cause."""
@@ -172,13 +191,29 @@ class Schedule:
                 self.stranded[name] = f"{node} was set aside: {reason}"
                 series.closed = True
 
+    def _reach_every_target(self) -> None:
+        """Where a pool has more targets than trials, `auto` gives the idle ones a trial too."""
+        by_pool = defaultdict(list)
+        for series in self._series.values():
+            by_pool[series.pool].append(series)
+        for pool, members in by_pool.items():
+            targets = len(pool.targets())
+            for series in members:
+                series.want(math.ceil(targets / len(members)))
+
+    def _least_used(self, series: Series, free: list[Option]) -> Option:
+        """By this case. Among equals, one that the run has not used at all."""
+        options = [one for one in free if one.name not in self._used] or free
+        fewest = min(series.uses[one.name] for one in options)
+        return self._random.choice([one for one in options if series.uses[one.name] == fewest])
+
     def _next_for(self, lane: Lane, free: list[Option], elapsed: float) -> Ticket:
         """Of the first few tickets, one whose case has not run on a free target yet."""
         passed: list[Ticket] = []
         while len(passed) < LOOK_AHEAD and self._head(lane, elapsed):
             passed.append(heapq.heappop(lane.tickets))
             uses = passed[-1].series.uses
-            if len(uses) >= lane.targets or any(claim not in uses for _, claim in free):
+            if len(uses) >= lane.targets or any(one.name not in uses for one in free):
                 break
         else:
             passed.reverse()
@@ -190,7 +225,7 @@ class Schedule:
     def _queue_retests(self) -> None:
         """When all else is done, what looks slower than its peers is measured again."""
         self._retested = True
-        speeds = {name: one.values for name, one in self._series.items() if not one.failed}
+        speeds = {name: one.values for name, one in self._series.items() if not one.failure}
         for outlier in outliers(
             [one.planned for one in self._series.values()], speeds, self._kinds
         ):
@@ -202,19 +237,32 @@ class Schedule:
                 if series.trial_id(number, "retest") not in series.stored:
                     self._lanes.queue(Ticket(number, self._random.random(), series, "retest"))
 
-    def _restore(self, family: list[Series], stored: TrialsOf) -> None:
-        trials = [(one, trial) for one in family for trial in last_attempts(stored(one.planned.id))]
+    def _restore(self, family: list[Series], stored: TrialsOf, retaken: Collection[str]) -> None:
+        trials = []
+        for series in family:
+            attempts = stored(series.planned.id)
+            self.attempts += len(attempts)
+            for trial in last_attempts(attempts):
+                trials.append((series, trial))
+                series.stored.add(trial.id)
+                if trial.purpose == "timing":
+                    series.want(trial.number + 1)
         for series, trial in trials:
-            series.stored.add(trial.id)
-        for series, trial in trials:
-            self._take(Ticket(trial.number, 0, series, trial.purpose, trial.attempt), trial)
+            ticket = Ticket(trial.number, 0, series, trial.purpose, trial.attempt)
+            if trial.status in retaken:
+                again = replace(ticket, attempt=trial.attempt + 1, earlier_attempts=trial.attempt)
+                self._lanes.queue(again)
+            elif trial.disturbed and trial.attempt < MOST_ATTEMPTS:
+                self._lanes.queue(replace(ticket, attempt=trial.attempt + 1))
+            else:
+                self._take(ticket, trial)
 
     def _take(self, ticket: Ticket, trial: Trial) -> None:
         series = ticket.series
         # A model's error is tried once on another node, in case that it is this node's.
-        doubtful = trial.status in ("failed", "timeout") and ticket.attempt == 1
+        doubtful = trial.status in ("failed", "timeout") and ticket.tries == 1
         doubtful = doubtful and bool(series.pool.targets(trial.nodes | self.set_aside.keys()))
-        if doubtful or (trial.status == "lost" and ticket.attempt < MOST_ATTEMPTS):
+        if doubtful or (trial.status == "lost" and ticket.tries < MOST_ATTEMPTS):
             self._lanes.queue(replace(ticket, attempt=ticket.attempt + 1, after=trial), trial.nodes)
             return
         self.done += 1
@@ -249,10 +297,12 @@ class Schedule:
             heapq.heappop(lane.tickets)
         return None
 
-    def _assign(self, ticket: Ticket, target: Target, claim: int) -> Assignment:
+    def _assign(self, ticket: Ticket, option: Option) -> Assignment:
         series, is_timing = ticket.series, ticket.purpose == "timing"
+        target, claim, unit = option
         self._board.busy |= claim
-        series.uses[claim] += 1
+        series.uses[unit] += 1
+        self._used.add(unit)
         if is_timing and ticket.attempt == 1:
             self._offer(series)
         name = series.trial_id(ticket.round, ticket.purpose)

@@ -4,7 +4,7 @@ from fnmatch import fnmatchcase
 
 from orchestrator.errors import InputError
 from orchestrator.planning.kinds import Kind
-from orchestrator.records.hardware import Gpu, Node
+from orchestrator.records.hardware import Node
 from orchestrator.spec.job import Only
 
 
@@ -32,17 +32,13 @@ def chosen_gpus(kinds: list[Kind], only: Only) -> list[Kind]:
     if only.gpus is None or not kinds:
         return kinds
     wanted = set(only.gpus)
-
-    def names(gpu: Gpu) -> set[str]:
-        return {str(gpu.index), gpu.uuid}
-
     present = [gpu for kind in kinds for _, gpus in kind.members for gpu in gpus]
-    if absent := wanted.difference(*map(names, present)):
+    if absent := wanted.difference(*(gpu.names for gpu in present)):
         indexes = ", ".join(map(str, sorted({gpu.index for gpu in present})))
         raise InputError(f"only.gpus: no node has a GPU {min(absent)}. Choose from {indexes}.")
     chosen = []
     for kind in kinds:
-        members = [(n, [g for g in gpus if names(g) & wanted]) for n, gpus in kind.members]
+        members = [(n, [g for g in gpus if g.names & wanted]) for n, gpus in kind.members]
         if members := [member for member in members if member[1]]:
             chosen.append(Kind(kind.name, kind.traits, members))
     return chosen

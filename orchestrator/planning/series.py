@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from orchestrator.analysis.intervals import trials_wanted
 from orchestrator.planning.pools import Pool
 from orchestrator.records.run import PlannedCase
-from orchestrator.records.trial import Purpose, Trial
+from orchestrator.records.trial import Purpose, Status, Trial
 
 
 @dataclass(eq=False)
@@ -17,20 +17,23 @@ class Series:
     retests: int = 0
     opened: bool = False
     closed: bool = False
-    failed: bool = False
+    # How the trial ended that closed it, if one did.
+    failure: Status | None = None
     # The next batch size up, which waits to hear that this one fits in memory.
     larger: "Series | None" = None
-    # Trials on each target, by its claim.
-    uses: Counter[int] = field(default_factory=Counter)
+    # Trials on each target, by the target's name.
+    uses: Counter[str] = field(default_factory=Counter)
     # Ids of trials that the run had before it was resumed.
     stored: set[str] = field(default_factory=set)
     _offered: int = 0
     _ended: int = 0
     _seconds: float = 0.0
-    _values: dict[int, float] = field(default_factory=dict)
+    # Throughputs by the trial's number.
+    _clean: dict[int, float] = field(default_factory=dict)
+    _disturbed: dict[int, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self.wanted = trials_wanted([], self.planned.measure)
+        self.want(trials_wanted([], self.planned.measure))
 
     @property
     def left(self) -> int:
@@ -46,7 +49,12 @@ class Series:
 
     @property
     def values(self) -> list[float]:
-        return [value for _, value in sorted(self._values.items())]
+        """Those that its result will come from."""
+        return [value for _, value in sorted((self._clean or self._disturbed).items())]
+
+    def want(self, count: int) -> None:
+        """Raises the number of trials wanted, as far as the job allows."""
+        self.wanted = min(max(self.wanted, count), self.planned.measure.most_trials)
 
     def trial_id(self, number: int, purpose: Purpose = "timing") -> str:
         own = {"timing": number + 1, "profile": "profile", "retest": f"retest{number + 1}"}
@@ -63,12 +71,15 @@ class Series:
         """Takes a trial's last attempt. Returns whether the case now wants more trials."""
         self._ended += 1
         self._seconds += trial.wall_seconds
-        self.failed |= trial.status != "ok" and trial.purpose == "timing"
-        self.closed |= self.failed
+        if trial.status != "ok" and trial.purpose == "timing":
+            self.failure, self.closed = self.failure or trial.status, True
         if self.closed or not trial.timing or trial.purpose != "timing":
             return False
-        self._values[trial.number] = trial.timing.throughput
-        if len(self._values) < self.wanted:
+        figures = self._disturbed if trial.disturbed else self._clean
+        figures[trial.number] = trial.timing.throughput
+        taken = len(self._clean) + len(self._disturbed)
+        if taken < self.wanted:
             return False
-        self.wanted = trials_wanted(self.values, self.planned.measure)
-        return self.wanted > len(self._values)
+        values = self.values
+        self.want(trials_wanted(values, self.planned.measure) + taken - len(values))
+        return self.wanted > taken

@@ -37,6 +37,8 @@ class Moment(Record):
 
 class Sustained(Record):
     timeline: list[Moment]
+    # The throughput that the rest is held against.
+    start: float
     # The last tenth of the time, and the slowest, against the start: -0.1 is 10% slower.
     change: float
     worst: float

@@ -10,6 +10,11 @@ FORMAT = 1
 Positive = Annotated[float, Field(gt=1e-15, lt=1e15)]
 Tally = Annotated[int, Field(gt=0, lt=10**18)]
 NotNegative = Annotated[float, Field(ge=0, lt=1e15)]
+# A run folder may come from anyone. Within these bounds, no sum or square of its figures overflows.
+Whole = Annotated[int, Field(ge=0, lt=10**18)]
+Real = Annotated[float, Field(gt=-1e100, lt=1e100)]
+# It becomes part of a file's name.
+Id = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,100}$")]
 
 
 class Record(BaseModel):

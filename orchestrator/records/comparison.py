@@ -2,8 +2,10 @@
 
 from typing import Literal
 
+from pydantic import computed_field
+
 from orchestrator.records.base import FORMAT, Record
-from orchestrator.records.result import Estimate
+from orchestrator.records.result import Estimate, ResultStatus
 from orchestrator.spec.case import Case
 
 Verdict = Literal["faster", "slower", "same", "undecided"]
@@ -45,6 +47,8 @@ class Unmatched(Record):
     result: str
     case: Case
     lacking: Which
+    # Of the side that lacks it. None if that side has no such case.
+    status: ResultStatus | None
     reason: str
     required: bool
     # Whether the other side did finish it.
@@ -87,16 +91,27 @@ class Comparison(Record):
 
 class Alarm(Record):
     candidate: str
-    # None for the speed-up over all cases.
-    result: str | None
+    # None where it is not about one case.
+    result: str | None = None
     reason: str
+    # Of a doubt: what would decide it.
+    remedy: str | None = None
 
 
 class Gate(Record):
     limit: float
-    alarms: list[Alarm]
-    # Beyond the limit by their figure, but too noisy to be sure of.
-    doubts: list[Alarm]
+    # What is surely slower than the limit, or was not finished.
+    alarms: list[Alarm] = []
+    # What has not been shown to be within the limit.
+    doubts: list[Alarm] = []
+    notes: list[str] = []
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def outcome(self) -> Literal["passed", "failed", "undecided"]:
+        if self.alarms:
+            return "failed"
+        return "undecided" if self.doubts else "passed"
 
 
 class Comparisons(Record):

@@ -1,10 +1,16 @@
-"""The run folder. `trials.jsonl` is the source of truth; reports are made from it."""
+"""The run folder. `trials.jsonl` is the source of truth; reports are made from it.
+
+A folder may come from anyone, so only regular files of bounded size are read, and no link in it
+is followed.
+"""
 
 import codecs
 import contextlib
 import fcntl
 import os
 import re
+import shutil
+import stat
 from collections import deque
 from collections.abc import Iterator
 from datetime import datetime
@@ -12,17 +18,22 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
-from orchestrator.errors import InputError
+from orchestrator.atomic import write_atomically
+from orchestrator.errors import InputError, OrchestrateError, RunStoppedError
 from orchestrator.records.base import FORMAT, first_problem
-from orchestrator.records.run import Run
+from orchestrator.records.run import Run, StoredFile
 from orchestrator.records.stored_trials import StoredTrials
 from orchestrator.records.trial import Trial
+from orchestrator.spec import document
 from orchestrator.spec.load import LoadedJob
+from orchestrator.spec.sources import Source
 
-_OWN_NAMES = (
-    *("run.json", "trials.jsonl", "job.yaml", "report.json", "report.html"),
-    *("logs", "models", "traces"),
-)
+SUBFOLDERS = ("logs", "models", "traces")
+# All that a run has, but for the reports that can be made again.
+RECORDS = ("run.json", "trials.jsonl", "job.yaml", *SUBFOLDERS)
+_OWN_NAMES = (*RECORDS, "report.json", "report.html")
+MAX_BYTES = {"run.json": 10**9, "trials.jsonl": 20 * 10**9, "job.yaml": document.MAX_BYTES}
+MAX_MODEL_BYTES = 8 * 10**9
 
 
 class _Formatted(BaseModel):
@@ -32,6 +43,8 @@ class _Formatted(BaseModel):
 class RunFolder:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path)
+        # For new files. A private job or model makes its run private.
+        self._mode = 0o666
 
     @classmethod
     def unused(cls, name: str, now: datetime) -> "RunFolder":
@@ -50,26 +63,50 @@ class RunFolder:
 
     @contextlib.contextmanager
     def create(self, run: Run, job: LoadedJob) -> Iterator[None]:
+        """If the disk fails before the first trial is stored, nothing is left behind."""
         self.check_free()
-        self.path.mkdir(parents=True, exist_ok=True)
+        self._mode, is_new, is_ours = job.mode, not self.path.exists(), False
         try:
-            (self.path / "trials.jsonl").touch(exist_ok=False)
-        except FileExistsError:
-            raise InputError(f"another run has taken {self.path}. Choose another --out.") from None
-        with self.writing():
-            (self.path / "logs").mkdir()
-            self.write("job.yaml", job.resolved())
-            for source in job.models.values():
-                source.write(self.path / "models")
-            self.write_run(run)
+            self.path.mkdir(parents=True, exist_ok=True)
+            try:
+                (self.path / "trials.jsonl").touch(self._mode, exist_ok=False)
+            except FileExistsError:
+                raise InputError(f"Another run has {self.path}. Choose another --out.") from None
+            is_ours = True
+            with self._locked():
+                (self.path / "logs").mkdir()
+                self.write("job.yaml", job.resolved())
+                for source in job.models.values():
+                    source.write(self.path / "models", self._mode)
+                self.write_run(run)
+                yield
+        except (OSError, RunStoppedError, KeyboardInterrupt) as error:
+            if self._holds_a_trial() or (not is_ours and not is_new):
+                raise
+            self._discard(is_new)
+            if isinstance(error, KeyboardInterrupt):
+                raise
+            cause = self.cannot_write(error) if isinstance(error, OSError) else error
+            raise OrchestrateError(f"{cause} Mend that, and submit again.") from None
+
+    def cannot_write(self, error: OSError) -> RunStoppedError:
+        return RunStoppedError(f"Cannot write to {self.path}: {error.strerror}.", self.path)
+
+    @contextlib.contextmanager
+    def reopen(self) -> Iterator[None]:
+        """For taking more trials. A log that has been deleted starts anew."""
+        self._mode = self.file("run.json").stat().st_mode & 0o666
+        for name in SUBFOLDERS:
+            self._check_subfolder(self.path / name)
+        if not os.path.lexists(self.path / "trials.jsonl"):
+            self.sync()
+        with self._locked():
             yield
 
     @contextlib.contextmanager
-    def writing(self) -> Iterator[None]:
+    def _locked(self) -> Iterator[None]:
         """One process at a time. The lock ends with its process."""
-        if not (self.path / "trials.jsonl").is_file():
-            raise InputError(f"{self.path} is not a run folder: it has no trials.jsonl.")
-        with (self.path / "trials.jsonl").open("r+b") as file:
+        with self.file("trials.jsonl").open("r+b") as file:
             try:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
@@ -78,28 +115,36 @@ class RunFolder:
                 ) from None
             yield
 
+    def _holds_a_trial(self) -> bool:
+        with contextlib.suppress(OSError), (self.path / "trials.jsonl").open("rb") as file:
+            return file.readline().endswith(b"\n")
+        return False
+
+    def _discard(self, with_the_folder: bool) -> None:
+        for name in SUBFOLDERS:
+            shutil.rmtree(self.path / name, ignore_errors=True)
+        with contextlib.suppress(OSError):
+            for name in _OWN_NAMES:
+                (self.path / name).unlink(missing_ok=True)
+            if with_the_folder:
+                self.path.rmdir()
+
     def mend(self) -> None:
         """Ends the last line if it is a whole trial, and drops it if it was cut off."""
-        if line := self._unended_line():
-            with (self.path / "trials.jsonl").open("r+b") as file:
+        with self.file("trials.jsonl").open("r+b") as file:
+            line = b"".join(deque(file, maxlen=1))
+            if line and not line.endswith(b"\n"):
                 file.seek(-len(line), os.SEEK_END)
                 with contextlib.suppress(ValidationError):
                     Trial.model_validate_json(line)
                     file.write(line + b"\n")
                 file.truncate()
 
-    def _unended_line(self) -> bytes:
-        with (self.path / "trials.jsonl").open("rb") as file:
-            last = b"".join(deque(file, maxlen=1))
-        return b"" if last.endswith(b"\n") else last
-
     def write(self, name: str, text: str) -> str:
         """Whole or not at all. Returns the name."""
         path = self.path / name
         path.parent.mkdir(exist_ok=True)
-        partial = path.with_name(f".{path.name}.partial")
-        partial.write_text(text, encoding="utf-8")
-        partial.replace(path)
+        write_atomically(path, text.encode(), self._mode)
         return name
 
     def write_run(self, run: Run) -> None:
@@ -107,19 +152,27 @@ class RunFolder:
 
     def append(self, trial: Trial) -> None:
         """From here on it outlives this process; after `sync`, a power cut too."""
-        with (self.path / "trials.jsonl").open("ab") as file:
+        with open(self.path / "trials.jsonl", "ab", opener=self._open_log) as file:
             file.write(trial.model_dump_json().encode() + b"\n")
 
     def sync(self) -> None:
-        with (self.path / "trials.jsonl").open("ab") as file:
+        with open(self.path / "trials.jsonl", "ab", opener=self._open_log) as file:
             os.fsync(file.fileno())
 
+    def _open_log(self, path: str, flags: int) -> int:
+        return os.open(path, flags | os.O_NOFOLLOW, self._mode)
+
+    def file(self, name: str) -> Path:
+        """The path of one of the run's files, once it is known to be safe to read."""
+        path = self.path / name
+        if name == "run.json" and not os.path.lexists(path):
+            raise InputError(f"{self.path} is not a run folder: it has no run.json.")
+        _check_file(path, MAX_BYTES[name])
+        return path
+
     def read_run(self) -> Run:
-        path = self.path / "run.json"
-        try:
-            content = path.read_bytes().removeprefix(codecs.BOM_UTF8)
-        except OSError:
-            raise InputError(f"{self.path} is not a run folder: it has no run.json.") from None
+        path = self.file("run.json")
+        content = path.read_bytes().removeprefix(codecs.BOM_UTF8)
         try:
             if (found := _Formatted.model_validate_json(content).format) != FORMAT:
                 raise InputError(
@@ -134,4 +187,43 @@ class RunFolder:
 
     def read_trials(self, run: Run, may_be_torn: bool = False) -> StoredTrials:
         unfinished = run.ending in (None, "interrupted")
-        return StoredTrials(self.path / "trials.jsonl", run, may_be_torn or unfinished)
+        return StoredTrials(self.file("trials.jsonl"), run, may_be_torn or unfinished)
+
+    def read_model(self, stored: StoredFile) -> Source:
+        """What `create` wrote, less what Python or a file manager has added since."""
+        home = self.path / "models" / stored.sha256[:12]
+        self._check_subfolder(home)
+        files: dict[str, bytes] = {}
+        room = MAX_MODEL_BYTES
+        for folder, subfolders, names in os.walk(home):
+            subfolders[:] = [name for name in subfolders if name != "__pycache__"]
+            for path in (Path(folder, name) for name in names if name != ".DS_Store"):
+                room -= _check_file(path, room)
+                files[path.relative_to(home).as_posix()] = path.read_bytes()
+        source = Source(stored.path, files)
+        if source.digest != stored.sha256 or stored.path not in files:
+            raise InputError(f"The files in {home} have changed. Restore them, or submit anew.")
+        return source
+
+    @staticmethod
+    def _check_subfolder(path: Path) -> None:
+        if os.path.lexists(path) and not stat.S_ISDIR(path.lstat().st_mode):
+            raise InputError(
+                f"{path} is a link or a file, not a folder. Put a folder in its place."
+            )
+
+
+def _check_file(path: Path, max_bytes: int) -> int:
+    """Returns its size."""
+    try:
+        status = path.lstat()
+    except OSError as error:
+        raise InputError(f"{path} is missing: {error.strerror}. Copy the whole run.") from None
+    if not stat.S_ISREG(status.st_mode):
+        raise InputError(
+            f"{path} is a link or a special file, which a run never has. "
+            "Put the file itself in its place."
+        )
+    if status.st_size > max_bytes:
+        raise InputError(f"{path} is over the limit of {max_bytes:,} bytes. Copy the run again.")
+    return status.st_size

@@ -1,25 +1,32 @@
 """Nodes, their GPUs, and the part of a node that a trial gets."""
 
-from orchestrator.records.base import Record
+from collections.abc import Iterable
+
+from orchestrator.records.base import Real, Record, Whole
 
 
 class Gpu(Record):
     """As NVML describes it. None is a field that the device or its driver does not give."""
 
-    index: int
+    index: Whole
     uuid: str
     name: str
     serial: str | None = None
-    memory_mib: int | None = None
-    compute_capability: tuple[int, int] | None = None
-    power_limit_w: float | None = None
-    pcie_generation: int | None = None
-    pcie_width: int | None = None
+    memory_mib: Whole | None = None
+    compute_capability: tuple[Whole, Whole] | None = None
+    power_limit_w: Real | None = None
+    pcie_generation: Whole | None = None
+    pcie_width: Whole | None = None
     pcie_bus_id: str | None = None
-    nvlinks: int | None = None
+    nvlinks: Whole | None = None
     # Damage that it already reports.
     defects: list[str] = []
-    near_cpus: list[int] | None = None
+    near_cpus: list[Whole] | None = None
+
+    @property
+    def names(self) -> set[str]:
+        """What a job's `only.gpus` may call it."""
+        return {str(self.index), self.uuid}
 
 
 class Node(Record):
@@ -29,8 +36,8 @@ class Node(Record):
     architecture: str
     cpu: str
     # The logical CPUs of each physical core that trials may use.
-    cores: list[list[int]]
-    memory_mib: int
+    cores: list[list[Whole]]
+    memory_mib: Whole
     rdma_devices: list[str] = []
     labels: dict[str, str] = {}
     driver: str | None = None
@@ -38,14 +45,24 @@ class Node(Record):
     # Why a node that has an NVIDIA driver shows no GPU, or not all of them.
     gpu_problem: str | None = None
 
+    @property
+    def devices(self) -> list[str]:
+        """Its GPUs' UUIDs, or else its own name."""
+        return [gpu.uuid for gpu in self.gpus] or [self.name]
+
 
 class Seat(Record):
     """One node's part of a target."""
 
     node: str
     gpus: tuple[str, ...]
-    cpus: tuple[int, ...]
-    threads: int
+    cpus: tuple[Whole, ...]
+    threads: Whole
+
+
+def unit_of(seats: Iterable[Seat]) -> str:
+    """The GPUs of a trial, or else its nodes, as `trial_speeds` names them."""
+    return " ".join(part for seat in seats for part in seat.gpus or (seat.node,))
 
 
 def node_label(names: list[str]) -> str:

@@ -13,6 +13,8 @@ class Health(Record):
     # Environments that have a current image, and those that are baked into the node.
     images: list[str] = []
     baked: list[str] = []
+    # What is wrong with each installed environment that is damaged.
+    damaged: dict[str, str] = {}
     free_gib: dict[str, float] = {}
 
 

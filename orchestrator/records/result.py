@@ -9,8 +9,8 @@ from orchestrator.records.acceptance import Acceptance, Suspect, Sustained
 from orchestrator.records.base import FORMAT, Record
 from orchestrator.records.hardware import Node
 from orchestrator.records.kinds import Traits
-from orchestrator.records.run import Ending
-from orchestrator.records.trial import Epoch, Latency, Operator, RuntimeName
+from orchestrator.records.run import FINISHED, Ending
+from orchestrator.records.trial import ERRORS, Epoch, Latency, Operator, RuntimeName
 from orchestrator.spec.case import Case, Dtype
 from orchestrator.spec.job import TrialMeasure
 
@@ -26,8 +26,14 @@ class Estimate(Record):
 
     @property
     def spread(self) -> float | None:
-        """The interval's half-width, as a share of the mean."""
+        """How far the interval reaches above the mean, as a share of it."""
         return None if self.high is None else self.high / self.mean - 1
+
+    def is_within(self, tolerance: float) -> bool:
+        """Whether half of the interval's width is at most this share of the mean."""
+        if self.low is None or self.high is None:
+            return False
+        return (self.high - self.low) / 2 <= tolerance * self.mean
 
     def times(self, factor: float) -> "Estimate":
         return Estimate(**{key: value and value * factor for key, value in self})
@@ -63,6 +69,7 @@ class Result(Record):
     weight: float
     required: bool
     min_throughput: float | None = None
+    reference_parameters: int | None = None
     whole_node: bool
     runtime: RuntimeName | None = None
     conditions: dict[str, str] = {}
@@ -131,6 +138,17 @@ class NodeSoftware(Record):
     versions: dict[str, str]
 
 
+class Origin(Record):
+    """One of the runs behind a report, as it was before any merging."""
+
+    identity: str
+    ending: Ending | None
+    # False if the run's own exit code was not 0.
+    succeeded: bool = True
+    # By name: how many GPUs, or nodes with that CPU, the run could use to its end.
+    devices: dict[str, int]
+
+
 class Report(Record):
     format: int = FORMAT
     name: str
@@ -138,6 +156,8 @@ class Report(Record):
     started: datetime
     ending: Ending | None
     runs: list[str] = []
+    # In the order of `runs`, or the one run's.
+    origins: list[Origin]
     nodes: list[Node]
     kinds: dict[str, Traits]
     set_aside: dict[str, str]
@@ -148,16 +168,14 @@ class Report(Record):
 
     @property
     def succeeded(self) -> bool:
-        """Skips and out-of-memory are findings, unless skips are all there is."""
-
-        def ran(results: list[Result]) -> bool:
-            return any(result.status in ("ok", "out_of_memory") for result in results)
-
+        """Whether the work was done. Skips and out-of-memory are findings, unless they are all."""
         on_gpus = [result for result in self.results if result.case.device == "gpu"]
         has_gpus = any(node.gpus or node.gpu_problem for node in self.nodes)
+        expected = on_gpus if has_gpus and on_gpus else self.results
         return (
-            ran(self.results)
+            self.ending in FINISHED
+            and all(origin.succeeded for origin in self.origins)
+            and any(result.status == "ok" for result in expected)
+            and not any(result.status in ERRORS for result in self.results)
             and (self.acceptance is None or self.acceptance.passed)
-            and not any(result.status in ("failed", "timeout") for result in self.results)
-            and not (has_gpus and on_gpus and not ran(on_gpus))
         )

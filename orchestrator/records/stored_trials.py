@@ -10,39 +10,41 @@ from orchestrator.records.base import first_problem
 from orchestrator.records.run import Run
 from orchestrator.records.trial import Trial
 
+MAX_LINE_BYTES = 20 * 10**6
+
 
 class _Owned(BaseModel):
     case_id: str
+    run: str | None = None
 
 
 class StoredTrials:
     def __init__(self, path: Path, run: Run, may_be_torn: bool) -> None:
         """Where it may be torn, a last line with no end was cut off."""
-        if not path.is_file():
-            raise InputError(f"{path} is missing. Copy the whole run folder.")
         self._path, self._batches = path, {one.id: one.case.global_batch_size for one in run.cases}
+        self._nodes = {node.name for node in run.nodes}
         # By case: each of its lines' number and start.
         self._lines: dict[str, list[tuple[int, int]]] = {name: [] for name in self._batches}
         self.count = start = 0
         with path.open("rb") as file:
-            for line in file:
+            while line := file.readline(MAX_LINE_BYTES):
                 self.count += 1
+                if len(line) == MAX_LINE_BYTES:
+                    raise self._damaged(self.count, f"it is over {MAX_LINE_BYTES:,} bytes long")
                 try:
-                    case = _Owned.model_validate_json(line.removeprefix(BOM_UTF8)).case_id
+                    owner = _Owned.model_validate_json(line.removeprefix(BOM_UTF8))
                 except ValidationError as error:
                     if line.strip() and (line.endswith(b"\n") or not may_be_torn):
                         raise self._damaged(self.count, first_problem(error)) from None
                 else:
-                    if case not in self._lines:
-                        raise InputError(
-                            f"{path}:{self.count} is from another run. Delete the line."
-                        )
-                    self._lines[case].append((self.count, start))
+                    if owner.run != run.id or owner.case_id not in self._lines:
+                        raise self._foreign(self.count)
+                    self._lines[owner.case_id].append((self.count, start))
                 start += len(line)
 
     def of(self, case_id: str) -> list[Trial]:
         """Each attempt once."""
-        found: dict[tuple[str, int], Trial] = {}
+        found: dict[tuple[str, int], tuple[int, Trial]] = {}
         with self._path.open("rb") as file:
             for number, start in self._lines[case_id]:
                 file.seek(start)
@@ -53,11 +55,31 @@ class StoredTrials:
                 timing = trial.timing
                 if timing and timing.samples != timing.steps * (self._batches[case_id] or 0):
                     raise self._damaged(number, "its samples do not add up")
-                found.setdefault((trial.id, trial.attempt), trial)
-        return list(found.values())
+                if not trial.nodes <= self._nodes:
+                    raise self._foreign(number)
+                first_number, first = found.setdefault((trial.id, trial.attempt), (number, trial))
+                if first is not trial and first != trial:
+                    raise InputError(
+                        f"{self._path}:{first_number} and line {number} give one trial different "
+                        "figures, so one is from another run. Delete that one."
+                    )
+        return [trial for _, trial in found.values()]
+
+    def includes(self, other: "StoredTrials") -> bool:
+        """Whether it has every attempt of another copy of its run."""
+        if self._lines.keys() != other._lines.keys():
+            return False
+        for case_id in self._lines:
+            own = {(trial.id, trial.attempt): trial for trial in self.of(case_id)}
+            if any(own.get((trial.id, trial.attempt)) != trial for trial in other.of(case_id)):
+                return False
+        return True
+
+    def _foreign(self, number: int) -> InputError:
+        return InputError(f"{self._path}:{number} is from another run. Delete the line.")
 
     def _damaged(self, number: int, cause: str) -> InputError:
         return InputError(
             f"{self._path}:{number} is damaged: {cause}. "
-            "Copy the run again, or delete the line to do without that trial."
+            "Copy the run again, or delete the line and resume the run."
         )

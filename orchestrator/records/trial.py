@@ -1,12 +1,12 @@
 """A trial: the order that a node gets, the worker's reply, and the stored record."""
 
 from collections.abc import Callable
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import AwareDatetime, Field, model_validator
 
-from orchestrator.records.base import NotNegative, Positive, Record, Tally
-from orchestrator.records.hardware import Gpu, Seat
+from orchestrator.records.base import Id, NotNegative, Positive, Real, Record, Tally, Whole
+from orchestrator.records.hardware import Gpu, Seat, unit_of
 from orchestrator.spec.case import Api, Case, Dtype
 from orchestrator.spec.job import TrialMeasure
 
@@ -18,17 +18,19 @@ Status = Literal["ok", "skipped", "out_of_memory", "timeout", "failed", "lost"]
 
 
 MOST_ATTEMPTS = 3
+# The statuses that leave work undone. Running out of memory and being skipped are findings.
+ERRORS = ("timeout", "failed", "lost")
 
 
 class Setup(Record):
     """What the worker built."""
 
     api: Api | None
-    parameters: Annotated[int, Field(ge=0)]
+    parameters: Whole
     precision: Dtype
-    threads: int
-    input_shapes: list[list[int]]
-    output_shapes: list[list[int]]
+    threads: Whole
+    input_shapes: list[list[Whole]]
+    output_shapes: list[list[Whole]]
     versions: dict[str, str]
     # For bandwidth: what a step moves over each device's link.
     bytes_per_step: Tally | None = None
@@ -47,10 +49,10 @@ class Latency(Record):
 
 class Epoch(Record):
     seconds: Positive
-    samples: int
-    loss: float
-    accuracy: float
-    validation_accuracy: float | None
+    samples: Whole
+    loss: Real
+    accuracy: Real
+    validation_accuracy: Real | None
 
 
 class Timing(Record):
@@ -58,8 +60,8 @@ class Timing(Record):
     samples: Tally
     seconds: Annotated[float, Field(gt=1e-9, lt=1e9)]
     # Start and end of each timed stretch, on the node's monotonic clock.
-    windows: list[tuple[float, float]]
-    warmup_steps: int
+    windows: list[tuple[Real, Real]]
+    warmup_steps: Whole
     # None where the job fixed the warm-up.
     steady: bool | None
     latency_ms: Latency | None
@@ -70,9 +72,11 @@ class Timing(Record):
     # The most that a device's tensors held. On the CPU, the process's, less its libraries.
     peak_memory_mib: NotNegative | None = None
     foreign_cores: NotNegative | None = None
+    # How long, within the windows, a process of the trial was stopped or frozen.
+    stopped_seconds: NotNegative = 0
     # Where several devices train: the summed size of the weights at first, and on each at last.
-    weights_before: float | None = None
-    weights_after: list[float] | None = None
+    weights_before: Real | None = None
+    weights_after: list[Real] | None = None
 
     @property
     def throughput(self) -> float:
@@ -81,14 +85,14 @@ class Timing(Record):
 
 class Operator(Record):
     name: str
-    calls: int
+    calls: Whole
     total_ms: NotNegative
     backward_of: str | None
     needs_no_gradient: bool
 
 
 class Profile(Record):
-    steps: int
+    steps: Whole
     operators: list[Operator]
     # The trace itself in a reply; its path in the run folder once stored.
     trace: str
@@ -115,15 +119,15 @@ class Telemetry(Record):
 
     uuid: str
     power_w: Positive | None
-    clock_mhz: float | None
-    temperature_c: float | None
-    utilisation: float | None
-    memory_mib: int | None
+    clock_mhz: Real | None
+    temperature_c: Real | None
+    utilisation: Real | None
+    memory_mib: Whole | None
     # The share of the time that each cause held the clocks down.
-    throttled: dict[str, float] | None
-    processes: int | None
+    throttled: dict[str, Real] | None
+    processes: Whole | None
     # Of a sustained run: the clock and the temperature in each window.
-    timeline: list[tuple[float | None, float | None]] = []
+    timeline: list[tuple[Real | None, Real | None]] = []
 
 
 class Place(Record):
@@ -138,8 +142,9 @@ class Place(Record):
     environment: str
     image: str | None = None
     # The most trials that ran on the node beside this one.
-    beside: int
+    beside: Whole
     foreign_cores: NotNegative | None = None
+    stopped_seconds: NotNegative = 0
     telemetry: list[Telemetry] = []
     gpu_errors: list[str] = []
 
@@ -149,7 +154,7 @@ class Meeting(Record):
 
     address: str
     root_address: str
-    port: int
+    port: Whole
     token: str
 
 
@@ -159,17 +164,21 @@ class Order(Record):
     trial: str
     case_id: str
     # Only a case's trials of one cohort may be forked from the same parent.
-    cohort: int
+    cohort: Whole
     purpose: Purpose
     case: Case
     measure: TrialMeasure
     seat: Seat
-    node_rank: int
+    node_rank: Whole
     meeting: Meeting
     runtime: RuntimeName
     model_hash: str | None
     weights_hash: str | None
     data_folder: str | None
+    data_hash: str | None = None
+    # The case's `env` and `args` with their secrets put back, and those secrets by name.
+    revealed: dict[str, Any] = Field({}, repr=False)
+    secrets: dict[str, str] = Field({}, repr=False)
 
 
 class Outcome(Record):
@@ -179,15 +188,30 @@ class Outcome(Record):
     place: Place | None = None
     log: str = ""
 
+    def redacted(self, redact: Callable[[str], str]) -> "Outcome":
+        """With `redact` applied to all text that a model or a library may have written."""
+        reason, profile = self.reply.reason, self.reply.profile
+        if profile:
+            operators = [
+                one.model_copy(update={"name": redact(one.name)}) for one in profile.operators
+            ]
+            profile = Profile(steps=profile.steps, operators=operators, trace=redact(profile.trace))
+        reply = self.reply.model_copy(
+            update={"reason": reason and redact(reason), "profile": profile}
+        )
+        return Outcome(reply=reply, place=self.place, log=redact(self.log))
+
 
 class Trial(Reply):
     """A line of `trials.jsonl`."""
 
-    id: str
-    attempt: int
+    id: Id
+    attempt: Whole
+    # The id of its run, if that has one.
+    run: str | None = None
     case_id: str
     # Its place in the order in which its case's trials were started.
-    number: int
+    number: Whole
     purpose: Purpose
     started: AwareDatetime
     wall_seconds: NotNegative
@@ -206,8 +230,7 @@ class Trial(Reply):
 
     @property
     def unit(self) -> str:
-        """The GPUs that it ran on, or else the nodes."""
-        return " ".join(part for seat in self.seats for part in seat.gpus or (seat.node,))
+        return unit_of(self.seats)
 
 
 # Gives all attempts at a case's trials, by its id. A large run's do not fit in memory at once.

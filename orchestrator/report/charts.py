@@ -1,12 +1,10 @@
-"""Charts, drawn by Vega-Lite into SVG, so that the page needs no script to show them."""
+"""The charts of speed, as Vega-Lite specifications."""
 
 import itertools
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from typing import Any, NamedTuple
-
-import vl_convert
 
 from orchestrator.analysis.batches import batch_families, best_batch
 from orchestrator.analysis.scaling import width
@@ -44,15 +42,13 @@ _CONFIG = {
 
 class Chart(NamedTuple):
     title: str
-    svg: str
+    spec: Point
     # So many panels that the page folds it away.
     is_long: bool
 
 
-def draw(chart: Point, title: str, is_long: bool = False) -> Chart:
-    """Text in the data is escaped by the renderer, and nothing may be fetched."""
-    whole = chart | {"title": title, "config": _CONFIG}
-    return Chart(title, vl_convert.vegalite_to_svg(whole, allowed_base_urls=[]), is_long)
+def titled(spec: Point, title: str, is_long: bool = False) -> Chart:
+    return Chart(title, spec | {"title": title, "config": _CONFIG}, is_long)
 
 
 class Charts:
@@ -152,7 +148,7 @@ class Charts:
                 title.format(mode.capitalize()) + " (the first of them; the table has all)" * is_cut
             )
             panels = len({point["panel"] for point in own}) if "facet" in chart else 1
-            charts.append(draw(chart, text, panels > MOST_PANELS_UNFOLDED))
+            charts.append(titled(chart, text, panels > MOST_PANELS_UNFOLDED))
         return charts
 
     def _colour(self, points: list[Point]) -> Point:

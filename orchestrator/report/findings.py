@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from orchestrator.records.comparison import Comparison
 from orchestrator.records.result import Estimate, Result
 from orchestrator.report import verdicts, words
+from orchestrator.report.run_tables import unfinished
 from orchestrator.report.view import Section, View
 from orchestrator.report.words import figure, plural
 
@@ -15,7 +16,7 @@ NOTABLE_DATA_WAIT = 0.1
 
 def findings(view: View) -> Section:
     compared = view.comparisons.comparisons if view.comparisons else []
-    lines = list(_unfinished(view))
+    lines = list(unfinished(view))
     if len(compared) > 1 and len({one.baseline for one in compared}) == 1:
         return Section("Findings", [*lines, *_league(compared), *_scaling(view), *_cautions(view)])
     for one in compared:
@@ -30,15 +31,6 @@ def findings(view: View) -> Section:
     if not compared:
         lines += _peaks(view)
     return Section("Findings", [*lines, *_scaling(view), *_cautions(view)])
-
-
-def _unfinished(view: View) -> Iterator[str]:
-    if view.report.ending == "budget":
-        yield "The budget ran out before every case had its trials."
-    elif view.report.ending != "complete":
-        yield "This run did not finish. The report holds the trials that did."
-    if not view.measured:
-        yield "Nothing was measured."
 
 
 def _league(compared: list[Comparison]) -> Iterator[str]:

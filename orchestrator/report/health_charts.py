@@ -3,7 +3,7 @@
 from statistics import median
 
 from orchestrator.records.hardware import gpu_label, node_label, nodes_in
-from orchestrator.report.charts import Chart, Point, draw
+from orchestrator.report.charts import Chart, Point, titled
 from orchestrator.report.safe import printable
 from orchestrator.report.view import View
 
@@ -60,7 +60,7 @@ def heat_maps(view: View) -> list[Chart]:
             ],
         }
         title = f"{view.labels[group[0].id]}: against the median"
-        charts.append(draw(chart, title, is_long=len({cell["row"] for cell in cells}) > 40))
+        charts.append(titled(chart, title, is_long=len({cell["row"] for cell in cells}) > 40))
     return charts
 
 
@@ -99,4 +99,4 @@ def timelines(view: View) -> list[Chart]:
         for field, title in titles.items()
         if any(point[field] for point in points)
     ]
-    return [draw({"data": {"values": points}, "vconcat": panels}, "Over time")] if panels else []
+    return [titled({"data": {"values": points}, "vconcat": panels}, "Over time")] if panels else []

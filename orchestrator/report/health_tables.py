@@ -13,9 +13,10 @@ def acceptance(view: View) -> Section:
     if not found:
         return Section("Acceptance")
     if found.passed:
-        nodes = view.report.nodes
-        gpus = sum(len(node.gpus) for node in nodes)
-        what = f"{plural(len(nodes), 'node')} and {plural(gpus, 'GPU')}"
+        # Merged runs may each describe the same hardware.
+        nodes = {(node.name, *node.devices) for node in view.report.nodes}
+        gpus = {gpu.uuid for node in view.report.nodes for gpu in node.gpus}
+        what = f"{plural(len(nodes), 'node')} and {plural(len(gpus), 'GPU')}"
         lines = [f"Checked {what}: all is as expected."]
         if unbounded := sum(not one.min_throughput for one in view.measured):
             lines.append(

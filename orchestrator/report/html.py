@@ -8,6 +8,7 @@ import jinja2
 
 from orchestrator.report.abridging import abridge
 from orchestrator.report.charts import Charts
+from orchestrator.report.drawing import to_svg
 from orchestrator.report.health_charts import heat_maps, timelines
 from orchestrator.report.outline import outline
 from orchestrator.report.view import View
@@ -26,11 +27,15 @@ def page(view: View) -> str:
     )
     # The page allows this one script by its hash, and nothing else.
     script = (TEMPLATES / "tables.js").read_text(encoding="utf-8")
+    charts = Charts(view).by_section()
+    charts |= {"Fleet health": heat_maps(view), "Sustained load": timelines(view)}
+    svgs = to_svg([chart.spec for own in charts.values() for chart in own])
+    drawn = iter(svgs or ())
     return templates.get_template("report.html").render(
         report=view.report,
         sections=abridge(outline(view), MOST_ROWS),
-        charts=Charts(view).by_section()
-        | {"Fleet health": heat_maps(view), "Sustained load": timelines(view)},
+        charts={title: list(zip(own, drawn, strict=False)) for title, own in charts.items()},
+        lacks_charts=svgs is None,
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )

@@ -1,10 +1,31 @@
 """The sections on the run itself: what was not measured, and what it ran on."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 
 from orchestrator.report import words
 from orchestrator.report.view import Section, Table, View
 from orchestrator.report.words import MISSING
+
+
+def unfinished(view: View) -> Iterator[str]:
+    """Whether the report lacks work that its job asked for."""
+    report = view.report
+    missing = sum(result.missing_trials for result in report.results)
+    if report.ending == "budget":
+        yield "The budget ran out before every case had its trials."
+    elif report.ending == "incomplete" and missing:
+        yield f"This run is incomplete: it lacks {words.plural(missing, 'trial')}."
+    elif report.ending == "incomplete":
+        yield "This run is incomplete: not every case gave a figure."
+    elif report.ending != "complete":
+        yield "This run did not finish. The report holds the trials that did."
+    if not view.measured:
+        yield "Nothing was measured."
+    elif report.runs:
+        for run, origin in zip(report.runs, report.origins, strict=True):
+            if not origin.succeeded:
+                yield f"The run {run} did not pass."
 
 
 def not_measured(view: View) -> Section:

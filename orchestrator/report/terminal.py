@@ -27,6 +27,7 @@ def report_text(view: View) -> str:
         health_tables.sustained(view),
         health_tables.fleet(view),
         run_tables.not_measured(view),
+        Section("Not finished", list(run_tables.unfinished(view))),
         health_tables.acceptance(view),
     )
 

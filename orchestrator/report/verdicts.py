@@ -158,13 +158,12 @@ def gate(view: View) -> Section:
         return Section("Gate")
 
     def line(alarm: Alarm) -> str:
-        case = view.labels[alarm.result] if alarm.result else "overall"
-        return f"{alarm.candidate}, {case}: {alarm.reason}."
+        case = f", {view.labels[alarm.result]}" if alarm.result else ""
+        remedy = f" {alarm.remedy}" if alarm.remedy else ""
+        return f"{alarm.candidate}{case}: {alarm.reason.rstrip('.')}.{remedy}"
 
-    outcome = "Inconclusive" if found.doubts else "Passed"
     lines = [f"FAILED: {line(alarm)}" for alarm in found.alarms]
-    lines = lines or [f"{outcome}: nothing is surely more than {found.limit * 100:g}% slower."]
-    return Section(
-        "Gate",
-        lines + [f"Too noisy to tell; take more trials: {line(one)}" for one in found.doubts],
-    )
+    lines += [f"Cannot tell: {line(doubt)}" for doubt in found.doubts]
+    lines = lines or [f"Passed: nothing is more than {found.limit * 100:g}% slower."]
+    title = {"passed": "PASS", "failed": "FAIL", "undecided": "UNDECIDED"}[found.outcome]
+    return Section(f"Gate: {title}", lines + found.notes)

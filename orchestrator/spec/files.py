@@ -22,6 +22,8 @@ class JobFiles:
     weights: dict[str, Source] = field(default_factory=dict)
     data_folders: dict[str, str] = field(default_factory=dict)
     reference: Path | None = None
+    # The widest permissions for the run's files, which quote the job and its models.
+    mode: int = 0o666
 
 
 def read_files(root: Located, spec: Job, job: JobFiles, folder: Path) -> dict[str, str]:
@@ -44,7 +46,7 @@ def read_files(root: Located, spec: Job, job: JobFiles, folder: Path) -> dict[st
 
     extra: list[Path] = []
     for index, pattern in enumerate(spec.files):
-        names = glob.glob(pattern, root_dir=folder, recursive=True)  # noqa: PTH207
+        names = glob.glob(os.path.expanduser(pattern), root_dir=folder, recursive=True)  # noqa: PTH111, PTH207
         found = [path for name in names if (path := locate([], name)).is_file()]
         if not found:
             cause = f"no file matches {pattern!r}. Paths are relative to the job."
@@ -59,6 +61,7 @@ def read_files(root: Located, spec: Job, job: JobFiles, folder: Path) -> dict[st
         if (name := model_file(model)) and model not in job.models:
             path = locate(location, name)
             job.models[model] = read(location, path)
+            job.mode &= job.models[model].mode
             if not is_function(model) and (weights := exported_weights(path)):
                 exported[model] = str(Path(name).with_name(weights.name))
                 job.weights[exported[model]] = read(location, weights)

@@ -38,6 +38,10 @@ class TrialMeasure(BaseModel):
     )
     timeout: values.Seconds = Field(600.0, description="For one trial.")
 
+    @property
+    def most_trials(self) -> int:
+        return self.max_repeats if self.repeats == "auto" else self.repeats
+
     def of_the_loop(self) -> dict[str, Any]:
         """The settings that change what a single trial measures."""
         return {"warmup": self.warmup, "steps": self.steps, "sync": self.sync}
@@ -104,8 +108,16 @@ class Entry(Sweep):
 
 if TYPE_CHECKING:
     Names = list[str]
+    Variables = list[str]
 else:
     Names = axis(values.Text)
+    Variables = Annotated[
+        list[Variable],
+        BeforeValidator(
+            lambda value: [value] if isinstance(value, str) else value,
+            json_schema_input_type=str | list[str],
+        ),
+    ]
 
 
 class Only(BaseModel):
@@ -132,6 +144,9 @@ class Job(BaseModel):
     expect: Expect | None = Field(None, description="What a delivery should have.")
     files: list[values.Text] = Field(
         [], description="Files that model code reads but does not import; * matches."
+    )
+    secrets: Variables = Field(
+        [], description="Variables that workers get from your environment. They are never stored."
     )
     defaults: Sweep = Field(default_factory=Sweep, description="Case keys shared by every entry.")
     benchmarks: list[Entry] = Field(min_length=1)

@@ -1,5 +1,6 @@
 """From a job file and its overrides to checked cases and the files that they need."""
 
+import itertools
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -20,6 +21,11 @@ from orchestrator.spec.files import JobFiles, read_files
 from orchestrator.spec.job import Entry, Job, TrialMeasure
 from orchestrator.spec.overrides import override
 from orchestrator.spec.problems import EXAMPLE, invalid, problem
+from orchestrator.spec.secrets import Secrets
+from orchestrator.spec.sources import shared_as
+
+# A shorter secret, such as `postgres`, may stand in a model's code by chance.
+MIN_TELLING_LENGTH = 12
 
 
 class Wanted(NamedTuple):
@@ -38,7 +44,19 @@ class LoadedJob(JobFiles):
 
     name: str
     spec: Job
+    secrets: Secrets = field(default_factory=Secrets)
     cases: list[Wanted] = field(default_factory=list)
+
+    def complete_secrets(self) -> None:
+        """Takes them from the environment. Raises if one is missing, or would be stored."""
+        self.secrets.complete()
+        files = (item for source in self.models.values() for item in source.files.items())
+        for (file, content), (name, value) in itertools.product(files, self.secrets.known.items()):
+            if len(value) >= MIN_TELLING_LENGTH and os.fsencode(value) in content:
+                raise InputError(
+                    f"{file} holds the secret {name}, and would be kept in the run folder. "
+                    "Take it out, and read it from os.environ."
+                )
 
     def resolved(self) -> str:
         """The job as YAML, with overrides applied and its settings spelt out."""
@@ -52,21 +70,27 @@ class LoadedJob(JobFiles):
 def load_job(path: str | os.PathLike[str], overrides: Sequence[str] = ()) -> LoadedJob:
     """Reads a job file. Each override is a `KEY=VALUE`, as for `--set`."""
     file = Path(path)
-    return load_document(document.read(file), file, overrides)
+    job = load_document(document.read(file), file, overrides)
+    if file.is_file():  # not a pipe
+        job.mode &= shared_as(file)
+    return job
 
 
-def read_spec(path: Path) -> Job:
-    """The job's settings alone, without the files that it names."""
-    return _validate(document.read(path), ())[1]
+def read_settings(path: Path, name: str) -> LoadedJob:
+    """A job without its cases, and without the files that it names."""
+    secrets = Secrets()
+    return LoadedJob(
+        name=name, spec=_validate(document.read(path), (), secrets)[1], secrets=secrets
+    )
 
 
-def _validate(root: Located, overrides: Sequence[str]) -> tuple[Located, Job]:
+def _validate(root: Located, overrides: Sequence[str], secrets: Secrets) -> tuple[Located, Job]:
     if not isinstance(root.value, dict):
         raise InputError(f"{root.origin}: this is not a job. The smallest is {EXAMPLE}.")
     for setting in overrides:
         root = override(root, setting)
     try:
-        spec = Job.model_validate(root.plain())
+        spec = Job.model_validate(secrets.conceal_job(root.plain()))
     except ValidationError as error:
         raise invalid(root, error) from None
     # A bare `expect:`, or a least throughput, asks for the gate too.
@@ -79,10 +103,11 @@ def _validate(root: Located, overrides: Sequence[str]) -> tuple[Located, Job]:
 
 
 def load_document(root: Located, file: Path, overrides: Sequence[str]) -> LoadedJob:
-    root, spec = _validate(root, overrides)
+    secrets = Secrets()
+    root, spec = _validate(root, overrides, secrets)
     check(root, spec)
 
-    job = LoadedJob(name=spec.name or file.stem, spec=spec)
+    job = LoadedJob(name=spec.name or file.stem, spec=spec, secrets=secrets)
     exported = read_files(root, spec, job, file.parent)
     for entry in spec.benchmarks:
         measure = spec.measure_of(entry)

@@ -5,14 +5,16 @@ from dataclasses import replace
 
 from orchestrator.errors import InputError
 from orchestrator.spec.case import BATCH_KEYS, Case
+from orchestrator.spec.credentials import is_credential, replace_in_urls
 from orchestrator.spec.document import Located, parse
 from orchestrator.spec.job import Job, Measure
 
 
 def override(document: Located, setting: str) -> Located:
     """Puts the value where all entries inherit it, and takes their own values away."""
-    origin = f"--set {setting}"
     key, equals, text = setting.partition("=")
+    shown = "***" if is_credential(key, text) else replace_in_urls(text, lambda _: "***")
+    origin = f"--set {key}{equals}{shown}"
     path = key.strip().split(".")
     if not equals or not all(path):
         raise InputError(f"{origin}: write KEY=VALUE, as in batch_size=2 or measure.repeats=1.")

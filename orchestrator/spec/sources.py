@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from orchestrator.atomic import write_atomically
+
 
 @dataclass(frozen=True)
 class Source:
@@ -16,6 +18,8 @@ class Source:
     main: str
     files: dict[str, bytes]
     origin: str = ""
+    # The widest permissions for a copy.
+    mode: int = 0o666
 
     @cached_property
     def digest(self) -> str:
@@ -25,12 +29,12 @@ class Source:
             digest.update(content)
         return digest.hexdigest()
 
-    def write(self, folder: Path) -> Path:
+    def write(self, folder: Path, mode: int = 0o666) -> Path:
         """Copies the files into a folder of their own, and returns the main one."""
         home = folder / self.digest[:12]
         for name, content in self.files.items():
             (home / name).parent.mkdir(parents=True, exist_ok=True)
-            (home / name).write_bytes(content)
+            write_atomically(home / name, content, mode)
         return home / self.main
 
 
@@ -41,25 +45,26 @@ def read_source(path: Path, extra: list[Path]) -> Source:
     anything and a run folder, which keeps these files, gets passed on.
     """
     if path.suffix != ".py":
-        return Source(path.name, {path.name: path.read_bytes()}, str(path))
+        return Source(path.name, {path.name: path.read_bytes()}, str(path), shared_as(path))
     root = path.parent
     files: dict[str, bytes] = {}
+    mode = 0o666
     waiting = [path, *(file for file in extra if file.is_relative_to(root))]
     while waiting:
         file = waiting.pop()
         name = file.relative_to(root).as_posix()
         if name not in files:
             files[name] = file.read_bytes()
+            mode &= shared_as(file)
             if file.suffix == ".py":
                 waiting += _imported_files(root, name, files[name])
-    return Source(path.name, files)
+    return Source(path.name, files, mode=mode)
 
 
-def read_folder(folder: Path, main: str) -> Source:
-    """What `Source.write` wrote, less what Python or a file manager has added since."""
-    files = [path.relative_to(folder) for path in folder.rglob("*") if path.is_file()]
-    own = [path for path in files if "__pycache__" not in path.parts and path.name != ".DS_Store"]
-    return Source(main, {path.as_posix(): (folder / path).read_bytes() for path in own})
+def shared_as(path: Path) -> int:
+    """The widest permissions that give no one a copy of the file who may not read the file."""
+    readers = path.stat().st_mode & 0o044
+    return 0o600 | readers | readers >> 1
 
 
 def exported_weights(graph: Path) -> Path | None:

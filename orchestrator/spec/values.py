@@ -46,7 +46,7 @@ def _number(value: Any) -> float:
     """NaN, which fails every comparison, for anything that is not a finite number."""
     try:
         number = math.nan if isinstance(value, bool) else float(value)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         return math.nan
     return number if math.isfinite(number) else math.nan
 

@@ -1,6 +1,7 @@
 """Runs the worker from its folder, wherever that is: `python path/to/worker REQUEST`.
 
-With no request, it is the parent of those that come on standard input.
+A REQUEST of `-` is read from standard input, and a second argument overrides keys of it. With no
+request, it is the parent of those that come on standard input.
 """
 
 import importlib
@@ -24,6 +25,6 @@ if __name__ == "__main__":
     _import_package()
     if sys.argv[1:]:
         request = sys.stdin.read() if sys.argv[1] == "-" else sys.argv[1]
-        importlib.import_module(f"{PACKAGE}.main").trial(request)
+        importlib.import_module(f"{PACKAGE}.main").trial(request, *sys.argv[2:3])
     else:
         importlib.import_module(f"{PACKAGE}.parent").serve()

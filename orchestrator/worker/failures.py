@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dis
 import re
 import traceback
 from pathlib import Path
@@ -10,10 +11,13 @@ from typing import Iterator
 
 from .request import Request
 
+# The engines' own words. Neither has an exception of its own for all of these.
 _OUT_OF_MEMORY = re.compile(
-    r"out of memory|Failed to (find|get) any [\w ]*convolution algorithm"
+    r"(CUDA|CUDA( driver)? error:|CUDA:|[Cc]uda failure( \d+)?|cudaMalloc( retry)? failed:)"
+    r" '?out of memory"
+    r"|Failed to (find|get) any [\w ]*convolution algorithm"
     r"|Failed to allocate CPU Memory|std::bad_alloc|(CUDNN|CUBLAS)_STATUS_ALLOC_FAILED"
-    r"|can't allocate memory"
+    r"|DefaultCPUAllocator: can't allocate memory"
     # MXNet's limit on a tensor's size, which stops larger batches just as memory does.
     r"|larger than 2\^31 elements"
 )
@@ -53,8 +57,25 @@ class PeerGoneError(LostError):
     fault = "peer"
 
 
-def is_out_of_memory(error: BaseException) -> bool:
-    return isinstance(error, MemoryError) or bool(_OUT_OF_MEMORY.search(str(error)))
+def is_out_of_memory(error: BaseException, request: Request) -> bool:
+    """It is a finding and not a failure, so an error that merely uses the words does not count."""
+    if isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError":
+        return True
+    return _is_an_engines(error, request) and bool(_OUT_OF_MEMORY.search(str(error)))
+
+
+def _is_an_engines(error: BaseException, request: Request) -> bool:
+    """Engines raise RuntimeErrors from native code. A `raise` in the user's files is not theirs."""
+    if not isinstance(error, RuntimeError):
+        return False
+    last = error.__traceback__
+    while last and last.tb_next:
+        last = last.tb_next
+    if not (last and request.model_file):
+        return True
+    code = last.tb_frame.f_code
+    is_users = Path(request.model_file).resolve().parent in Path(code.co_filename).parents
+    return not (is_users and dis.opname[code.co_code[last.tb_lasti]] == "RAISE_VARARGS")
 
 
 @contextlib.contextmanager
@@ -63,7 +84,7 @@ def explaining_shapes(request: Request, failures: tuple[type[Exception], ...]) -
     try:
         yield
     except failures as error:
-        if is_out_of_memory(error) or "no kernel image" in str(error):
+        if is_out_of_memory(error, request) or "no kernel image" in str(error):
             raise
         shapes = ", ".join("x".join(map(str, spec.shape)) for spec in request.inputs)
         raise CaseError(f"the model cannot run on input {shapes}: {one_line(error)}") from error
@@ -88,9 +109,9 @@ def describe(error: BaseException, request: Request) -> dict[str, str | None]:
     reason = one_line(error)
     if isinstance(error, CaseError):
         return {"status": error.status, "reason": reason, "fault": error.fault}
-    if is_out_of_memory(error):
+    if is_out_of_memory(error, request):
         return {"status": "out_of_memory", "reason": reason}
-    if _PEER_GONE.search(str(error)):
+    if request.ranks > 1 and _PEER_GONE.search(str(error)):
         return {"status": "lost", "reason": reason, "fault": "peer"}
     if "no kernel image is available" in str(error):
         reason = f"this build of {request.engine} has no code for this GPU's architecture"

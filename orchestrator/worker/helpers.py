@@ -18,6 +18,7 @@ def start_helper(
     arguments: list[str],
     env: dict[str, str],
     on_failure: Callable[[str], None] | None = None,
+    stdin: str = "",
 ) -> None:
     """Runs this Python. Nothing times out in a kvstore, so its death must end the worker.
 
@@ -26,8 +27,12 @@ def start_helper(
     helper = subprocess.Popen(
         [sys.executable, *arguments],
         env={**os.environ, **env},
+        stdin=subprocess.PIPE,
         stdout=subprocess.PIPE if on_failure else None,
     )
+    assert helper.stdin
+    with helper.stdin:
+        helper.stdin.write(stdin.encode())
     _started.append(helper)
 
     def watch() -> None:

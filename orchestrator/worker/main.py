@@ -24,10 +24,10 @@ from .workload import Engine, Workload
 USAGE = """usage: python WORKER_FOLDER '{"model": "resnet18_v1", "mode": "training"}'"""
 
 
-def trial(text: str, forked: bool = False) -> NoReturn:
+def trial(text: str, overrides: str = "{}", forked: bool = False) -> NoReturn:
     replies = channel.take_stdout()
     try:
-        request = Request(**json.loads(text))
+        request = Request(**{**json.loads(text), **json.loads(overrides)})
     except (TypeError, ValueError) as error:
         print(f"not a request: {error}\n{USAGE}", file=sys.stderr)
         sys.exit(2)
@@ -53,8 +53,9 @@ def run(request: Request, on_failure: Callable[[str], None]) -> dict[str, Any]:
     if engine.PROCESS_PER_DEVICE and not request.local_rank:
         request.processes = request.device_count
         for rank in range(1, request.processes):
-            own = json.dumps({**asdict(request), "local_rank": rank})
-            start_helper(f"rank {rank}", [str(Path(__file__).parent), own], {}, on_failure)
+            # Not as an argument, where every user of the machine could read its secrets.
+            arguments = [str(Path(__file__).parent), "-", json.dumps({"local_rank": rank})]
+            start_helper(f"rank {rank}", arguments, {}, on_failure, json.dumps(asdict(request)))
     group = Group(request.rank, request.ranks)
     group.meet(request.root_address, request.port, request.token)
     workload = engine.build(request)

@@ -20,9 +20,12 @@ from . import forking
 from .main import trial
 from .processes import statuses
 from .request import Request
+from .stops import wait_and_watch
 
 # Written to both streams when nothing of a trial is left.
 IDLE = b"\0idle\n"
+# After a reply, it begins the line that says when the trial was stopped.
+STOPS = "\0stops "
 # In place of a request: become a new parent. Input is not buffered, so what follows is kept.
 RENEW = b"renew\n"
 _COMMAND = [sys.executable, str(Path(__file__).parent)]
@@ -43,17 +46,33 @@ def serve() -> None:
         scratch = tempfile.mkdtemp(dir=temporary)
         os.chdir(scratch)
         os.environ.update(dict.fromkeys(places, scratch))
-        pid = _start(line.decode())
+        request, copies = json.loads(line), tempfile.mkdtemp(dir=temporary)
+        request["model"] = _own_copy(Request(**request), Path(copies))
+        pid = _start(json.dumps(request))
         signal.signal(signal.SIGTERM, _stop)
-        status = os.waitpid(pid, 0)[1]
+        status, stops = wait_and_watch(pid)
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         _kill_leftovers()
-        shutil.rmtree(scratch, ignore_errors=True)
+        for folder in (scratch, copies):
+            shutil.rmtree(folder, ignore_errors=True)
         if status:
             killed = os.WIFSIGNALED(status)
             os._exit(128 + os.WTERMSIG(status) if killed else os.WEXITSTATUS(status))
+        if stops:
+            print(STOPS + json.dumps(stops), flush=True)
         for stream in (2, 1):
             os.write(stream, IDLE)
+
+
+def _own_copy(request: Request, folder: Path) -> str:
+    """The request's model in a copy of its folder, so what it writes reaches no later trial."""
+    if not request.model_file:
+        return request.model
+    shared = Path(request.model_file).parent
+    if not os.access(shared, os.W_OK):  # as in a container
+        return request.model
+    shutil.copytree(shared, folder / shared.name)
+    return str(folder / shared.name) + request.model[len(str(shared)) :]
 
 
 def _start(line: str) -> int:

@@ -12,12 +12,16 @@ SHORTEST_SECONDS = 0.5
 
 
 def statuses(session: int | None = None) -> Iterator[tuple[int, list[bytes]]]:
-    """Each process's id, with the fields of its `stat` file that follow its name."""
+    """Each process's id, with its status."""
     for name in filter(str.isdigit, os.listdir("/proc")):  # noqa: PTH208 (thousands, between clocks)
         with contextlib.suppress(OSError):
             if session is None or os.getsid(int(name)) == session:
-                stat = Path("/proc", name, "stat").read_bytes()
-                yield int(name), stat.rpartition(b")")[2].split()
+                yield int(name), status_of(int(name))
+
+
+def status_of(pid: int) -> list[bytes]:
+    """The fields of a process's `stat` file that follow its name."""
+    return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
 
 
 def foreign_seconds() -> float:

@@ -18,6 +18,8 @@ FEWEST_STEPS = 5
 # A window this much faster than the steps before it shows that warm-up was not over.
 STILL_WARMING = 0.10
 MOST_RETAKES = 4
+# A trial is not steady if its timed steps differ this much at their two ends, or from warm-up's.
+DRIFT, SLOWER_THAN_WARMUP = 0.10, 0.20
 STRETCHES, FEWEST_STRETCHES = 60, 5
 PROFILE_WARMUP, PROFILE_STEPS, MOST_PROFILE_STEPS = 3, 10, 100
 
@@ -104,7 +106,7 @@ def measure(
         "windows": [window.span for window in windows],
         "foreign_cores": foreign / seconds if seconds >= processes.SHORTEST_SECONDS else None,
         "warmup_steps": warm.steps,
-        "steady": warm.steady,
+        "steady": False if _has_drifted(windows, warm) else warm.steady,
         "latency_ms": _percentiles([step for window in windows for step in window.step_times]),
         "data_wait_seconds": sum(waits) if waits else None,
         "epochs": epochs,
@@ -131,12 +133,12 @@ def _epoch(seconds: float, samples: int, scores: Scores) -> dict[str, float | No
 def _sustain(
     workload: Workload, duration: float, pace: float | None, wait_each: bool, clock: Clock
 ) -> list[Window]:
-    """Window after window, each sized by the one before."""
+    """Window after window, each sized by those before. One pause does not shrink the next."""
     windows: list[Window] = []
     while len(windows) < FEWEST_STRETCHES or sum(one.seconds for one in windows) < duration:
         steps = max(1, round(duration / STRETCHES / pace)) if pace else 1
         windows.append(time_window(workload, steps, wait_each, clock))
-        pace = windows[-1].seconds / steps
+        pace = min(one.seconds / one.steps for one in windows[-2:])
     return windows
 
 
@@ -157,10 +159,22 @@ def _steady_window(
         if not (warming or short):
             break
         if retakes_left:
-            warm, expected = replace(warm, steps=warm.steps + steps), pace
+            mean = warm.mean_seconds and min(warm.mean_seconds, pace)
+            warm, expected = replace(warm, steps=warm.steps + steps, mean_seconds=mean), pace
         else:
             warm = replace(warm, steady=False)
     return window, warm
+
+
+def _has_drifted(windows: list[Window], warm: Warmup) -> bool:
+    """Whether step time changed after warm-up. That is reported, and is no reason to retake."""
+    times = [step for window in windows for step in window.step_times]
+    if len(times) >= 2 * FEWEST_STEPS and not warmup.ends_agree(times, DRIFT):
+        return True
+    # Queued steps have no times of their own, but together they are no slower than waited ones.
+    busy = sum(window.seconds - (window.data_wait or 0) for window in windows)
+    pace = busy / sum(window.steps for window in windows)
+    return bool(warm.mean_seconds and pace > (1 + SLOWER_THAN_WARMUP) * warm.mean_seconds)
 
 
 def _percentiles(times: list[float]) -> dict[str, float] | None:

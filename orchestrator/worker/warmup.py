@@ -27,13 +27,15 @@ CLOCK_DRIFT = 0.01
 @dataclass(frozen=True)
 class Warmup:
     steps: int
+    # The median of its last steps, and their mean if there were enough to trust it.
     step_seconds: float | None
+    mean_seconds: float | None
     steady: bool | None
 
 
 def fixed(workload: Workload, steps: int, clock: Clock) -> Warmup:
     times = [_timed_step(workload, clock) for _ in range(steps)]
-    return Warmup(steps, _recent(times) if steps > 1 else None, None)
+    return Warmup(steps, _recent(times) if steps > 1 else None, _recent_mean(times), None)
 
 
 def until_steady(workload: Workload, clock: Clock, gpu_clocks: GpuClocks | None) -> Warmup:
@@ -58,7 +60,7 @@ def until_steady(workload: Workload, clock: Clock, gpu_clocks: GpuClocks | None)
                 _level(list(card), CLOCK_DRIFT) for card in zip(*megahertz)
             )
             if steady or elapsed >= GIVE_UP_SECONDS:
-                return Warmup(len(times) + 1, _recent(times), steady)
+                return Warmup(len(times) + 1, _recent(times), _recent_mean(times), steady)
 
 
 def _timed_step(workload: Workload, clock: Clock) -> float:
@@ -72,12 +74,26 @@ def _recent(times: list[float]) -> float:
     return median(times[-max(1, len(times) // 4) :])
 
 
+def _recent_mean(times: list[float]) -> float | None:
+    return fmean(times[len(times) // 2 :]) if len(times) >= FEWEST_LOOKS else None
+
+
 def _level(series: list[float], drift: float) -> bool:
-    """Whether the last two quarters agree, within the drift allowed or within their noise."""
+    """Whether the last two quarters agree."""
     size = max(2, len(series) // 4)
     recent = series[-2 * size :]
-    before, after = fmean(recent[:size]), fmean(recent[size:])
+    return _agree(fmean(recent[:size]), fmean(recent[size:]), size, recent, drift)
+
+
+def ends_agree(series: list[float], drift: float) -> bool:
+    """Whether the first and last fifths agree. Medians leave a single slow step out of it."""
+    size = max(3, len(series) // 5)
+    return _agree(median(series[:size]), median(series[-size:]), size, series, drift)
+
+
+def _agree(before: float, after: float, size: int, series: list[float], drift: float) -> bool:
+    """For two averages of `size` values each: within the drift allowed, or within their noise."""
     # Second differences measure noise and are blind to a trend or a single jump.
-    wobble = median(abs(a - 2 * b + c) for a, b, c in zip(recent, recent[1:], recent[2:]))
+    wobble = median(abs(a - 2 * b + c) for a, b, c in zip(series, series[1:], series[2:]))
     noise = 0.6 * wobble * math.sqrt(2 / size)
     return abs(after - before) <= max(drift * after, 2 * noise)

@@ -3,9 +3,11 @@ import random
 
 import pytest
 from fleet_errors import rates
+from support import simulated
 from support.simulated import Simulation, by_case, node, steady
 
 from orchestrator import InputError, load_job, render
+from orchestrator.analysis.merging import merge
 from orchestrator.analysis.results import summarise
 from orchestrator.analysis.sustained import judged
 from orchestrator.api.reference import Reference
@@ -134,6 +136,64 @@ def test_a_reference_run_sets_the_least_throughput(home):
         Reference(other).applied_to(make_plan(other, FLEET))
 
 
+def test_a_reference_of_another_network_under_the_same_name_is_refused(home):
+    text = job().replace("vgg11", "small.py:dense")
+    reference = Simulation(text, FLEET)
+    (source,) = simulated.job(text).models.values()
+    reference.trials = [
+        one.model_copy(update={"model_hash": source.digest}) for one in reference.trials
+    ]
+    reference.store(home / "good")
+    (home / "job.yaml").write_text(text.replace("expect: {}", "expect: {reference: good}"))
+
+    def floors():
+        loaded = load_job("job.yaml")
+        return {
+            one.min_throughput
+            for one in Reference(loaded).applied_to(make_plan(loaded, FLEET)).cases
+        }
+
+    assert floors() == {95}
+    (home / "small.py").write_text((home / "small.py").read_text().replace("width=16", "width=2"))
+    with pytest.raises(InputError, match="ran another network, from a different model file"):
+        floors()
+
+
+def test_a_network_whose_size_proves_to_differ_from_the_references_fails():
+    simulation = Simulation(job(), FLEET)
+    simulation.run.cases[0] = simulation.run.cases[0].model_copy(
+        update={"reference_parameters": 5000}
+    )
+    (fault,) = simulation.report().acceptance.faults
+    assert (
+        fault.text
+        == "a GPU 0: the reference is another network, with 5,000 parameters against 1,000"
+    )
+
+
+def test_a_merged_report_vouches_only_for_what_was_checked():
+    checked, unchecked = job(), "benchmarks: [{model: vgg11}]"
+
+    def verdict(*runs):
+        reports = {
+            f"run{n}": Simulation(text, [one]).report() for n, (text, one) in enumerate(runs)
+        }
+        merged = merge(reports)
+        return merged.succeeded, render(merged, "text").partition("Acceptance: ")[2].splitlines()[
+            :2
+        ]
+
+    a, b = node("a", 8), node("b", 8)
+    assert verdict((checked, a), (unchecked, b)) == (
+        False,
+        ["FAIL", "run1: b was not checked, since the run's job has no expect."],
+    )
+    assert verdict((checked, a), (checked, b))[1][1].startswith("Checked 2 nodes and 16 GPUs")
+    rebooted = a.model_copy(update={"machine": "another boot"})
+    for text in (checked, unchecked):
+        assert verdict((checked, a), (text, rebooted))[1][1].startswith("Checked 1 node and 8 GPUs")
+
+
 def test_nccls_fall_back_to_sockets_is_read_from_its_log_and_fails_where_there_is_rdma():
     log = """
     a:1:1 [0] NCCL INFO Channel 00/0 : 0[0] -> 1[1] via P2P/CUMEM/read
@@ -166,6 +226,42 @@ def test_a_drop_anywhere_in_a_sustained_run_is_fading(speed, is_fading):
         Moment(seconds=at, throughput=speed(at) * draw.gauss(1, 0.005), **blank) for at in range(60)
     ]
     assert judged(timeline, 0.05).is_fading == is_fading
+
+
+def timeline(speeds, draw):
+    blank = {"clock_mhz": None, "temperature_c": None}
+    noisy = (speed * draw.gauss(1, 0.005) for speed in speeds)
+    return [Moment(seconds=at, throughput=speed, **blank) for at, speed in enumerate(noisy)]
+
+
+@pytest.mark.parametrize("count", [8, 25, 60])
+@pytest.mark.parametrize("paused", [0, 1, 2])
+@pytest.mark.parametrize("during", [2, 30, 66])
+def test_an_early_pause_does_not_hide_a_fade(count, paused, during):
+    speeds = [100] * (count // 2) + [68] * (count // 2)
+    speeds[paused] = during
+    found = judged(timeline(speeds, random.Random(0)), 0.05)
+    assert found.is_fading
+    assert found.change == pytest.approx(-0.32, abs=0.015)
+
+
+def test_an_early_pause_alone_is_no_fade():
+    assert not judged(timeline([10] + [100] * 59, random.Random(0)), 0.05).is_fading
+
+
+def test_a_retake_on_hot_cards_does_not_hide_the_fade_of_the_attempt_before():
+    simulation = Simulation("expect: {}\nbenchmarks: [{model: vgg11, duration: 1m}]", FLEET[:1])
+    (trial,) = simulation.trials
+
+    def attempt(number, speeds, disturbed):
+        timing = trial.timing.model_copy(update={"stretches": [(1, one) for one in speeds]})
+        return trial.model_copy(
+            update={"attempt": number, "timing": timing, "disturbed": disturbed}
+        )
+
+    simulation.trials = [attempt(1, [100] * 20 + [68] * 40, "a pause"), attempt(2, [68] * 60, None)]
+    (fault,) = simulation.report().acceptance.faults
+    assert "fading: up to 32% slower" in fault.text
 
 
 def slow(cards, speed=70, purposes=("timing", "retest")):

@@ -131,24 +131,6 @@ def test_on_the_same_cards_their_luck_cancels():
     assert 0.95 < one.speedup.low < one.speedup.high < 0.97
 
 
-def gate(seed, slowdown):
-    text = (
-        f"benchmarks: [{{model: vgg11, batch_size: {list(range(1, 41))}}}]\nmeasure: {{repeats: 5}}"
-    )
-    before = Simulation(text, [node(gpus=1)], steady(lambda h, c: 100, 0.02, seed))
-    after = Simulation(
-        text, [node(gpus=1)], steady(lambda h, c: 100 * (1 - slowdown(c)), 0.02, -seed - 1000)
-    )
-    return compare(runs(before, after), fail_if_slower=0.05).gate
-
-
-def test_the_gate_finds_one_slow_case_among_forty_without_false_alarms():
-    assert sum(bool(gate(seed, lambda case: 0.045).alarms) for seed in range(20)) <= 1
-    (alarm,) = gate(0, lambda case: 0.25 * (case.batch_size == 7)).alarms
-    assert alarm.reason.endswith("% slower")
-    assert gate(0, lambda case: case.batch_size == 40).alarms[0].reason.startswith("out of memory")
-
-
 def test_runs_are_pooled_only_where_their_conditions_are_equal():
     def run(driver):
         return Simulation(
@@ -166,34 +148,6 @@ def test_a_run_over_each_device_is_compared_kind_by_kind():
         "placement: each_device\nbenchmarks: [{model: vgg11}]", lambda h, c: 100 + 50 * (h == "New")
     )
     assert (one.cards, len(one.cases), round(one.speedup.mean, 2)) == ((4, 4), 1, 1.5)
-
-
-def by_card(speed, seed):
-    draw = random.Random(seed)
-    return lambda one: ("ok", speed(one.target[0].gpus[0]) * draw.gauss(1, 0.003), 1)
-
-
-def test_the_gate_is_about_the_cards_measured_however_few():
-    text = f"benchmarks: [{{model: vgg11, batch_size: {list(range(1, 11))}}}]"
-    before = Simulation(text, [node("a", 2)], by_card(lambda gpu: 100 + 2 * int(gpu[-1]), 0))
-    after = Simulation(text, [node("b", 2)], by_card(lambda gpu: 85 + 2 * int(gpu[-1]), 1))
-    assert len(compare(runs(before, after), fail_if_slower=0.05).gate.alarms) == 11
-
-
-def test_the_gate_names_one_bad_card_among_good_ones():
-    text = "placement: each_device\nbenchmarks: [{model: vgg11}]"
-    before = Simulation(text, [node("a", 8)], by_card(lambda gpu: 100, 0))
-    after = Simulation(text, [node("a", 8)], by_card(lambda gpu: 80 if gpu[-1] == "3" else 100, 1))
-    (alarm,) = compare(runs(before, after), fail_if_slower=0.05).gate.alarms
-    assert alarm.reason.endswith("slower on a GPU 3")
-
-
-def test_the_gate_fails_when_a_whole_kind_is_gone():
-    text = "benchmarks: [{model: vgg11}]"
-    found = compare(
-        runs(Simulation(text, TWO_KINDS), Simulation(text, TWO_KINDS[:1])), fail_if_slower=0.05
-    )
-    assert {alarm.candidate for alarm in found.gate.alarms} == {"New (run1)"}
 
 
 def test_the_best_batch_does_not_hide_the_ones_that_went_wrong():

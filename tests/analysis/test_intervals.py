@@ -8,9 +8,17 @@ from orchestrator.records.result import Estimate
 from orchestrator.spec.job import TrialMeasure
 
 
+@pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("level", [0.003, 0.01, 0.015, 0.02, 0.03, 0.05])
-def test_the_interval_covers_the_truth_with_the_stopping_rule_in_the_loop(level):
-    share, _ = simulate(SHAPES["normal"], level, 6000)
+def test_the_interval_covers_the_truth_with_the_stopping_rule_in_the_loop(level, shape):
+    share, _ = simulate(SHAPES[shape], level, 8000)
+    assert 0.94 <= share < 0.99
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("repeats", [5, 6, 10, 20])
+def test_it_covers_the_truth_with_a_fixed_count(repeats, shape):
+    share, _ = simulate(SHAPES[shape], 0.02, 8000, repeats=repeats)
     assert 0.94 <= share < 0.99
 
 
@@ -20,9 +28,11 @@ def test_it_covers_the_kinds_mean_when_cards_differ(cards):
     assert share >= 0.94
 
 
-def test_a_fixed_count_gets_students_interval():
+def test_a_fixed_count_gets_students_interval_with_a_longer_slow_side():
     found = estimate([9, 10, 11], ["a"] * 3, TrialMeasure(repeats=3))
-    assert (found.low, found.mean, found.high) == pytest.approx((7.5159, 10, 12.4841), abs=1e-4)
+    assert (found.low, found.mean, found.high) == pytest.approx(
+        (10 - 1.6 * 2.48414, 10, 12.4841), abs=1e-4
+    )
 
 
 @pytest.mark.parametrize("finished", [100, 30, 10])
@@ -36,7 +46,7 @@ def test_many_repeats_from_few_parents_cover_the_truth_even_if_cut_short(finishe
         values = [luck[cohort] + draw.gauss(0, 1) for cohort in cohorts]
         found = estimate(values, ["a"] * finished, measure, forked=True)
         covered += found.low <= 100 <= found.high
-    assert 935 <= covered <= 980
+    assert 935 <= covered <= 990
 
 
 @pytest.mark.parametrize("repeats", ["auto", 10])
@@ -56,7 +66,7 @@ def test_trials_go_where_the_noise_is():
     measure = TrialMeasure()
     assert trials_wanted([], measure) == 5
     assert trials_wanted([100, 100.1, 99.9, 100, 100], measure) == 5
-    assert trials_wanted([97, 103, 100, 98, 102], measure) == 13
+    assert trials_wanted([98, 102, 100, 99, 101], measure) == 9
     assert trials_wanted([80, 120, 100, 90, 110], measure) == 20
 
 

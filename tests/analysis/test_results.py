@@ -62,7 +62,7 @@ def test_gpus_that_can_run_none_of_the_gpu_cases_fail_the_run():
     assert report(text, noisy(0.1), gpus=0).succeeded
 
 
-def test_a_failed_profile_is_noted_and_costs_no_timing():
+def test_a_failed_profile_costs_no_timing_but_leaves_the_run_incomplete():
     found = report(
         ONE.replace("}", ", profile: true}"),
         lambda one: ("ok" if one.purpose == "timing" else "timeout", 100, 1),
@@ -71,6 +71,7 @@ def test_a_failed_profile_is_noted_and_costs_no_timing():
         5,
         ["the profile on a ended as timeout: simulated timeout"],
     )
+    assert (found.ending, found.succeeded) == ("incomplete", False)
 
 
 def test_scaling_is_weak_or_strong_and_cpu_contexts_are_not_more_hardware():

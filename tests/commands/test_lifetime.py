@@ -7,10 +7,12 @@ import re
 import shutil
 import signal
 import socket
+import subprocess
 
 import psutil
 import pytest
 from support.commands import (
+    COMMAND,
     QUICK,
     assert_gone,
     orchestrate,
@@ -53,7 +55,9 @@ def test_a_second_run_waits_for_the_first_and_says_so(home):
     assert first["ended"] < second["started"]
 
 
-@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=str)
+@pytest.mark.parametrize(
+    "how", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL], ids=str
+)
 def test_a_stopped_run_keeps_its_trials_and_leaves_no_process(home, how):
     (home / "job.yaml").write_text(
         f"benchmarks: [{{model: delay.py:net, input: 8, args: {{flag: {home}/busy}}}}]\n"
@@ -64,8 +68,8 @@ def test_a_stopped_run_keeps_its_trials_and_leaves_no_process(home, how):
     (home / "busy").unlink()
     until((home / "busy").exists)
     family = psutil.Process(run.pid).children(recursive=True)
-    # A terminal sends Ctrl-C to the whole group.
-    (os.killpg if how == signal.SIGINT else os.kill)(run.pid, how)
+    # A terminal sends Ctrl-C and its hang-up to the whole group.
+    (os.killpg if how in (signal.SIGINT, signal.SIGHUP) else os.kill)(run.pid, how)
     _, said = run.communicate()
     assert_gone(family)
     assert "Traceback" not in said
@@ -75,6 +79,34 @@ def test_a_stopped_run_keeps_its_trials_and_leaves_no_process(home, how):
     assert result["trials"] == len({one["id"] for one in trials_in("run")})
     assert result["missing_trials"] == 50 - result["trials"]
     assert (home / "run" / "report.html").exists() == (how != signal.SIGKILL)
+
+
+def test_a_run_under_nohup_with_no_reader_and_little_address_space_ends_with_its_report(home):
+    (home / "job.yaml").write_text(SMALL.replace("repeats: 1", "repeats: 4"))
+    limited = ["nohup", "sh", "-c", 'ulimit -v 67108864 && exec "$@"', "sh", *COMMAND]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    run = subprocess.Popen(
+        [*limited, "submit", "job.yaml", "--out=run"], start_new_session=True, **pipes
+    )
+    run.stdout.readline()
+    run.stdout.close()
+    until(lambda: trials_in("run"))
+    os.killpg(run.pid, signal.SIGHUP)
+    assert (run.wait(), len(trials_in("run"))) == (0, 4)
+    page = (home / "run" / "report.html").read_text()
+    assert "The charts could not be drawn" in page
+    assert "small.py:dense inference" in page
+
+
+@pytest.mark.parametrize("size", ["4k", "12k"])
+def test_a_full_disk_at_the_start_leaves_nothing_in_the_way(home, size):
+    need(os.geteuid() == 0 and shutil.which("unshare"), "root, to mount a small disk")
+    (home / "small").mkdir()
+    script = f'mount -t tmpfs -o size={size} none small && "$@"; code=$?; ls -A small; exit $code'
+    prefix = ["unshare", "--mount", "sh", "-c", script, "sh"]
+    run = submit(home, SMALL, out="small/run", prefix=prefix, standing=True, code=1)
+    assert "No space left on device. Mend that, and submit again." in run.done.stderr
+    assert run.done.stdout == ""
 
 
 def test_a_job_runs_on_an_existing_cluster_and_leaves_it_up(home):
@@ -107,6 +139,11 @@ def test_bad_input_and_plan_never_import_ray(home):
     assert not bad.folder.exists()
     (case,) = json.loads(orchestrate("plan", "job.yaml", "--format", "json").stdout)["cases"]
     assert (case["status"], case["reason"], case["case"]["batch_size"]) == ("planned", None, 32)
+
+
+def test_a_job_in_which_everything_runs_out_of_memory_exits_1(home):
+    run = submit(home, SMALL, "--set=model=faulty.py:too_big", standing=True, code=1)
+    assert "Nothing was measured." in run.done.stdout
 
 
 def test_a_job_with_nothing_to_run_exits_1(home):

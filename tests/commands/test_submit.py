@@ -112,7 +112,7 @@ def test_a_moved_run_folder_gives_the_same_report(run, tmp_path):
         json.loads(orchestrate("report", moved, "--format", "json").stdout)["results"]
         == run.results
     )
-    assert orchestrate("report", moved, "--output", tmp_path / "out.html").returncode == 0
+    assert orchestrate("report", moved, "--output", tmp_path / "out.html").returncode == 1
     assert "<svg" in (tmp_path / "out.html").read_text()
 
 

@@ -53,3 +53,14 @@ def asks_the_engine_for_too_much():
 
     resource.setrlimit(resource.RLIMIT_DATA, (4 * 2**30,) * 2)
     mx.nd.zeros(2**30, dtype="float64").wait_to_read()
+
+
+def leaves_a_file():
+    for folder in (".", os.path.dirname(__file__)):  # noqa: PTH120
+        assert "left" not in os.listdir(folder)  # noqa: PTH208
+    os.mkdir("left")  # noqa: PTH102
+    return dense()
+
+
+def only_says_out_of_memory(text):
+    raise RuntimeError(text)

@@ -3,6 +3,8 @@
 import json
 import os
 import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import psutil
@@ -11,15 +13,19 @@ from support.commands import until
 from support.docker import IMAGES, built, docker, trial_containers
 from support.simulated import job
 
+from orchestrator.analysis.telemetry import disturbance
 from orchestrator.node.agent import Agent
 from orchestrator.node.launch import may_fork
+from orchestrator.node.runtime import WORKER
 from orchestrator.planning.seats import cpu_seat
+from orchestrator.records.hardware import Seat
 from orchestrator.records.run import Software
 from orchestrator.records.trial import Meeting, Order
 from orchestrator.spec.job import TrialMeasure
 from orchestrator.spec.settle import settle
 
 TELLS = "tells_its_origin.py:net"
+SEAT = Seat(node="a", gpus=(), cpus=(), threads=1)
 
 
 def order_for(keys, runtime="process", device="cpu", seat=None, **changes):
@@ -33,7 +39,7 @@ def order_for(keys, runtime="process", device="cpu", seat=None, **changes):
         "purpose": "timing",
         "case": settle(case, device, case.device_count, case.nodes),
         "measure": measure.model_copy(update={"warmup": 0, "steps": 1}),
-        "seat": seat or {"node": "a", "gpus": (), "cpus": (), "threads": 1},
+        "seat": seat or SEAT,
         "node_rank": 0,
         "meeting": Meeting(address="127.0.0.1", root_address="127.0.0.1", port=29878, token="t"),
         "runtime": runtime,
@@ -134,6 +140,51 @@ def test_a_long_tmpdir_leaves_room_for_sockets_and_silence_ends_an_idle_worker(
     assert len(seen["tmpdir"] + "/pymp-12345678/listener-12345678") <= 107
     monkeypatch.setattr("orchestrator.node.agent.SILENCE_SECONDS", 0)
     until(lambda: not psutil.pid_exists(seen["parent"]), seconds=10)
+
+
+@pytest.mark.parametrize("trial", ["process"], indirect=True)
+def test_what_a_model_writes_beside_itself_reaches_no_later_trial(trial):
+    for cohort in range(2):
+        outcome = trial.outcome({"model": "faulty.py:leaves_a_file"}, cohort=cohort)
+        assert outcome.reply.status == "ok", outcome.log
+
+
+@pytest.mark.parametrize("what", ["trial", "all"])
+def test_a_stop_inside_the_window_disturbs_a_trial(trial, what):
+    keys = {"model": "delay.py:net", "args": {"ms": 20}}
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(trial.outcome, keys, measure=TrialMeasure(warmup=1, steps=150))
+        process = until(stepping_trial)
+        # A frozen container or job stops the trial's parent too, and leaves no process stopped.
+        frozen = [process] if what == "trial" else [process.parent(), process]
+        for one in frozen:
+            one.suspend()
+        time.sleep(1)
+        for one in reversed(frozen):
+            one.resume()
+    outcome = running.result()
+    assert outcome.place.stopped_seconds == pytest.approx(1, abs=0.4)
+    assert disturbance([SEAT], [outcome.place.model_copy(update={"foreign_cores": 0})]).startswith(
+        "its worker was stopped"
+    )
+
+
+def stepping_trial():
+    """The delay model's process, half a second after MXNet's engine has started its threads."""
+    for one in psutil.process_iter(["cmdline", "num_threads"]):
+        if (
+            "".join((one.info["cmdline"] or [])[1:2]).endswith(str(WORKER))
+            and one.info["num_threads"] > 4
+        ):
+            time.sleep(0.5)
+            return one
+    return None
+
+
+@pytest.mark.parametrize("trial", ["process"], indirect=True)
+def test_a_trial_that_is_merely_slow_is_not_disturbed(trial):
+    keys = {"model": "delay.py:net", "args": {"ms": 700}}
+    assert trial.outcome(keys).place.stopped_seconds == 0
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import heapq
 import itertools
 import random
 from collections import defaultdict
-from datetime import datetime, timezone
+from datetime import datetime, timedelta, timezone
 from pathlib import Path
 
 from orchestrator.analysis.results import summarise
@@ -17,6 +17,7 @@ from orchestrator.spec.document import parse
 from orchestrator.spec.load import load_document
 
 WHEN = datetime(2026, 1, 1, tzinfo=timezone.utc)
+_RUNS = itertools.count()
 
 
 def job(text, *overrides):
@@ -75,7 +76,7 @@ def reply(case, status, throughput):
     )
 
 
-def trial(assignment, nodes, status, throughput, seconds):
+def trial(assignment, nodes, status, throughput, seconds, disturbed=None):
     places = [
         Place(
             node=seat.node,
@@ -103,6 +104,7 @@ def trial(assignment, nodes, status, throughput, seconds):
         model_hash=None,
         weights_hash=None,
         log=None,
+        disturbed=disturbed,
     )
 
 
@@ -114,7 +116,7 @@ def by_case(trials):
 
 
 class Simulation:
-    """`behave(assignment)` gives a trial's status, throughput and seconds."""
+    """`behave(assignment)` gives a trial's status, throughput and seconds, and any disturbance."""
 
     def __init__(self, text, nodes, behave=lambda _: ("ok", 100.0, 10.0), seed=0):
         loaded = job(text)
@@ -136,8 +138,12 @@ class Simulation:
         self.run = Run(
             name=loaded.name,
             version="0",
-            started=WHEN,
-            ending="budget" if self.schedule.out_of_budget else "complete",
+            started=WHEN + timedelta(seconds=next(_RUNS)),
+            ending=self.schedule.ending(),
+            out_of_budget=self.schedule.out_of_budget,
+            attempts=self.schedule.attempts,
+            trials_wanted=self.schedule.trials_wanted(),
+            only_gpus=loaded.spec.only.gpus,
             seed=seed,
             placement=loaded.spec.placement,
             isolation=loaded.spec.isolation,

@@ -28,7 +28,7 @@ class SimulatedActor(NodeActor):
         name, gpus, kind = os.environ["SIMULATED_NODE"].split(",")
         self._node = simulated.node(name, int(gpus), 2 * int(gpus), kind)
 
-    def health(self):
+    def health(self, thorough=False):
         return Health()
 
     def try_lock(self, seats):

@@ -12,6 +12,8 @@ from orchestrator.node.runtime import Launch
 from orchestrator.node.supervise import supervise
 from orchestrator.records.hardware import Seat
 from orchestrator.spec.engines import ENGINES
+from orchestrator.worker.failures import describe
+from orchestrator.worker.request import Request
 
 MODELS = {
     "mxnet": {
@@ -90,6 +92,27 @@ def test_a_crash_fails_the_trial(trial):
 
 def test_the_engines_own_out_of_memory_is_recognised(trial):
     assert trial("too big").status == "out_of_memory"
+
+
+@pytest.mark.parametrize("text", ["the cache is out of memory", "CUDA out of memory"])
+def test_a_models_own_error_fails_whatever_its_words(mxnet, text):
+    reply = mxnet.trial(model=model("faulty.py:only_says_out_of_memory"), args={"text": text})
+    assert reply["status"] == "failed"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "cudaMalloc retry failed: out of memory",
+        "Check failed: e == cudaSuccess: CUDA: out of memory",
+        "CUDA error: out of memory",
+        "ncclUnhandledCudaError: Cuda failure 2 'out of memory'",
+        "Failed to find any forward convolution algorithm",
+    ],
+)
+def test_the_words_that_engines_use_for_a_full_gpu_are_known(text):
+    assert describe(RuntimeError(text), Request("m"))["status"] == "out_of_memory"
+    assert describe(ValueError(text), Request("m"))["status"] == "failed"
 
 
 def test_the_profile_pairs_forward_with_backward_and_explains_a_missing_one(trial):

@@ -81,6 +81,23 @@ def test_a_workload_that_never_settles_is_measured_and_marked():
     assert measure(lambda step, now: 0.01 * (1 + now))["steady"] is False
 
 
+@pytest.mark.parametrize("mode", ["inference", "training"])
+@pytest.mark.parametrize("warmup", ["auto", 30])
+@pytest.mark.parametrize("part", [0.1, 0.5, 0.8])
+def test_a_slowdown_inside_the_window_is_marked_and_not_retaken(mode, warmup, part):
+    even = measure(lambda step, now: 0.02, mode=mode, warmup=warmup)
+    turn = even["warmup_steps"] + part * even["steps"]
+    found = measure(lambda step, now: 0.02 if step < turn else 0.06, mode=mode, warmup=warmup)
+    assert (found["steady"], found["warmup_steps"]) == (False, even["warmup_steps"])
+    assert even["steady"] is not False
+
+
+def test_ordinary_noise_is_not_taken_for_a_slowdown():
+    noise = random.Random(2)
+    runs = [measure(lambda step, now: noise.lognormvariate(0, 0.1) / 50) for _ in range(100)]
+    assert sum(run["steady"] for run in runs) >= 95
+
+
 def test_fixed_counts_are_taken_as_given():
     found = measure(lambda step, now: 0.01, warmup=3, steps=7, batch_size=4, device_count=2)
     assert (found["warmup_steps"], found["steps"], found["samples"]) == (3, 7, 56)

@@ -94,7 +94,8 @@ def _wheels(environment: Environment, python: str, place: str, say: Say) -> Cont
         (folder / "lock.txt").write_bytes(environment.lock.read_bytes())
 
     folder = cache_folder() / "wheels" / f"{environment.folder_name}-python{python}"
-    return {f"wheels/{place}": make_once(folder, "lock.txt", download, say)}
+    make_once(folder, lambda made: (made / "lock.txt").exists(), download, say)
+    return {f"wheels/{place}": folder}
 
 
 def _build(

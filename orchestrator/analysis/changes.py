@@ -1,0 +1,152 @@
+"""How much each case and each card changed between two sides, and how sure that is.
+
+All figures are logarithms of speeds. They are about the cards that were measured, not their kind.
+"""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from statistics import NormalDist, fmean, median
+
+from orchestrator.analysis.intervals import cohort_of, t_quantile
+from orchestrator.analysis.variances import Variance, moderated
+from orchestrator.records.result import Result
+
+# One result's trials: each one's cards, as `trial_speeds` names them, and its figure.
+Sample = list[tuple[str, float]]
+Samples = tuple[Sample, Sample]
+
+MAX_FITTING_ROUNDS, FITTED = 50, 1e-4
+# The chance that noise alone makes any card of a healthy fleet stand out.
+FALSE_STRAGGLERS = 0.01
+# From the median size of normal errors to their standard deviation.
+_MEDIAN_TO_DEVIATION = 1.4826
+
+
+@dataclass(frozen=True)
+class Change:
+    """The candidate's speed over the baseline's."""
+
+    log: float
+    # Of one trial. The change's own variance is this times `scale`.
+    noise: Variance
+    scale: float
+
+    def half_width(self, risk: float) -> float:
+        """Of a one-sided interval that misses with this chance. Infinite if noise is unknown."""
+        if not self.noise.is_known:
+            return math.inf
+        quantile = t_quantile(round(self.noise.degrees, 1), 1 - 2 * risk)
+        return quantile * math.sqrt(self.noise.value * self.scale)
+
+
+def sample_of(result: Result) -> Sample:
+    sample = [(unit, math.log(one)) for unit, own in result.trial_speeds.items() for one in own]
+    if not result.forked or result.targets > 1:
+        return sample
+    # Trials that were forked from one parent are one piece of evidence.
+    cohorts = defaultdict(list)
+    for number, (_, log) in enumerate(sample):
+        cohorts[cohort_of(number, result.measure)].append(log)
+    return [(sample[0][0], fmean(logs)) for logs in cohorts.values()]
+
+
+def case_changes(cases: list[Samples], groups: Sequence[Hashable]) -> list[Change]:
+    """Each is found with the cards' own speeds fitted and without, and the surer one is kept.
+
+    Fitting takes the differences between cards out of the noise, but uses up trials. Those
+    of one of the `groups` are taken to be equally noisy.
+    """
+    plain = _changes(cases, groups, {}, Counter())
+    samples = [sample for case in cases for sample in case]
+    if all(len({unit for unit, _ in sample}) == 1 for sample in samples):
+        return plain
+    trials = Counter(unit for sample in samples for unit, _ in sample)
+    fitted = _changes(cases, groups, _card_effects(samples), trials)
+    return [
+        min(both, key=lambda one: one.half_width(0.05)) for both in zip(plain, fitted, strict=True)
+    ]
+
+
+def _changes(
+    cases: list[Samples],
+    groups: Sequence[Hashable],
+    effects: dict[str, float],
+    trials: Counter[str],
+) -> list[Change]:
+    """`trials` has the number behind each card's effect."""
+    logs, noises, scales = [], [], []
+    for before, after in cases:
+        sides = [[log - effects.get(unit, 0) for unit, log in one] for one in (before, after)]
+        means = list(map(fmean, sides))
+        degrees, scale = len(before) + len(after) - 2.0, 1 / len(before) + 1 / len(after)
+        if effects:
+            # The effects took degrees of freedom. Their errors cancel where both sides share cards.
+            shares: dict[str, float] = defaultdict(float)
+            for sign, sample in ((-1, before), (1, after)):
+                for unit, _ in sample:
+                    shares[unit] += sign / len(sample)
+            taken = sum(1 / trials[unit] for unit, _ in (*before, *after))
+            degrees -= taken * (1 - 1 / len(shares))
+            scale += sum(share**2 / trials[unit] for unit, share in shares.items())
+        squares = sum(
+            (log - mean) ** 2 for own, mean in zip(sides, means, strict=True) for log in own
+        )
+        logs.append(means[1] - means[0])
+        noises.append(Variance(squares / max(1, degrees), round(degrees, 6)))
+        scales.append(scale)
+    return list(map(Change, logs, moderated(noises, groups), scales))
+
+
+def _card_effects(samples: list[Sample]) -> dict[str, float]:
+    """Least squares for "figure = its result's level + its card's effect", by backfitting."""
+    effects = {unit: 0.0 for sample in samples for unit, _ in sample}
+    for _ in range(MAX_FITTING_ROUNDS):
+        residuals = defaultdict(list)
+        for sample in samples:
+            level = _level(sample, effects)
+            for unit, log in sample:
+                residuals[unit].append(log - level)
+        previous, effects = effects, {unit: fmean(own) for unit, own in residuals.items()}
+        if all(abs(effects[unit] - previous[unit]) < FITTED for unit in effects):
+            break
+    return effects
+
+
+def _level(sample: Sample, effects: dict[str, float]) -> float:
+    return sum(log - effects[unit] for unit, log in sample) / len(sample)
+
+
+def card_changes(cases: list[Samples]) -> dict[str, Change]:
+    """Each card over all its cases: against itself, or else against the baseline's average card.
+
+    The noise is the baseline's alone, so that a slow card cannot widen its own interval.
+    """
+    baselines = [before for before, _ in cases]
+    effects = _card_effects(baselines)
+    trials = Counter(unit for sample in baselines for unit, _ in sample)
+    gaps, squares = defaultdict(list), 0.0
+    for before, after in cases:
+        level, mean = _level(before, effects), fmean(log for _, log in before)
+        squares += sum((log - mean) ** 2 for _, log in before)
+        for unit, log in after:
+            gaps[unit].append(log - level - effects.get(unit, 0))
+    degrees = trials.total() - len(cases)
+    noise = Variance(squares / max(1, degrees), degrees)
+    return {
+        unit: Change(fmean(own), noise, 1 / len(own) + 1 / max(1, trials[unit]))
+        for unit, own in gaps.items()
+    }
+
+
+def stragglers(cards: dict[str, Change]) -> Iterator[str]:
+    """The cards that fell by more than noise explains, going by how far other cards rose.
+
+    Noise moves a card either way and a fault only slows it, so faults cannot excuse each other.
+    """
+    centre = max(0, median(one.log for one in cards.values()))
+    scores = {unit: (one.log - centre) / math.sqrt(one.scale) for unit, one in cards.items()}
+    spread = _MEDIAN_TO_DEVIATION * median([one for one in scores.values() if one > 0] or [0])
+    allowed = spread * NormalDist().inv_cdf(1 - FALSE_STRAGGLERS / len(cards))
+    return (unit for unit, score in scores.items() if score < -allowed)

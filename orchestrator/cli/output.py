@@ -1,0 +1,74 @@
+"""Where `--output` may write, and writing there."""
+
+import os
+from pathlib import Path
+
+from orchestrator.atomic import write_atomically
+from orchestrator.errors import InputError
+
+
+class Output:
+    """It is checked before any work is done. With no path, it is standard output."""
+
+    def __init__(self, path: Path | None, prices: Path | None) -> None:
+        self._given, self._path = path, path and _destination(path)
+        if self._path and (what := _what_would_be_lost(self._path, prices)):
+            raise InputError(f"{path} is {what}. Choose another --output.")
+
+    def write(self, text: str) -> None:
+        if self._path is None:
+            print(text, end="", flush=True)
+            return
+        try:
+            if _is_stream(self._path):
+                self._path.write_text(text, encoding="utf-8")
+            else:
+                write_atomically(self._path, text.encode())
+        except OSError as error:
+            raise InputError(f"{self._given}: {error.strerror}. Choose another --output.") from None
+
+
+def _run_around(path: Path) -> Path | None:
+    return next((one for one in path.parents[:3] if os.path.lexists(one / "run.json")), None)
+
+
+def _destination(path: Path) -> Path:
+    """The user's own links are followed. Those in a run folder may be anyone's, and are not."""
+    path = Path(os.path.abspath(path))  # noqa: PTH100 (Path's keeps the dots)
+    if run := _run_around(path):
+        inside = path.relative_to(run)
+        if any((run / folder).is_symlink() for folder in inside.parents[:-1]):
+            raise InputError(f"{path} is behind a link in a run folder. Choose another --output.")
+        return run.resolve() / inside
+    return path if _is_stream(path) else Path(os.path.realpath(path))
+
+
+def _is_stream(path: Path) -> bool:
+    """Such as /dev/stdout, which cannot be replaced."""
+    if _run_around(path):
+        return False
+    return (path.parts[1:2] == ("dev",) and path.parts[2:3] != ("shm",)) or path.is_fifo()
+
+
+def _what_would_be_lost(path: Path, prices: Path | None) -> str | None:
+    from orchestrator.records.folder import RECORDS
+
+    if (run := _run_around(path)) and path.relative_to(run).parts[0] in RECORDS:
+        return "part of a run"
+    if _is_stream(path) or not path.is_file() or path.is_symlink():
+        return None
+    if prices and prices.exists() and path.samefile(prices):
+        return "the price file"
+    if path.suffix.lower() in (".yaml", ".yml", ".py") or _is_job_or_prices(path):
+        return "a job, a model or a price file"
+    return None
+
+
+def _is_job_or_prices(path: Path) -> bool:
+    from orchestrator.spec import document
+
+    try:
+        root = document.read(path)
+    except InputError:
+        return False
+    return isinstance(root.value, dict) and bool(root.value.keys() & {"benchmarks", "hardware"})

@@ -1,0 +1,72 @@
+"""Hashes a folder of real data, so that trials on different data are never pooled."""
+
+import hashlib
+import math
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+# Of a larger data set, every name and size is hashed, but only an even sample of the content.
+MAX_FILES_READ, MAX_BYTES_READ = 20_000, 2**30
+# Looked at after each trial, to see whether the folder has to be hashed again.
+MAX_FILES_WATCHED = 200
+# What worker/datasets.py reads, down to split/class/image.
+_DATA_FILE = re.compile(r".*(idx\d-ubyte(\.gz)?|\.(jpe?g|png|bmp))", re.IGNORECASE)
+_MAX_DEPTH = 2
+
+
+class DataFolder:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._state: tuple[dict[str, object], str | None] = ({str(path): None}, None)
+
+    def digest(self) -> str | None:
+        """None if the folder has no data."""
+        watched, digest = self._state
+        if any(_stamp(path) != stamp for path, stamp in watched.items()):
+            folders = [str(self._path)]
+            files = sorted(_data_files(str(self._path), folders, _MAX_DEPTH))
+            names = [*folders, *files[:: _stride(files, MAX_FILES_WATCHED)]]
+            watched = {path: _stamp(path) for path in names}
+            digest = self._hash(files) if files else None
+            self._state = watched, digest
+        return digest
+
+    def _hash(self, files: list[str]) -> str:
+        digest, stride = hashlib.sha256(), _stride(files, MAX_FILES_READ)
+        sizes = [(_stamp(path) or (0,))[0] for path in files]
+        is_small = sum(sizes[::stride]) <= MAX_BYTES_READ
+        each = -1 if is_small else MAX_BYTES_READ // len(files[::stride])
+        for index, (path, size) in enumerate(zip(files, sizes, strict=True)):
+            digest.update(os.fsencode(f"{path.removeprefix(str(self._path))}\0{size}\0"))
+            if index % stride == 0 and os.access(path, os.R_OK):
+                with open(path, "rb") as file:  # noqa: PTH123 (there may be millions)
+                    digest.update(file.read(each))
+        return digest.hexdigest()
+
+
+def _stride(files: list[str], most: int) -> int:
+    return max(1, math.ceil(len(files) / most))
+
+
+def _stamp(path: str) -> tuple[int, int] | None:
+    try:
+        status = os.stat(path)  # noqa: PTH116
+    except OSError:
+        return None
+    return status.st_size, status.st_ctime_ns
+
+
+def _data_files(folder: str, folders: list[str], depth: int) -> Iterator[str]:
+    """Adds each folder that it enters to `folders`."""
+    try:
+        entries = [entry for entry in os.scandir(folder) if not entry.name.startswith(".")]
+    except OSError:  # the worker says what is wrong
+        return
+    for entry in entries:
+        if entry.is_dir() and depth:
+            folders.append(entry.path)
+            yield from _data_files(entry.path, folders, depth - 1)
+        elif entry.is_file() and _DATA_FILE.fullmatch(entry.name):
+            yield entry.path

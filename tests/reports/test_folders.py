@@ -1,0 +1,206 @@
+"""Run folders that come from someone else, and the files that `--output` must spare."""
+
+import json
+import os
+import shutil
+import subprocess
+
+import pytest
+from support.commands import COMMAND, ROOT, orchestrate
+from support.simulated import Simulation, node, steady
+
+from orchestrator import InputError, compare, load_report, render, resume
+
+RELEASED = ROOT / "tests" / "released" / "format-1"
+JOB = "benchmarks: [{model: vgg11}]"
+
+
+@pytest.fixture
+def run(tmp_path):
+    return shutil.copytree(RELEASED / "interrupted", tmp_path / "run")
+
+
+@pytest.fixture
+def victim(tmp_path):
+    (tmp_path / "victim").write_text("precious, and with no end of line")
+    yield tmp_path / "victim"
+    assert (tmp_path / "victim").read_text() == "precious, and with no end of line"
+
+
+def test_report_exits_as_the_run_did(tmp_path):
+    codes = {
+        name: orchestrate("report", RELEASED / name, "--format=text").returncode
+        for name in ("simulated-gpus", "acceptance", "interrupted")
+    }
+    assert codes == {"simulated-gpus": 0, "acceptance": 1, "interrupted": 1}
+    emptied = shutil.copytree(RELEASED / "engines", tmp_path / "emptied")
+    (emptied / "trials.jsonl").write_text("")
+    done = orchestrate("report", emptied, "--format=text")
+    assert (done.returncode, "Nothing was measured." in done.stdout) == (1, True)
+    assert orchestrate("compare", RELEASED / "engines", emptied).returncode == 1
+
+
+@pytest.mark.parametrize("name", ["run.json", "trials.jsonl", "job.yaml", "models/*/delay.py"])
+@pytest.mark.parametrize("what", ["link", "zeros", "fifo", "huge"])
+def test_only_regular_files_of_bounded_size_are_read(run, victim, name, what):
+    (path,) = run.glob(name)
+    path.unlink()
+    if what == "fifo":
+        os.mkfifo(path)
+    elif what == "huge":
+        path.touch()
+        os.truncate(path, 10**11)
+    else:
+        path.symlink_to(victim if what == "link" else "/dev/zero")
+    for read in (resume, load_report) if name.endswith(("json", "jsonl")) else (resume,):
+        with pytest.raises(InputError, match=r"is over the limit|is a link or a special file"):
+            read(run)
+
+
+def test_a_line_without_end_is_refused(run):
+    os.truncate(run / "trials.jsonl", 10**9)
+    with pytest.raises(
+        InputError, match=r"trials\.jsonl:4 is damaged: it is over 20,000,000 bytes"
+    ):
+        load_report(run)
+
+
+@pytest.mark.parametrize("name", ["logs", "traces", "models"])
+def test_a_linked_subfolder_is_refused(run, tmp_path, name):
+    shutil.rmtree(run / name, ignore_errors=True)
+    (run / name).symlink_to(tmp_path)
+    with pytest.raises(InputError, match="is a link or a file, not a folder"):
+        resume(run)
+
+
+def test_no_link_in_a_folder_is_written_through(tmp_path, victim):
+    run = shutil.copytree(RELEASED / "profile", tmp_path / "run")
+    for name in ("report.json", "report.html", ".report.json.partial", "report.md"):
+        (run / name).unlink(missing_ok=True)
+        (run / name).symlink_to(victim)
+    assert resume(run).report.succeeded
+    assert orchestrate("report", run, "--output", run / "report.md").returncode == 0
+    assert (run / "report.md").read_text().startswith("# profile")
+
+
+def test_a_case_cannot_name_a_file_outside_the_folder(run):
+    case = json.loads((run / "run.json").read_text())["cases"][0]["id"]
+    (run / "run.json").write_text((run / "run.json").read_text().replace(case, "../../x"))
+    with pytest.raises(InputError, match=r"cases\.0\.id"):
+        resume(run)
+
+
+def numbers(tree, path=()):
+    if isinstance(tree, dict | list):
+        for key, value in tree.items() if isinstance(tree, dict) else enumerate(tree[:2]):
+            yield from numbers(value, (*path, key))
+    elif isinstance(tree, int | float) and not isinstance(tree, bool):
+        yield path
+
+
+@pytest.mark.parametrize("name", ["simulated-gpus", "epochs"])
+@pytest.mark.parametrize("file", ["run.json", "trials.jsonl"])
+def test_no_number_in_a_folder_gives_a_traceback(tmp_path, name, file):
+    run = shutil.copytree(RELEASED / name, tmp_path / "run")
+    text = (run / file).read_text()
+    first, *rest = [text] if file == "run.json" else text.splitlines()
+    paths, refused = list(numbers(json.loads(first))), 0
+    for path in paths:
+        for extreme in (10**400, 1.7e308, 10**17, -1, 0, 1e-300):
+            tree = parent = json.loads(first)
+            for key in path[:-1]:
+                parent = parent[key]
+            parent[path[-1]] = extreme
+            (run / file).write_text("\n".join([json.dumps(tree), *rest, ""]))
+            try:
+                report = load_report(run, RELEASED / name, keep_apart=True)
+            except InputError:
+                refused += 1
+            else:
+                assert render(report, "markdown", compare(report, fail_if_slower=0.05))
+    assert refused >= len(paths)
+
+
+def stored(path, speed, run_id):
+    simulation = Simulation(JOB, [node()], steady(lambda *_: speed))
+    simulation.run = simulation.run.model_copy(update={"id": run_id})
+    simulation.trials = [one.model_copy(update={"run": run_id}) for one in simulation.trials]
+    return simulation.store(path) / "trials.jsonl"
+
+
+def test_another_runs_lines_are_refused(tmp_path):
+    own, other = stored(tmp_path / "a", 100, "a"), stored(tmp_path / "b", 200, "b")
+    own.write_text(other.read_text())
+    with pytest.raises(InputError, match=r"trials\.jsonl:1 is from another run"):
+        load_report(own.parent)
+
+
+def test_in_the_first_releases_folders_lines_that_contradict_each_other_are_refused(tmp_path):
+    own, other = stored(tmp_path / "a", 100, None), stored(tmp_path / "b", 200, None)
+    own.write_text(2 * own.read_text())
+    assert load_report(own.parent).results[0].trials == 5
+    own.write_text(other.read_text() + own.read_text())
+    with pytest.raises(InputError, match=r"trials\.jsonl:1 and line 6 give one trial different"):
+        load_report(own.parent)
+
+
+def test_of_a_partial_copy_and_its_finished_run_the_finished_one_counts(tmp_path):
+    whole = stored(tmp_path / "whole", 100, "a")
+    partial = shutil.copytree(whole.parent, tmp_path / "partial") / "trials.jsonl"
+    lines = whole.read_text().splitlines(keepends=True)
+    partial.write_text("".join(lines[:2]))
+    for order in ((partial.parent, whole.parent), (whole.parent, partial.parent)):
+        report = load_report(*order)
+        assert (report.results[0].trials, report.succeeded) == (5, True)
+    partial.write_text(lines[0].replace('"wall_seconds":10', '"wall_seconds":11'))
+    with pytest.raises(InputError, match="have gone separate ways"):
+        load_report(partial.parent, whole.parent)
+
+
+@pytest.mark.parametrize(
+    "output",
+    ["prices.csv", "link.html", "job.yaml", "job.json", "run/trials.jsonl", "run/logs/x.html"],
+)
+def test_output_spares_the_users_files(run, tmp_path, output):
+    files = {
+        "prices.csv": "name,price\nEPYC,1\n",
+        "job.yaml": JOB,
+        "job.json": '{"benchmarks": []}',
+    }
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    (tmp_path / "link.html").symlink_to("prices.csv")
+    done = orchestrate(
+        "report", "run", "--prices=prices.csv", "--format=html", "--output", output, cwd=tmp_path
+    )
+    assert (done.returncode, done.stderr.endswith("Choose another --output.\n")) == (2, True)
+    assert {name: (tmp_path / name).read_text() for name in files} == files
+
+
+def test_a_report_is_replaced_whole_or_not_at_all_and_stays_private(tmp_path):
+    output = tmp_path / "report.json"
+    output.write_text("the old report")
+    output.chmod(0o600)
+    command = ["report", RELEASED / "engines", "--output", output]
+    full = orchestrate(*command, prefix=["sh", "-c", 'ulimit -f 2 && exec "$@"', "sh"])
+    assert (full.returncode, output.read_text(), list(tmp_path.iterdir())) == (
+        2,
+        "the old report",
+        [output],
+    )
+    assert orchestrate(*command).returncode == 0
+    assert (json.loads(output.read_text())["name"], output.stat().st_mode & 0o777) == (
+        "engines",
+        0o600,
+    )
+
+
+def test_output_may_be_a_stream_and_a_full_or_closed_one_is_told_apart():
+    command = [*COMMAND, "report", RELEASED / "engines", "--format=json"]
+    assert json.loads(subprocess.check_output([*command, "--output=/dev/stdout"]))["results"]
+    with open("/dev/full", "w") as full:  # noqa: PTH123
+        done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert (done.returncode, done.stderr.count("\n"), "No space" in done.stderr) == (1, 1, True)
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as closed:
+        closed.stdout.close()
+    assert closed.returncode == 0
