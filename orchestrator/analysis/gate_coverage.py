@@ -53,6 +53,11 @@ def _cases_with_no_baseline(
         is_unknown = one.other_finished and one.status != "out_of_memory"
         if one.lacking == "baseline" and (is_unknown or one.status in ("failed", "timeout")):
             yield doubt(one.result, f"the baseline has no figure ({one.reason})", _SAME_JOB)
+    measured = {card for _, after in pairs for card in _cards(after)}
+    for unit in dict.fromkeys(unit for _, after in pairs for unit in after.left_out):
+        if not measured.issuperset(unit.split()):
+            reason = f"other work disturbed every trial on {unit}"
+            yield doubt(None, reason, "Run the candidate again on idle hardware.")
     for before, _ in pairs:
         if before.disturbed:
             reason = "other work disturbed the baseline, which may have hidden a slowdown"
@@ -129,11 +134,13 @@ def _missing_devices(
         pairs = [pair for *_, own in members for pair in own]
         used, uses = ({c for pair in pairs for c in _cards(pair[side])} for side in (0, 1))
         # An idle card is always chosen before a card is used twice for one case.
-        if len(uses) < len(used) and any(b.trials > len(uses) for _, b in pairs):
+        ran_out = any(b.trials > len(uses) for _, b in pairs)
+        sampled_less = sum(b.trials - a.trials for a, b in pairs) < 0
+        if len(uses) < len(used) and (ran_out or sampled_less):
             had, has = len(used), len(uses)
         name = members[0][0].candidate
         if has < had:
-            reason = f"it had {has} of the baseline's {had} × {device}"
+            reason = f"it ran on {has} of the baseline's {had} × {device}"
             yield Alarm(candidate=name, reason=reason, remedy=_SAME_DEVICES), None
             continue
         yield from ((doubt, None) for doubt in _cases_on_fewer_devices(name, members))

@@ -142,6 +142,7 @@ def pooled(results: Sequence[Result]) -> Result:
         "throughput" if first.throughput else "bandwidth": speed,
         "trial_speeds": dict(speeds),
         "trials": len(trials),
+        "left_out": sorted({unit for one in results for unit in one.left_out} - speeds.keys()),
         "forked": forked,
         "targets": len(speeds),
         "within_tolerance": within,

@@ -140,7 +140,8 @@ def _result(
     speeds = defaultdict(list)
     for trial, value in zip(timed, values, strict=True):
         speeds[trial.unit].append(value * per_sample)
-    notes = []
+    left_out = sorted({attempt.unit for attempt in attempts if attempt.disturbed} - speeds.keys())
+    notes = [f"{unit} has no part in it, since other work disturbed it" for unit in left_out]
     if missing and not shortfall:
         notes.append(f"it has fewer trials than it should: {cut_short}")
     return Result(
@@ -157,6 +158,7 @@ def _result(
         )
         or 1,
         trial_speeds=speeds,
+        left_out=left_out,
         retest_speeds=[
             one.timing.throughput * per_sample
             for one in trials

@@ -9,6 +9,7 @@ from orchestrator.records.trial import Trial
 
 # In median differences between neighbouring stretches. One is about a standard deviation.
 NOISE_ALLOWED, NOISE_BELOW_THE_BEST = 4, 6
+MIN_LOOK_AHEAD = 4
 
 
 def sustained(trials: list[Trial], attempts: list[Trial], margin: float) -> Sustained | None:
@@ -27,7 +28,7 @@ def sustained(trials: list[Trial], attempts: list[Trial], margin: float) -> Sust
             ]
             cold = [one.start for one in earlier if one.is_fading and one.change < -margin]
             found.append(judged(_timeline(trial), margin, max(cold, default=0)))
-    return min(found, key=lambda one: (not one.is_fading, one.worst), default=None)
+    return min(found, key=_worst_first, default=None)
 
 
 def _timeline(trial: Trial) -> list[Moment]:
@@ -49,12 +50,26 @@ def _timeline(trial: Trial) -> list[Moment]:
 
 
 def judged(timeline: list[Moment], margin: float, least_start: float = 0) -> Sustained:
-    """Against the first twentieth of the time, since bad cooling shows within a minute or two."""
+    """Against the first twentieth of the time, since bad cooling shows within a minute or two.
+
+    It is judged with any pause at the start and without, and the worse verdict counts.
+    """
     speeds = [one.throughput for one in timeline]
-    first, size = max(1, len(speeds) // 20), max(1, len(speeds) // 10)
     # From neighbouring stretches, so that a drop does not pass for noise.
     noise = median([abs(a - b) for a, b in itertools.pairwise(speeds)] or [0])
-    speeds = _without_early_pauses(speeds, first, margin, noise)
+    unpaused = _without_early_pauses(speeds, max(1, len(speeds) // 20), margin, noise)
+    verdicts = (_verdict(timeline, own, margin, noise, least_start) for own in (speeds, unpaused))
+    return min(verdicts, key=_worst_first)
+
+
+def _worst_first(verdict: Sustained) -> tuple[bool, float]:
+    return not verdict.is_fading, verdict.worst
+
+
+def _verdict(
+    timeline: list[Moment], speeds: list[float], margin: float, noise: float, least_start: float
+) -> Sustained:
+    first, size = max(1, len(timeline) // 20), max(1, len(timeline) // 10)
     start = max(least_start, fmean(speeds[:first]))
     tenths = [fmean(speeds[at : at + size]) for at in range(max(1, len(speeds) - size + 1))]
     allowed = max(margin * start, NOISE_ALLOWED * noise * math.sqrt(1 / first + 1 / size))
@@ -70,7 +85,7 @@ def judged(timeline: list[Moment], margin: float, least_start: float = 0) -> Sus
 def _without_early_pauses(
     speeds: list[float], first: int, margin: float, noise: float
 ) -> list[float]:
-    """Leaves out the opening stretches that a later one clearly beats, until `first` are kept.
+    """Leaves out the opening stretches that one soon after clearly beats, until `first` are kept.
 
     They do not show what the hardware could do at the start, and would hide a fade.
     """
@@ -78,7 +93,7 @@ def _without_early_pauses(
     for index, speed in enumerate(speeds):
         if len(kept) == first or index >= len(speeds) / 2:
             return kept + speeds[index:]
-        best = max(speeds[index:])
+        best = max(speeds[index : index + max(MIN_LOOK_AHEAD, len(speeds) // 4)])
         if best - speed <= max(margin * best, NOISE_BELOW_THE_BEST * noise):
             kept.append(speed)
     return kept

@@ -38,7 +38,7 @@ def load_report(*runs: File, keep_apart: bool = False) -> Report:
     stored: dict[str, _Stored] = {}
     for label, path in zip(labels, runs, strict=True):
         folder = RunFolder(path)
-        run = _with_secrets_concealed(folder.read_run())
+        run = with_secrets_concealed(folder.read_run(), Secrets())
         while label in stored:
             label += ", again"
         stored[label] = _Stored(folder, run, folder.read_trials(run))
@@ -48,10 +48,9 @@ def load_report(*runs: File, keep_apart: bool = False) -> Report:
     return merge(reports, keep_apart)
 
 
-def _with_secrets_concealed(run: Run) -> Run:
+def with_secrets_concealed(run: Run, secrets: Secrets) -> Run:
     """The first release stored credentials. Its cases must still equal today's."""
     if run.id is None:
-        secrets = Secrets()
         for index, planned in enumerate(run.cases):
             if planned.case.env or planned.case.args:
                 keys = secrets.conceal({"env": planned.case.env, "args": planned.case.args})

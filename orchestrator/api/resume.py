@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from orchestrator.analysis.results import summarise
-from orchestrator.api.reports import write_reports
+from orchestrator.api.reports import with_secrets_concealed, write_reports
 from orchestrator.api.running import FinishedRun, hardware, measure
 from orchestrator.errors import InputError, OrchestrateError
 from orchestrator.planning.plan import Plan, replan
@@ -19,6 +19,9 @@ from orchestrator.records.trial import ERRORS, Trial
 from orchestrator.spec.load import LoadedJob, read_settings
 from orchestrator.spec.sources import read_source
 from orchestrator.version import __version__
+
+# Those whose trials measure what this version's do.
+RESUMABLE_VERSIONS = ("0.1.0", __version__)
 
 
 def resume(
@@ -35,6 +38,8 @@ def resume(
     watcher, folder = watcher or Watcher(), RunFolder(run)
     with folder.reopen():
         record = folder.read_run()
+        job = read_settings(folder.file("job.yaml"), record.name)
+        record = with_secrets_concealed(record, job.secrets)
         trials = folder.read_trials(record, may_be_torn=True)
         folder.mend()
         report = summarise(record, trials.of)
@@ -45,12 +50,12 @@ def resume(
             hint = " Give it more time with --budget." if report.ending == "budget" else ""
             watcher.message(f"This run has finished already.{hint}")
             return FinishedRun(folder.path, write_reports(folder, record))
-        if record.version != __version__:
+        if record.version not in RESUMABLE_VERSIONS:
             raise InputError(
                 f"{folder.path} was started by orchestrate {record.version}, whose method may "
                 f"differ from {__version__}'s. Resume it with that version."
             )
-        job = _stored_job(record, folder)
+        _complete(job, record, folder)
         data_hashes = _data_in_use(record, measured)
 
         def planner(nodes: list[Node]) -> Plan:
@@ -122,8 +127,8 @@ def _data_in_use(run: Run, measured: list[Result]) -> dict[str, str]:
     return {name: run.data_hashes[name] for name in used}
 
 
-def _stored_job(run: Run, folder: RunFolder) -> LoadedJob:
-    job = read_settings(folder.file("job.yaml"), run.name)
+def _complete(job: LoadedJob, run: Run, folder: RunFolder) -> None:
+    """Gives a stored job its secrets and its files."""
     job.secrets.complete()
     job.data_folders = {name: _expanded(path) for name, path in run.data_folders.items()}
     job.models = {name: folder.read_model(stored) for name, stored in run.models.items()}
@@ -133,7 +138,6 @@ def _stored_job(run: Run, folder: RunFolder) -> LoadedJob:
         if not path.is_file() or (source := read_source(path, [])).digest != stored.sha256:
             raise InputError(f"{path} is missing or has changed. Restore it, or submit anew.")
         job.weights[name] = source
-    return job
 
 
 def _expanded(path: str) -> str:

@@ -1,16 +1,21 @@
 """Where `--output` may write, and writing there."""
 
+import functools
+import operator
 import os
 from pathlib import Path
 
 from orchestrator.atomic import write_atomically
 from orchestrator.errors import InputError
 
+_INPUT_ENDINGS = (".yaml", ".yml", ".py", "-symbol.json", ".params", ".pt", ".pth", ".safetensors")
+
 
 class Output:
     """It is checked before any work is done. With no path, it is standard output."""
 
-    def __init__(self, path: Path | None, prices: Path | None) -> None:
+    def __init__(self, path: Path | None, runs: list[Path], prices: Path | None) -> None:
+        self._runs = runs
         self._given, self._path = path, path and _destination(path)
         if self._path and (what := _what_would_be_lost(self._path, prices)):
             raise InputError(f"{path} is {what}. Choose another --output.")
@@ -23,9 +28,15 @@ class Output:
             if _is_stream(self._path):
                 self._path.write_text(text, encoding="utf-8")
             else:
-                write_atomically(self._path, text.encode())
+                write_atomically(self._path, text.encode(), self._mode())
         except OSError as error:
             raise InputError(f"{self._given}: {error.strerror}. Choose another --output.") from None
+
+    def _mode(self) -> int:
+        """The report of a private run is private."""
+        from orchestrator.spec.sources import shared_as
+
+        return functools.reduce(operator.and_, (shared_as(run / "run.json") for run in self._runs))
 
 
 def _run_around(path: Path) -> Path | None:
@@ -59,15 +70,18 @@ def _what_would_be_lost(path: Path, prices: Path | None) -> str | None:
         return None
     if prices and prices.exists() and path.samefile(prices):
         return "the price file"
-    if path.suffix.lower() in (".yaml", ".yml", ".py") or _is_job_or_prices(path):
+    if path.name.lower().endswith(_INPUT_ENDINGS) or _is_job_or_prices(path):
         return "a job, a model or a price file"
     return None
 
 
 def _is_job_or_prices(path: Path) -> bool:
     from orchestrator.spec import document
+    from orchestrator.spec.prices import load_prices
 
     try:
+        if path.suffix.lower() == ".csv":
+            return bool(load_prices(path))
         root = document.read(path)
     except InputError:
         return False

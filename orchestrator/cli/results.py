@@ -44,7 +44,7 @@ def report(
     )
     if prices and format not in ("html", "markdown"):
         raise InputError("--prices shows in html and markdown. For other formats use compare.")
-    destination = Output(output, prices)
+    destination = Output(output, runs, prices)
     found = orchestrator.load_report(*runs)
     priced = orchestrator.compare(found, prices=prices) if prices else None
     destination.write(orchestrator.render(found, format, priced))
@@ -85,7 +85,7 @@ def compare(
     latency = parsed("--max-latency", max_latency, duration)
     same = parsed("--margin", margin, share) or 0
     limit = parsed("--fail-if-slower", fail_if_slower, share)
-    destination = Output(output, prices)
+    destination = Output(output, runs, prices)
     loaded = orchestrator.load_report(*runs, keep_apart=True)
     found = orchestrator.compare(
         loaded,

@@ -9,8 +9,6 @@ from pathlib import Path
 
 # Of a larger data set, every name and size is hashed, but only an even sample of the content.
 MAX_FILES_READ, MAX_BYTES_READ = 20_000, 2**30
-# Looked at after each trial, to see whether the folder has to be hashed again.
-MAX_FILES_WATCHED = 200
 # What worker/datasets.py reads, down to split/class/image.
 _DATA_FILE = re.compile(r".*(idx\d-ubyte(\.gz)?|\.(jpe?g|png|bmp))", re.IGNORECASE)
 _MAX_DEPTH = 2
@@ -22,12 +20,12 @@ class DataFolder:
         self._state: tuple[dict[str, object], str | None] = ({str(path): None}, None)
 
     def digest(self) -> str | None:
-        """None if the folder has no data."""
+        """None if the folder has no data. It is hashed again only if something has been touched."""
         watched, digest = self._state
         if any(_stamp(path) != stamp for path, stamp in watched.items()):
             folders = [str(self._path)]
             files = sorted(_data_files(str(self._path), folders, _MAX_DEPTH))
-            names = [*folders, *files[:: _stride(files, MAX_FILES_WATCHED)]]
+            names = [*folders, *files[:: _stride(files, MAX_FILES_READ)]]
             watched = {path: _stamp(path) for path in names}
             digest = self._hash(files) if files else None
             self._state = watched, digest

@@ -83,7 +83,7 @@ class Schedule:
         self._reach_every_target()
         families = defaultdict(list)
         for series in self._series.values():
-            series.want((wanted or {}).get(series.planned.id, 0))
+            series.insist_on((wanted or {}).get(series.planned.id, 0))
             families[series.planned.family()].append(series)
         for family in families.values():
             family.sort(key=lambda series: series.planned.case.global_batch_size or 0)
@@ -199,7 +199,7 @@ class Schedule:
         for pool, members in by_pool.items():
             targets = len(pool.targets())
             for series in members:
-                series.want(math.ceil(targets / len(members)))
+                series.insist_on(math.ceil(targets / len(members)))
 
     def _least_used(self, series: Series, free: list[Option]) -> Option:
         """By this case. Among equals, one that the run has not used at all."""

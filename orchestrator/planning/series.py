@@ -54,7 +54,12 @@ class Series:
 
     def want(self, count: int) -> None:
         """Raises the number of trials wanted, as far as the job allows."""
-        self.wanted = min(max(self.wanted, count), self.planned.measure.most_trials)
+        self.wanted = max(self.wanted, min(count, self.planned.measure.most_trials))
+
+    def insist_on(self, count: int) -> None:
+        """The same, whatever `max_repeats` says. A fixed count stays as it is."""
+        if self.planned.measure.repeats == "auto":
+            self.wanted = max(self.wanted, count)
 
     def trial_id(self, number: int, purpose: Purpose = "timing") -> str:
         own = {"timing": number + 1, "profile": "profile", "retest": f"retest{number + 1}"}

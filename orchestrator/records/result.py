@@ -106,6 +106,8 @@ class Result(Record):
     scaling: list[Scaling] | None = None
     telemetry: GpuUse | None = None
     disturbed: bool = False
+    # Devices, as `trial_speeds` names them, on which every attempt was disturbed and left out.
+    left_out: list[str] = []
     ms_per_sample: float | None = None
     seconds_per_step: float | None = None
     latency_ms: Latency | None = None

@@ -4,54 +4,72 @@ import re
 from collections.abc import Callable
 
 # Words that mark a name wherever they stand in it. PGPASSWORD has no underscore.
-_ALWAYS = re.compile(r"(PASSWORD|PASSWD|PASSPHRASE|SECRET|CREDENTIAL|APIKEY|AUTHORIZATION)S?\b")
-_UNLESS_A_NUMBER = re.compile(
-    r"TOKEN\b|\b(API|ACCESS|PRIVATE|LICENSE) KEY\b"
-    r"|\b(AUTH|COOKIE|SIG|SIGNATURE)$|\w (PASS|PWD|PAT)$"
+_ALWAYS = re.compile(
+    r"(PASSWORD|PASSWD|PASSPHRASE|SECRET|CREDENTIAL|AUTHORIZATION|(API|SECRET|ACCESS)KEY)S?\b"
+)
+_UNLESS_A_COUNT = re.compile(
+    r"TOKEN\b|\b(API|ACCESS|PRIVATE|LICENSE) KEY\b|\b(HF|API|ACCESS|AUTH) TOKENS\b"
+    r"|\b(AUTH|AUTH HEADER|COOKIE|CREDS|JWT|PW|SIG|SIGNATURE)$|\w (PASS|PWD|PAT)$"
 )
 # Names of things that are about a credential, and a model's own uses of the same words.
 _NEVER = re.compile(
-    r"\b(PATH|FILE|DIR|SOCK|URL|ENDPOINT|NAME|TYPE|MODE|LEN|LENGTH|COUNT|SIZE|LIMIT|IDS)$"
-    r"|\b(PAD|BOS|EOS|UNK|SEP|CLS|MASK|START|END|STOP|PER) TOKEN\b|\bTOKEN (MIXER|MIXING|POOLING)"
-    r"|\b(FORWARD|BACKWARD|FIRST|SECOND|SINGLE) PASS$"
+    r"\b(PATH|FILE|DIR|SOCK|NAME|TYPE|MODE|LEN|LENGTH|COUNT|SIZE|LIMIT|IDS)$"
+    r"|\bTOKEN (URL|ENDPOINT)$"
+    r"|\b(PAD|BOS|EOS|UNK|SEP|CLS|MASK|START|END|STOP|PER|MAX|MIN|NUM) TOKEN\b"
+    r"|\bTOKEN (MIXER|MIXING|POOLING)|\b(FORWARD|BACKWARD|FIRST|SECOND|SINGLE) PASS$"
 )
 _SETTING = re.compile(r"true|false|yes|no|on|off|none|null|auto|[01]?", re.IGNORECASE)
-_NUMBER = re.compile(r"[-+]?\d{0,9}(\.\d+)?")
-# `SORT_KEY: name` is no credential, and `OPENAI_KEY: sk-…` is.
+_COUNT = re.compile(r"[-+]?\d{0,6}(\.\d+)?")
+# Values that give themselves away, under any name.
+_WELL_KNOWN = re.compile(r"Bearer \S+|(sk-|hf_|gh[pousr]_|github_pat_|glpat-|nvapi-)[\w-]{20,}")
+# In the environment, `OPENAI_KEY` is a credential if it is long, and `SORT_KEY: name` is none.
 MIN_KEY_LENGTH = 12
 
-# A password may hold a bare @ or /. A user with no password is a token, as in https://TOKEN@host.
-_USERINFO = re.compile(
-    r"""(://[^\s:/@'"]*:)([^\s/]+|(?!\d+[/?#])[^\s@'"]+)(?=@)|(https?://)([^\s:/@'"]+)(?=@)"""
+# Each pattern has what comes before the credential, and then the credential.
+_USERINFO = (
+    # The user may be an email address, and the password may hold a bare @.
+    r"""(://[^\s:/'"]*:)([^\s/]+)(?=@)""",
+    # It may hold a slash too, unless that is the path after a host and its port.
+    r"""(://(?![\w-]*(?:\.[\w.-]+|localhost):\d+[/?#])[^\s:/@'"]*:)([^\s@'"]*[^\s/@'"])(?=@)""",
+    # A user with no password is a token, as in https://TOKEN@host.
+    r"""(https?://)([^\s:/@'"]+)(?=@[^\s:/@]+(?::\d+)?(?:[\s/?#'",]|$))""",
+    # Proxies are often written with no scheme.
+    r"""^([\w.-]+:)([^\s/]+)(?=@[\w.-]+(?::\d+)?/?$)""",
 )
-_QUERY = re.compile(r"""(?<=[?&])([\w.-]+=)([^\s&#'"\\]+)""")
+_URL = re.compile("|".join(_USERINFO))
+# In a URL's query, or in a database's connection string.
+_PARAMETER = re.compile(r"""((?<![^\s?&;])[\w.-]+=)([^\s&;#'"\\]+)""")
 
 
 def is_credential(name: str, value: str) -> bool:
     """Such as HF_TOKEN, but not TOKENIZERS_PARALLELISM, HF_TOKEN_PATH or `pad_token`."""
     words = " ".join(re.findall(r"[A-Z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).upper()))
+    if _WELL_KNOWN.fullmatch(value):
+        return True
     if _SETTING.fullmatch(value) or _NEVER.search(words):
         return False
-    if _ALWAYS.search(words):
+    if _ALWAYS.search(words) or name == "PASS":
         return True
-    if _NUMBER.fullmatch(value):
+    if _COUNT.fullmatch(value):
         return False
-    is_a_key = words.endswith(" KEY") and len(value) >= MIN_KEY_LENGTH
-    return is_a_key or bool(_UNLESS_A_NUMBER.search(words))
+    is_a_key = name.isupper() and words.endswith(" KEY") and len(value) >= MIN_KEY_LENGTH
+    return is_a_key or bool(_UNLESS_A_COUNT.search(words))
 
 
 def replace_in_urls(text: str, replace: Callable[[str], str]) -> str:
-    """Replaces each password, and each query parameter whose name marks it as a credential."""
+    """Replaces each password, and each `name=value` whose name marks it as a credential."""
 
     def in_userinfo(match: re.Match[str]) -> str:
-        return (match[1] or match[3]) + replace(match[2] or match[4])
+        before, credential = filter(None, match.groups())
+        return str(before + replace(credential))
 
-    def in_query(match: re.Match[str]) -> str:
-        return match[1] + replace(match[2]) if is_credential(match[1], match[2]) else match[0]
+    def in_parameter(match: re.Match[str]) -> str:
+        name = match[1].removesuffix("=")
+        is_hidden = is_credential(name, match[2]) or (name.lower() == "pwd" and match[2][0] != "/")
+        return match[1] + replace(match[2]) if is_hidden else match[0]
 
-    if "://" not in text:
-        return text
-    return _QUERY.sub(in_query, _USERINFO.sub(in_userinfo, text))
+    text = _URL.sub(in_userinfo, text) if "@" in text else text
+    return _PARAMETER.sub(in_parameter, text) if "=" in text else text
 
 
 def found_in_urls(text: str) -> list[str]:

@@ -11,6 +11,8 @@ from orchestrator.spec.secrets import has_secret, placeholder, without_home
 
 # A shorter secret is taken out only where it is a word of its own.
 MIN_PLAIN_LENGTH = 6
+# One that is shorter still would garble a log, and is taken out only where it stands in a URL.
+MIN_SECRET_LENGTH = 3
 # Logs and messages get cut. This much of a secret's start or end is taken out too.
 MIN_PART_LENGTH = 10
 
@@ -27,7 +29,12 @@ class Redactor:
         named += (secrets or {}).items()
         for name, value in [*os.environ.items(), *named]:
             named += [(name, credential) for credential in found_in_urls(value)]
-        forms = {form: placeholder(name) for name, value in named for form in _forms(value)}
+        forms = {
+            form: placeholder(name)
+            for name, value in named
+            for form in _forms(value)
+            if len(value) >= MIN_SECRET_LENGTH
+        }
         self._forms = sorted(forms.items(), key=lambda item: -len(item[0]))
 
     def __call__(self, text: str) -> str:

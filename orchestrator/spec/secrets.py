@@ -122,4 +122,8 @@ def _map_text(
         return {key: _map_text(item, change, (*keys, key)) for key, item in value.items()}
     if isinstance(value, list):
         return [_map_text(item, change, keys) for item in value]
-    return change(value, tuple(keys)) if isinstance(value, str) else value
+    if isinstance(value, str):
+        return change(value, tuple(keys))
+    # YAML reads a password of digits as a number.
+    changed = change(str(value), tuple(keys)) if type(value) is int else ""
+    return changed if has_secret(changed) else value

@@ -18,7 +18,7 @@ FEWEST_STEPS = 5
 # A window this much faster than the steps before it shows that warm-up was not over.
 STILL_WARMING = 0.10
 MOST_RETAKES = 4
-# A trial is not steady if its timed steps differ this much at their two ends, or from warm-up's.
+# A trial is not steady if its timed steps differ this much among themselves, or from warm-up's.
 DRIFT, SLOWER_THAN_WARMUP = 0.10, 0.20
 STRETCHES, FEWEST_STRETCHES = 60, 5
 PROFILE_WARMUP, PROFILE_STEPS, MOST_PROFILE_STEPS = 3, 10, 100
@@ -169,7 +169,7 @@ def _steady_window(
 def _has_drifted(windows: list[Window], warm: Warmup) -> bool:
     """Whether step time changed after warm-up. That is reported, and is no reason to retake."""
     times = [step for window in windows for step in window.step_times]
-    if len(times) >= 2 * FEWEST_STEPS and not warmup.ends_agree(times, DRIFT):
+    if len(times) >= 2 * FEWEST_STEPS and not warmup.is_even(times, DRIFT):
         return True
     # Queued steps have no times of their own, but together they are no slower than waited ones.
     busy = sum(window.seconds - (window.data_wait or 0) for window in windows)

@@ -75,7 +75,11 @@ def _recent(times: list[float]) -> float:
 
 
 def _recent_mean(times: list[float]) -> float | None:
-    return fmean(times[len(times) // 2 :]) if len(times) >= FEWEST_LOOKS else None
+    """Of a few steps the slowest is taken, so that one quick step does not set the standard."""
+    recent = times[len(times) // 2 :]
+    if len(times) < 3:
+        return None
+    return fmean(recent) if len(times) >= FEWEST_LOOKS else max(recent)
 
 
 def _level(series: list[float], drift: float) -> bool:
@@ -85,10 +89,13 @@ def _level(series: list[float], drift: float) -> bool:
     return _agree(fmean(recent[:size]), fmean(recent[size:]), size, recent, drift)
 
 
-def ends_agree(series: list[float], drift: float) -> bool:
-    """Whether the first and last fifths agree. Medians leave a single slow step out of it."""
+def is_even(series: list[float], drift: float) -> bool:
+    """Whether each fifth agrees with the first. Medians leave a single slow step out of it."""
     size = max(3, len(series) // 5)
-    return _agree(median(series[:size]), median(series[-size:]), size, series, drift)
+    first, *others = (
+        median(series[end - size : end]) for end in [size, *range(len(series), size, -size)]
+    )
+    return all(_agree(first, other, size, series, drift) for other in others)
 
 
 def _agree(before: float, after: float, size: int, series: list[float], drift: float) -> bool:

@@ -245,6 +245,19 @@ def test_an_early_pause_does_not_hide_a_fade(count, paused, during):
     assert found.change == pytest.approx(-0.32, abs=0.015)
 
 
+@pytest.mark.parametrize(
+    "speeds",
+    [
+        [100] * 10 + [70] * 45 + [107] + [70] * 4,
+        [100] * 5 + [68] * 40 + [107] * 15,
+        [100] * 3 + [68] * 8 + [107] * 49,
+        [20] + [100] * 9 + [70] * 45 + [107] * 5,
+    ],
+)
+def test_a_faster_stretch_later_on_does_not_hide_a_fade(speeds):
+    assert judged(timeline(speeds, random.Random(0)), 0.05).worst < -0.27
+
+
 def test_an_early_pause_alone_is_no_fade():
     assert not judged(timeline([10] + [100] * 59, random.Random(0)), 0.05).is_fading
 

@@ -113,7 +113,34 @@ def test_too_few_trials_are_undecided_and_the_remedy_decides():
 def test_half_the_cards_gone_is_undecided(placement, fewer):
     top = f"placement: {placement}\n"
     found = gate(run(top=top), run(**fewer | {"top": top + fewer.get("top", "")}))
-    assert reasons(found) == ["it had 4 of the baseline's 8 × Simulated A"]
+    assert reasons(found) == ["it ran on 4 of the baseline's 8 × Simulated A"]
+
+
+def test_a_candidate_that_sampled_fewer_cards_is_undecided():
+    found = gate(run(1), run(1, top="measure: {repeats: 3}"))
+    assert reasons(found) == ["it ran on 3 of the baseline's 8 × Simulated A"]
+
+
+def test_by_default_every_card_of_a_large_fleet_is_measured():
+    nodes, text = [node(name, 8) for name in "abcdefgh"], "benchmarks: [{model: vgg11}]"
+    after = Simulation(
+        text, nodes, lambda one: ("ok", 50 if "GPU-f-2" in one.target[0].gpus else 100, 1)
+    )
+    assert "f GPU 2 is 50.0% slower" in reasons(gate(Simulation(text, nodes), after))
+
+
+def test_a_card_that_was_always_disturbed_is_undecided():
+    def behave(one):
+        return ("ok", 50, 1, "a neighbour") if "GPU-a-7" in one.target[0].gpus else ("ok", 100, 1)
+
+    text, nodes = "benchmarks: [{model: [vgg11, vgg13, vgg16]}]", [node(gpus=8)]
+    after = Simulation(text, nodes, behave)
+    assert reasons(gate(Simulation(text, nodes), after)) == [
+        "other work disturbed every trial on GPU-a-7"
+    ]
+    assert any(
+        "GPU-a-7 has no part" in note for one in after.report().results for note in one.notes
+    )
 
 
 def test_a_whole_kind_gone_fails():

@@ -159,11 +159,20 @@ def test_of_a_partial_copy_and_its_finished_run_the_finished_one_counts(tmp_path
 
 @pytest.mark.parametrize(
     "output",
-    ["prices.csv", "link.html", "job.yaml", "job.json", "run/trials.jsonl", "run/logs/x.html"],
+    [
+        "prices.csv",
+        "quotes.csv",
+        "link.html",
+        "job.yaml",
+        "job.json",
+        "run/trials.jsonl",
+        "run/logs/x.html",
+    ],
 )
 def test_output_spares_the_users_files(run, tmp_path, output):
     files = {
         "prices.csv": "name,price\nEPYC,1\n",
+        "quotes.csv": "name,price\nA100,9000\n",
         "job.yaml": JOB,
         "job.json": '{"benchmarks": []}',
     }
@@ -195,12 +204,24 @@ def test_a_report_is_replaced_whole_or_not_at_all_and_stays_private(tmp_path):
     )
 
 
+def test_the_report_of_a_private_run_is_private(run, tmp_path):
+    (run / "run.json").chmod(0o600)
+    orchestrate("report", run, "--output", tmp_path / "new.md")
+    assert (tmp_path / "new.md").stat().st_mode & 0o777 == 0o600
+
+
 def test_output_may_be_a_stream_and_a_full_or_closed_one_is_told_apart():
     command = [*COMMAND, "report", RELEASED / "engines", "--format=json"]
     assert json.loads(subprocess.check_output([*command, "--output=/dev/stdout"]))["results"]
     with open("/dev/full", "w") as full:  # noqa: PTH123
         done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
     assert (done.returncode, done.stderr.count("\n"), "No space" in done.stderr) == (1, 1, True)
+    for redirect, code in ((">/dev/full", 1), (">&-", 0)):
+        shell = ["sh", "-c", f'exec "$@" {redirect}', "sh"]
+        assert (
+            orchestrate("report", RELEASED / "epochs", "--format=text", prefix=shell).returncode
+            == code
+        )
     with subprocess.Popen(command, stdout=subprocess.PIPE) as closed:
         closed.stdout.close()
     assert closed.returncode == 0

@@ -3,7 +3,7 @@ import json
 import pytest
 from support.simulated import Simulation, job, node
 
-from orchestrator import InputError, load_job, load_report, render
+from orchestrator import InputError, load_job, load_report, render, resume
 from orchestrator.spec.credentials import found_in_urls, is_credential
 from orchestrator.spec.redaction import Redactor
 
@@ -18,6 +18,13 @@ from orchestrator.spec.redaction import Redactor
         "AWS_ACCESS_KEY_ID",
         "PGPASSWORD",
         "DB_PASS",
+        "X_SECRETKEY",
+        "X_AUTH_HEADER",
+        "X_SECRET_URL",
+        "X_CREDS",
+        "X_JWT",
+        "X_PW",
+        "HF_TOKENS",
         "MYSQL_PWD",
         "client_secret",
         "apiKey",
@@ -41,6 +48,7 @@ def test_names_that_mark_a_credential(name):
         ("MAX_TOKENS", "many"),
         ("pad_token", "<pad>"),
         ("SORT_KEY", "length"),
+        ("output_key", "last_hidden_state"),
         ("NCCL_IB_PKEY", "0x7fff"),
         ("PWD", "/somewhere/else"),
     ],
@@ -60,6 +68,14 @@ def test_settings_that_only_sound_like_one_stay_in_the_record(name, value):
         ("https://example.org/w?rev=3&X-Amz-Signature=f00d&token=abc", ["f00d", "abc"]),
         ("https://example.org:8080/@scope/name", []),
         ("ssh://git@example.org", []),
+        ("https://ann@example.org:hunter2@example.org/a", ["hunter2"]),
+        ("https://ann:1234/abc@example.org", ["1234/abc"]),
+        ("ann:hunter2@proxy:3128", ["hunter2"]),
+        ("jdbc:sqlserver://db;user=ann;password=hunter2", ["hunter2"]),
+        ("Server=db;User Id=ann;Pwd=hunter2;", ["hunter2"]),
+        ("host=db password=hunter2", ["hunter2"]),
+        ("image:1.0@sha256:0123abcd", []),
+        ("max_split_size_mb=128 key=value", []),
     ],
 )
 def test_credentials_in_urls(text, found):
@@ -108,6 +124,16 @@ def test_a_stored_job_takes_a_password_or_its_whole_url_from_the_environment(
     assert loaded.secrets.reveal({}, loaded.cases[0].case.args)["args"] == args
 
 
+def test_a_password_of_digits_and_a_key_that_gives_itself_away_are_hidden(home):
+    args = "{password: 918273645546, key: sk-0123456789abcdefghijklmn, width: 918273645}"
+    (wanted,) = job(f"benchmarks: [{{model: small.py:dense, args: {args}}}]").cases
+    assert wanted.case.args == {
+        "password": "<secret:ARGS_PASSWORD>",
+        "key": "<secret:ARGS_KEY>",
+        "width": 918273645,
+    }
+
+
 def test_a_secret_in_a_file_that_would_be_kept_is_refused(home, monkeypatch):
     monkeypatch.setenv("LICENCE", "0123456789abcdef")
     (home / "licence.txt").write_text("0123456789abcdef\n")
@@ -126,10 +152,10 @@ def test_output_is_redacted_however_a_secret_is_printed_or_cut(monkeypatch):
     monkeypatch.setenv("HOME", "/home/ann")
     monkeypatch.setenv("UV_DEFAULT_INDEX", "https://ann:hunter2@mirror.example.org")
     secret = 'sk-0123456789"abcdef/ghijklmnopq'
-    redact = Redactor({"KEY": secret, "PIN": "42"})
+    redact = Redactor({"KEY": secret, "PIN": "427"})
     for printed in (secret, json.dumps(secret)[1:-1], secret[:20], secret[12:]):
         assert redact(f"[{printed}]") == "[<secret:KEY>]"
-    assert redact("pin 42 of 1420") == "pin <secret:PIN> of 1420"
+    assert redact("pin 427 of 14270") == "pin <secret:PIN> of 14270"
     assert redact("port: 'hunter2@mirror'") == "port: '<secret:UV_DEFAULT_INDEX>@mirror'"
     assert redact("ftp://bob:unknown@example.org /home/ann/x") == "ftp://bob:***@example.org ~/x"
 
@@ -143,3 +169,6 @@ def test_a_report_of_the_first_releases_folder_leaves_its_secrets_out(tmp_path):
     report = load_report(folder)
     assert report.results[0].case.env == {"HF_TOKEN": "<secret:HF_TOKEN>"}
     assert "hf_stored" not in render(report, "json")
+    (folder / "job.yaml").write_text("benchmarks: [{model: vgg11, env: {HF_TOKEN: hf_stored}}]")
+    resume(folder)
+    assert "hf_stored" not in (folder / "report.json").read_text()

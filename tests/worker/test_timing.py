@@ -82,7 +82,7 @@ def test_a_workload_that_never_settles_is_measured_and_marked():
 
 
 @pytest.mark.parametrize("mode", ["inference", "training"])
-@pytest.mark.parametrize("warmup", ["auto", 30])
+@pytest.mark.parametrize("warmup", ["auto", 30, 5])
 @pytest.mark.parametrize("part", [0.1, 0.5, 0.8])
 def test_a_slowdown_inside_the_window_is_marked_and_not_retaken(mode, warmup, part):
     even = measure(lambda step, now: 0.02, mode=mode, warmup=warmup)
@@ -90,6 +90,11 @@ def test_a_slowdown_inside_the_window_is_marked_and_not_retaken(mode, warmup, pa
     found = measure(lambda step, now: 0.02 if step < turn else 0.06, mode=mode, warmup=warmup)
     assert (found["steady"], found["warmup_steps"]) == (False, even["warmup_steps"])
     assert even["steady"] is not False
+
+
+def test_a_slowdown_in_the_middle_of_the_window_is_marked():
+    found = measure(lambda step, now: 0.03 if 25 < step < 75 else 0.01, warmup=1, steps=100)
+    assert found["steady"] is False
 
 
 def test_ordinary_noise_is_not_taken_for_a_slowdown():

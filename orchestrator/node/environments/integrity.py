@@ -26,6 +26,8 @@ def damage(environment: Environment, folder: Path) -> str | None:
     for name in ("bin/python", "pyvenv.cfg"):
         if not (folder / name).exists():
             return f"{name} is missing"
+    if "include-system-site-packages = true" in (folder / "pyvenv.cfg").read_text().lower():
+        return "pyvenv.cfg has changed"
     packages = next(folder.glob("lib/python*/site-packages"), None)
     if packages is None:
         return "site-packages is missing"
