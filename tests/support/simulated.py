@@ -119,7 +119,7 @@ class Simulation:
     """`behave(assignment)` gives a trial's status, throughput and seconds, and any disturbance."""
 
     def __init__(self, text, nodes, behave=lambda _: ("ok", 100.0, 10.0), seed=0):
-        loaded = job(text)
+        loaded = self.job = job(text)
         self.plan = make_plan(loaded, nodes)
         self.schedule = Schedule(self.plan, loaded.spec.isolation, loaded.spec.measure.budget, seed)
         self.trials, self.spans, self.now = [], [], 0.0
@@ -161,6 +161,7 @@ class Simulation:
     def store(self, path):
         """As a run folder, for the commands to read."""
         path.mkdir(parents=True)
+        (path / "job.yaml").write_text(self.job.resolved())
         (path / "run.json").write_text(self.run.model_dump_json())
         (path / "trials.jsonl").write_text("".join(f"{t.model_dump_json()}\n" for t in self.trials))
         return path
