@@ -3,4 +3,5 @@
 from typing import Literal
 
 Format = Literal["html", "json", "csv", "markdown", "text"]
-RuntimeChoice = Literal["auto", "docker", "process"]
+RuntimeName = Literal["docker", "process"]
+RuntimeChoice = Literal["auto", RuntimeName]

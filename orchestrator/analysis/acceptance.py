@@ -3,12 +3,14 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from statistics import fmean
+from typing import Any
 
 from orchestrator.analysis.outliers import peer_groups, where
-from orchestrator.records.acceptance import Acceptance, Fault, Suspect
+from orchestrator.records.acceptance import Acceptance, Straggler
+from orchestrator.records.findings import Finding, finding, part
 from orchestrator.records.hardware import Gpu, Node, nodes_in
 from orchestrator.records.kinds import traits_of
-from orchestrator.records.result import Result
+from orchestrator.records.result import Result, part_of
 from orchestrator.records.run import Run
 from orchestrator.spec.expect import Expect
 from orchestrator.spec.names import words_of
@@ -18,50 +20,76 @@ MEMORY_SHOWN = 0.9
 UNEVEN_MARGINS = 3
 
 
-def accept(run: Run, expect: Expect, results: list[Result], suspects: list[Suspect]) -> Acceptance:
-    texts = [*_nodes(run.nodes, expect), *(t for node in run.nodes for t in _node(node, expect))]
-    texts += _odd_ones(run.nodes)
-    texts += [f"{node} was set aside: {reason}" for node, reason in run.set_aside.items()]
+def accept(run: Run, expect: Expect, results: list[Result], slow: list[Straggler]) -> Acceptance:
+    faults = list(_nodes(run.nodes, expect))
+    for node in run.nodes:
+        faults += _node(node, expect)
+    faults += _odd_ones(run.nodes)
+    faults += [finding("node_quarantined", part(k), reason=v) for k, v in run.set_aside.items()]
     if run.ending not in ("complete", "incomplete"):  # what an incomplete run lacks is named below
-        texts.append("the run did not finish")
-    faults = [Fault(text=text) for text in texts]
-    faults += [Fault(text=str(one), result=one.result) for one in suspects if one.is_named]
+        faults.append(finding("run_unfinished"))
+    faults += [straggler.as_fault() for straggler in slow if straggler.is_named]
     rdma = {node.name for node in run.nodes if node.rdma_devices}
     for result in results:
         place = where(result) if result.node else result.hardware or "the cluster"
-        faults += [
-            Fault(text=f"{place}: {text}", result=result.id) for text in _result(result, rdma)
-        ]
-    faults += _uneven(results, suspects, run, expect)
+        for fault in _result(result, rdma):
+            update = {"result": result.id, "part": fault.part or part_of(result)}
+            says_where = fault.part is not None and fault.part == part_of(result)
+            faults.append(
+                fault.model_copy(update=update) if says_where else fault.within(place, **update)
+            )
+    faults += _uneven(results, slow, run, expect)
     faults += _untested(run, results)
     return Acceptance(passed=not faults, faults=faults)
 
 
-def _nodes(nodes: list[Node], expect: Expect) -> Iterator[str]:
+def _nodes(nodes: list[Node], expect: Expect) -> Iterator[Finding]:
     names = [node.name for node in nodes]
     if isinstance(expect.nodes, list):
-        yield from (f"{name} is missing" for name in expect.nodes if name not in names)
+        yield from (finding("node_missing", part(n)) for n in expect.nodes if n not in names)
     elif expect.nodes and len(names) != expect.nodes:
-        yield f"expected {expect.nodes} nodes and found {len(names)}: {', '.join(names)}"
+        yield finding("node_count", expected=expect.nodes, count=len(names), names=", ".join(names))
 
 
-def _node(node: Node, expect: Expect) -> Iterator[str]:
+def _node(node: Node, expect: Expect) -> Iterator[Finding]:
+    whole = part(node.name)
     if node.gpu_problem:
-        yield f"{node.name}: {node.gpu_problem}"
+        yield finding("driver_problem", whole, problem=node.gpu_problem)
     about_gpus = expect.name or expect.memory or expect.power_limit or expect.pcie_width
     if expect.gpus_per_node not in (None, len(node.gpus)):
-        yield f"{node.name} has {len(node.gpus)} GPUs, expected {expect.gpus_per_node}"
+        yield finding("gpu_count", whole, count=len(node.gpus), expected=expect.gpus_per_node)
     elif about_gpus and not node.gpus:
-        yield f"{node.name} has no GPU"
+        yield finding("no_gpu", whole)
     for gpu in node.gpus:
         marks = [f"serial {gpu.serial}" if gpu.serial else gpu.uuid, gpu.pcie_bus_id]
-        tag = f"{node.name} GPU {gpu.index} ({' at '.join(filter(None, marks))})"
-        yield from (f"{tag} {text}" for text in (*_gpu(gpu, expect), *gpu.defects))
+        for code, data in _gpu(gpu, expect):
+            card = part(node.name, gpu.index)
+            yield finding(code, card, marks=" at ".join(filter(None, marks)), **data)
     if expect.rdma and not node.rdma_devices:
-        yield f"{node.name} has no RDMA device"
+        yield finding("no_rdma", whole)
 
 
-def _odd_ones(nodes: list[Node]) -> Iterator[str]:
+def _gpu(gpu: Gpu, expect: Expect) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each fault's code and data."""
+    if expect.name and not words_of(expect.name) <= words_of(gpu.name):
+        yield "gpu_name", {"name": gpu.name, "expected": expect.name}
+    gibibytes = gpu.memory_mib and gpu.memory_mib / 1024
+    for trait, value, wanted, share, form in (
+        ("memory", gibibytes, expect.memory, MEMORY_SHOWN, "{:.0f} GB"),
+        ("power limit", gpu.power_limit_w, expect.power_limit, 1, "{:.0f} W"),
+        ("PCIe link", gpu.pcie_width, expect.pcie_width, 1, "x{:.0f}"),
+    ):
+        if not wanted:
+            continue
+        data = {"trait": trait, "expected": form.format(wanted)}
+        if not value:
+            yield "gpu_trait_unknown", data
+        elif value < share * wanted:
+            yield "gpu_trait_low", data | {"value": form.format(value)}
+    yield from (("gpu_defect", {"defect": defect}) for defect in gpu.defects)
+
+
+def _odd_ones(nodes: list[Node]) -> Iterator[Finding]:
     """GPUs that differ from most others of their name."""
     described = [(node, gpu, traits_of(node, gpu)) for node in nodes for gpu in node.gpus]
     seen: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
@@ -69,85 +97,63 @@ def _odd_ones(nodes: list[Node]) -> Iterator[str]:
         for key in ("memory", "power limit", "PCIe link", "NVLink"):
             seen[gpu.name, key][traits[key]] += 1
     for node, gpu, traits in described:
-        for key, own in traits.items():
+        for key, value in traits.items():
             for usual, _ in seen[gpu.name, key].most_common(1):
-                if own != usual:
-                    yield f"{node.name} GPU {gpu.index} has {own}, where most have {usual}"
+                if value != usual:
+                    card = part(node.name, gpu.index)
+                    yield finding("gpu_unlike_others", card, value=value, usual=usual)
 
 
 def _uneven(
-    results: list[Result], suspects: list[Suspect], run: Run, expect: Expect
-) -> Iterator[Fault]:
+    results: list[Result], stragglers: list[Straggler], run: Run, expect: Expect
+) -> Iterator[Finding]:
     """What the search for outliers cannot see: a slow majority, and cards pooled in one result."""
-    named = {one.result for one in suspects if one.is_named}
-    least = 1 - UNEVEN_MARGINS * expect.margin
-    for group in peer_groups([one for one in results if one.speed], run.kinds):
-        means = [(one.speed.mean, one) for one in group if one.speed]
+    named = {straggler.result for straggler in stragglers if straggler.is_named}
+    gap = UNEVEN_MARGINS * expect.margin
+    for group in peer_groups([result for result in results if result.speed], run.kinds):
+        means = [(result.speed.mean, result) for result in group if result.speed]
         top, best = max(means, key=lambda pair: pair[0])
-        slow = [where(one) for mean, one in means if mean < least * top]
-        if 2 * len(slow) >= len(group) > 2 and not named & {one.id for one in group}:
-            text = f"{len(slow)} of {len(group)} are over {1 - least:.0%} below {where(best)}"
-            yield Fault(text=f"{text}: {'; '.join(slow)}", result=best.id)
-    for one in results:
-        by_unit = {unit: fmean(own) for unit, own in one.trial_speeds.items()}
-        for unit, mean in by_unit.items() if len(by_unit) > 1 else ():
-            if mean < max(least * max(by_unit.values()), one.min_throughput or 0):
-                text = f"{unit} is slow among others of its result; use placement: each_device"
-                yield Fault(text=text, result=one.id)
+        slow = [where(result) for mean, result in means if mean < (1 - gap) * top]
+        if 2 * len(slow) >= len(group) > 2 and not named & {result.id for result in group}:
+            data = {"count": len(slow), "total": len(group), "gap": gap, "best": where(best)}
+            yield finding("slow_majority", None, best.id, names="; ".join(slow), **data)
+    for result in results:
+        means_by_target = {name: fmean(speeds) for name, speeds in result.trial_speeds.items()}
+        if len(means_by_target) > 1:
+            floor = max((1 - gap) * max(means_by_target.values()), _lowest_speed(result))
+            for target, mean in means_by_target.items():
+                if mean < floor:
+                    yield finding("slow_in_pool", None, result.id, target=target)
 
 
-def _gpu(gpu: Gpu, expect: Expect) -> Iterator[str]:
-    if expect.name and not words_of(expect.name) <= words_of(gpu.name):
-        yield f"is {gpu.name}, expected {expect.name}"
-    for what, found, wanted, share, form in (
-        (
-            "memory",
-            gpu.memory_mib and gpu.memory_mib / 1024,
-            expect.memory,
-            MEMORY_SHOWN,
-            "{:.0f} GB",
-        ),
-        ("power limit", gpu.power_limit_w, expect.power_limit, 1, "{:.0f} W"),
-        ("PCIe link", gpu.pcie_width, expect.pcie_width, 1, "x{:.0f}"),
-    ):
-        if wanted and not found:
-            yield f"does not tell its {what}, expected {form.format(wanted)}"
-        elif wanted and found and found < share * wanted:
-            yield f"has {what} {form.format(found)}, expected {form.format(wanted)}"
+def _lowest_speed(result: Result) -> float:
+    return result.metric.speed(result.limit) if result.limit else 0
 
 
-def _result(result: Result, rdma: set[str]) -> Iterator[str]:
-    yield from result.mishaps
-    if not result.speed:
-        yield f"{result.status.replace('_', ' ')}: {result.reason}"
+def _result(result: Result, rdma: set[str]) -> Iterator[Finding]:
+    yield from (mishap for mishap in result.findings if mishap.severity == "fault")
+    if not (result.figure and result.speed):
+        yield finding("no_figure", status=result.status.replace("_", " "), reason=result.reason)
         return
     if result.missing_trials:
-        yield f"{result.missing_trials} trials are missing"
+        yield finding("trials_missing", count=result.missing_trials)
     if result.reference_parameters not in (None, result.parameters):
-        yield (
-            f"the reference is another network, with {result.reference_parameters:,} parameters "
-            f"against {result.parameters:,}"
-        )
-    if result.min_throughput and result.speed.mean < result.min_throughput:
-        unit = "samples/s" if result.throughput else "GB/s"
-        yield f"{result.speed.mean:,.5g} {unit}, expected at least {result.min_throughput:,.5g}"
+        expected = result.reference_parameters
+        yield finding("other_network", expected=expected, parameters=result.parameters or 0)
+    if result.speed.mean < _lowest_speed(result):
+        code = "below_limit" if result.metric.higher_is_better else "above_limit"
+        yield finding(code, value=result.figure.mean, unit=result.figure.unit, limit=result.limit)
     if result.sustained and result.sustained.is_fading:
-        yield f"fading: up to {-result.sustained.worst:.0%} slower than at the start"
+        yield finding("degradation", loss=-result.sustained.worst)
     nodes = set(nodes_in(result.node)) if result.node else rdma
     if "NET/Socket" in result.conditions.get("transport", "") and nodes & rdma:
-        yield "NCCL used sockets, not the RDMA devices; first check that its image has libibverbs"
+        yield finding("sockets_not_rdma")
 
 
-def _untested(run: Run, results: list[Result]) -> Iterator[Fault]:
+def _untested(run: Run, results: list[Result]) -> Iterator[Finding]:
     """`each_kind` takes a sample of the devices, and a sample accepts nothing."""
-    used = {part for one in results for unit in one.trial_speeds for part in unit.split()}
-    idle = defaultdict(list)
+    used = {name for result in results for key in result.trial_speeds for name in key.split()}
     for node in run.nodes:
-        for gpu in node.gpus:
-            if gpu.uuid not in used:
-                idle[node.name].append(str(gpu.index))
-        if not node.gpus and node.name not in used:
-            yield Fault(text=f"{node.name} finished no trial")
-    yield from (
-        Fault(text=f"{name} GPU {','.join(own)} finished no trial") for name, own in idle.items()
-    )
+        idle = [gpu.index for gpu in node.gpus if gpu.uuid not in used]
+        if idle or not (node.gpus or node.name in used):
+            yield finding("untested", part(node.name, *idle))

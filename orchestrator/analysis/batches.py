@@ -1,36 +1,40 @@
-"""Finds the batch size at which a case is fastest."""
+"""Groups results by size, and finds the batch size at which a case is fastest."""
 
 from collections import defaultdict
 
 from orchestrator.records.result import Result
-from orchestrator.spec.case import BATCH_KEYS
+
+
+def size_families(results: list[Result]) -> list[list[Result]]:
+    """Results that differ only in size, smallest first."""
+    families = defaultdict(list)
+    for result in results:
+        families[result.run, result.measure.sync, result.family()].append(result)
+    return [sorted(family, key=lambda result: result.size or 0) for family in families.values()]
 
 
 def batch_families(results: list[Result]) -> list[list[Result]]:
-    """Results that differ only in batch size, smallest first."""
-    families = defaultdict(list)
-    for one in results:
-        case = one.case.key(*BATCH_KEYS)
-        families[one.run, one.hardware, one.node, str(one.gpus), one.measure.sync, case].append(one)
-    return [
-        sorted(own, key=lambda one: one.case.global_batch_size or 0) for own in families.values()
-    ]
+    """The same, where users may choose the size. Any other result is a family of its own."""
+    families = []
+    for family in size_families(results):
+        families += (
+            [family] if family[0].workload.size_is_batch else [[result] for result in family]
+        )
+    return families
 
 
 def best_batch(family: list[Result], max_latency_ms: float | None = None) -> Result:
-    """The limit holds for inference, at the 99th percentile. If nothing meets it, says so."""
-    measured = [one for one in family if one.speed]
+    """The limit holds where somebody waits, at the 99th percentile. If none meets it, says so."""
+    measured = [result for result in family if result.speed]
     quick = [
-        one
-        for one in measured
-        if not (max_latency_ms and one.case.serves and one.latency_ms)
-        or one.latency_ms.p99 <= max_latency_ms
+        result
+        for result in measured
+        if not (max_latency_ms and result.workload.has_latency and result.latency_ms)
+        or result.latency_ms.p99 <= max_latency_ms
     ]
     if quick:
-        return max(quick, key=lambda one: one.speed.mean if one.speed else 0)
+        return max(quick, key=lambda result: result.speed.mean if result.speed else 0)
     if not measured:
         return family[0]
     reason = f"no batch size answers within {max_latency_ms:g} ms"
-    return measured[0].model_copy(
-        update={"status": "skipped", "reason": reason, "throughput": None}
-    )
+    return measured[0].model_copy(update={"status": "skipped", "reason": reason, "metrics": {}})

@@ -9,7 +9,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from statistics import NormalDist, fmean, median
 
-from orchestrator.analysis.intervals import cohort_of, t_quantile
+from orchestrator.analysis.intervals import MAD_TO_STDEV, t_quantile
 from orchestrator.analysis.variances import Variance, moderated
 from orchestrator.records.result import Result
 
@@ -20,8 +20,6 @@ Samples = tuple[Sample, Sample]
 MAX_FITTING_ROUNDS, FITTED = 50, 1e-4
 # The chance that noise alone makes any card of a healthy fleet stand out.
 FALSE_STRAGGLERS = 0.01
-# From the median size of normal errors to their standard deviation.
-_MEDIAN_TO_DEVIATION = 1.4826
 
 
 @dataclass(frozen=True)
@@ -37,19 +35,16 @@ class Change:
         """Of a one-sided interval that misses with this chance. Infinite if noise is unknown."""
         if not self.noise.is_known:
             return math.inf
-        quantile = t_quantile(round(self.noise.degrees, 1), 1 - 2 * risk)
+        quantile = t_quantile(round(self.noise.dof, 1), 1 - 2 * risk)
         return quantile * math.sqrt(self.noise.value * self.scale)
 
 
 def sample_of(result: Result) -> Sample:
-    sample = [(unit, math.log(one)) for unit, own in result.trial_speeds.items() for one in own]
-    if not result.forked or result.targets > 1:
-        return sample
-    # Trials that were forked from one parent are one piece of evidence.
-    cohorts = defaultdict(list)
-    for number, (_, log) in enumerate(sample):
-        cohorts[cohort_of(number, result.measure)].append(log)
-    return [(sample[0][0], fmean(logs)) for logs in cohorts.values()]
+    return [
+        (target, math.log(speed))
+        for target, speeds in result.trial_speeds.items()
+        for speed in speeds
+    ]
 
 
 def case_changes(cases: list[Samples], groups: Sequence[Hashable]) -> list[Change]:
@@ -60,12 +55,13 @@ def case_changes(cases: list[Samples], groups: Sequence[Hashable]) -> list[Chang
     """
     plain = _changes(cases, groups, {}, Counter())
     samples = [sample for case in cases for sample in case]
-    if all(len({unit for unit, _ in sample}) == 1 for sample in samples):
+    if all(len({target for target, _ in sample}) == 1 for sample in samples):
         return plain
-    trials = Counter(unit for sample in samples for unit, _ in sample)
+    trials = Counter(target for sample in samples for target, _ in sample)
     fitted = _changes(cases, groups, _card_effects(samples), trials)
     return [
-        min(both, key=lambda one: one.half_width(0.05)) for both in zip(plain, fitted, strict=True)
+        min(both, key=lambda change: change.half_width(0.05))
+        for both in zip(plain, fitted, strict=True)
     ]
 
 
@@ -78,44 +74,46 @@ def _changes(
     """`trials` has the number behind each card's effect."""
     logs, noises, scales = [], [], []
     for before, after in cases:
-        sides = [[log - effects.get(unit, 0) for unit, log in one] for one in (before, after)]
+        sides = [
+            [log - effects.get(target, 0) for target, log in sample] for sample in (before, after)
+        ]
         means = list(map(fmean, sides))
-        degrees, scale = len(before) + len(after) - 2.0, 1 / len(before) + 1 / len(after)
+        dof, scale = len(before) + len(after) - 2.0, 1 / len(before) + 1 / len(after)
         if effects:
             # The effects took degrees of freedom. Their errors cancel where both sides share cards.
             shares: dict[str, float] = defaultdict(float)
             for sign, sample in ((-1, before), (1, after)):
-                for unit, _ in sample:
-                    shares[unit] += sign / len(sample)
-            taken = sum(1 / trials[unit] for unit, _ in (*before, *after))
-            degrees -= taken * (1 - 1 / len(shares))
-            scale += sum(share**2 / trials[unit] for unit, share in shares.items())
+                for target, _ in sample:
+                    shares[target] += sign / len(sample)
+            taken = sum(1 / trials[target] for target, _ in (*before, *after))
+            dof -= taken * (1 - 1 / len(shares))
+            scale += sum(share**2 / trials[target] for target, share in shares.items())
         squares = sum(
-            (log - mean) ** 2 for own, mean in zip(sides, means, strict=True) for log in own
+            (log - mean) ** 2 for side, mean in zip(sides, means, strict=True) for log in side
         )
         logs.append(means[1] - means[0])
-        noises.append(Variance(squares / max(1, degrees), round(degrees, 6)))
+        noises.append(Variance(squares / max(1, dof), round(dof, 6)))
         scales.append(scale)
     return list(map(Change, logs, moderated(noises, groups), scales))
 
 
 def _card_effects(samples: list[Sample]) -> dict[str, float]:
     """Least squares for "figure = its result's level + its card's effect", by backfitting."""
-    effects = {unit: 0.0 for sample in samples for unit, _ in sample}
+    effects = {target: 0.0 for sample in samples for target, _ in sample}
     for _ in range(MAX_FITTING_ROUNDS):
         residuals = defaultdict(list)
         for sample in samples:
             level = _level(sample, effects)
-            for unit, log in sample:
-                residuals[unit].append(log - level)
-        previous, effects = effects, {unit: fmean(own) for unit, own in residuals.items()}
-        if all(abs(effects[unit] - previous[unit]) < FITTED for unit in effects):
+            for target, log in sample:
+                residuals[target].append(log - level)
+        previous, effects = effects, {target: fmean(errors) for target, errors in residuals.items()}
+        if all(abs(effects[target] - previous[target]) < FITTED for target in effects):
             break
     return effects
 
 
 def _level(sample: Sample, effects: dict[str, float]) -> float:
-    return sum(log - effects[unit] for unit, log in sample) / len(sample)
+    return sum(log - effects[target] for target, log in sample) / len(sample)
 
 
 def card_changes(cases: list[Samples]) -> dict[str, Change]:
@@ -125,18 +123,18 @@ def card_changes(cases: list[Samples]) -> dict[str, Change]:
     """
     baselines = [before for before, _ in cases]
     effects = _card_effects(baselines)
-    trials = Counter(unit for sample in baselines for unit, _ in sample)
+    trials = Counter(target for sample in baselines for target, _ in sample)
     gaps, squares = defaultdict(list), 0.0
     for before, after in cases:
         level, mean = _level(before, effects), fmean(log for _, log in before)
         squares += sum((log - mean) ** 2 for _, log in before)
-        for unit, log in after:
-            gaps[unit].append(log - level - effects.get(unit, 0))
-    degrees = trials.total() - len(cases)
-    noise = Variance(squares / max(1, degrees), degrees)
+        for target, log in after:
+            gaps[target].append(log - level - effects.get(target, 0))
+    dof = trials.total() - len(cases)
+    noise = Variance(squares / max(1, dof), dof)
     return {
-        unit: Change(fmean(own), noise, 1 / len(own) + 1 / max(1, trials[unit]))
-        for unit, own in gaps.items()
+        target: Change(fmean(logs), noise, 1 / len(logs) + 1 / max(1, trials[target]))
+        for target, logs in gaps.items()
     }
 
 
@@ -145,8 +143,10 @@ def stragglers(cards: dict[str, Change]) -> Iterator[str]:
 
     Noise moves a card either way and a fault only slows it, so faults cannot excuse each other.
     """
-    centre = max(0, median(one.log for one in cards.values()))
-    scores = {unit: (one.log - centre) / math.sqrt(one.scale) for unit, one in cards.items()}
-    spread = _MEDIAN_TO_DEVIATION * median([one for one in scores.values() if one > 0] or [0])
+    centre = max(0, median(score.log for score in cards.values()))
+    scores = {
+        target: (score.log - centre) / math.sqrt(score.scale) for target, score in cards.items()
+    }
+    spread = MAD_TO_STDEV * median([score for score in scores.values() if score > 0] or [0])
     allowed = spread * NormalDist().inv_cdf(1 - FALSE_STRAGGLERS / len(cards))
-    return (unit for unit, score in scores.items() if score < -allowed)
+    return (target for target, score in scores.items() if score < -allowed)

@@ -40,12 +40,15 @@ def compare(report: Report, question: Question) -> Comparisons:
     sides = sides_of(report)
     pricing = question.prices and Pricing(question.prices, sides)
     at_best = question.best_batch or question.max_latency_ms is not None
-    found: list[Compared] = []
+    compared: list[Compared] = []
     for baseline, candidate in match_ups(sides, report.runs, question.baseline):
         results = [side.results for side in (baseline, candidate)]
         if at_best:
             limit = question.max_latency_ms
-            results = [[best_batch(one, limit) for one in batch_families(own)] for own in results]
+            results = [
+                [best_batch(family, limit) for family in batch_families(members)]
+                for members in results
+            ]
         matched, *alone = pair_up(results[0], results[1], at_best)
         pairs = [(a, b) for a, b in matched if a.speed and b.speed]
         # A job's CPU entry beside its GPU sweep is no rival.
@@ -56,15 +59,15 @@ def compare(report: Report, question: Question) -> Comparisons:
             comparison = _comparison(report, (baseline, candidate), pairs, unmatched, question)
             if pricing:
                 comparison = pricing.added_to(comparison, (baseline, candidate), pairs)
-            found.append((comparison, (baseline, candidate), pairs))
+            compared.append((comparison, (baseline, candidate), pairs))
     return Comparisons(
         margin=question.margin,
         best_batch=at_best,
         max_latency_ms=question.max_latency_ms,
-        comparisons=[comparison for comparison, *_ in found],
+        comparisons=[comparison for comparison, *_ in compared],
         gate=None
         if question.fail_if_slower is None
-        else gate(report, sides, found, question.fail_if_slower),
+        else gate(report, sides, compared, question.fail_if_slower),
     )
 
 
@@ -91,11 +94,11 @@ def _comparison(
         if overall and verdict == "undecided"
         else None
     )
-    cannot_win = sorted({one.lacking for one in unmatched if one.required})
+    cannot_win = sorted({case.lacking for case in unmatched if case.required})
     if {"faster": "candidate", "slower": "baseline"}.get(verdict) in cannot_win:
         verdict = "undecided"
     cards = [
-        {c for pair in pairs for unit in pair[side].trial_speeds for c in unit.split()}
+        {c for pair in pairs for target in pair[side].trial_speeds for c in target.split()}
         for side in (0, 1)
     ]
     return Comparison(
@@ -104,8 +107,11 @@ def _comparison(
         speedup=ratio,
         verdict=verdict,
         more_trials=more,
-        needs_more_cards=bool(more) and any(_cards_dominate(one) for pair in pairs for one in pair),
-        precisions=sorted({one.precision for pair in pairs for one in pair if one.precision}),
+        needs_more_cards=bool(more)
+        and any(_cards_dominate(result) for pair in pairs for result in pair),
+        precisions=sorted(
+            {result.precision for pair in pairs for result in pair if result.precision}
+        ),
         cards=(len(cards[0]), len(cards[1])),
         cannot_win=cannot_win,
         differences=differences(pairs, report.kinds),
@@ -117,12 +123,14 @@ def _comparison(
 
 def _case(pair: Pair, margin: float) -> CaseComparison:
     def side(result: Result) -> CaseSide:
+        assert result.figure
         assert result.speed
         return CaseSide(
             result=result.id,
-            batch_size=result.case.batch_size,
+            batch_size=result.case.params.get("batch_size"),
             devices=result.case.devices,
             targets=result.targets,
+            metric=result.figure,
             speed=result.speed,
         )
 
@@ -140,19 +148,19 @@ def _case(pair: Pair, margin: float) -> CaseComparison:
 def _unmatched(
     matched: list[Pair], only_baseline: list[Result], only_candidate: list[Result]
 ) -> Iterator[Unmatched]:
-    def lacks(which: Which, own: Result | None, other: Result | None) -> Iterator[Unmatched]:
-        shown = own or other
+    def lacks(which: Which, result: Result | None, other: Result | None) -> Iterator[Unmatched]:
+        shown = result or other
         assert shown
-        if own and own.speed:
+        if result and result.speed:
             return
-        reason = _why(own) if own else "it has no such case, or its network is another"
+        reason = _why(result) if result else "it has no such case, or its network is another"
         yield Unmatched(
             result=shown.id,
             case=shown.case,
             lacking=which,
-            status=own.status if own else None,
+            status=result.status if result else None,
             reason=reason,
-            required=any(one.required for one in (own, other) if one),
+            required=any(member.required for member in (result, other) if member),
             other_finished=bool(other and other.speed),
         )
 
@@ -168,17 +176,17 @@ def _unmatched(
 
 def _passed_over(which: Which, side: Side, chosen: list[Result]) -> Iterator[Unmatched]:
     """Batch sizes that went wrong beside the best. One that does not fit is only listed."""
-    shown = {one.id for one in chosen}
-    for one in side.results:
-        if one.id not in shown and one.status not in ("ok", "skipped"):
-            counts = one.status != "out_of_memory"
+    shown = {result.id for result in chosen}
+    for result in side.results:
+        if result.id not in shown and result.status not in ("ok", "skipped"):
+            counts = result.status != "out_of_memory"
             yield Unmatched(
-                result=one.id,
-                case=one.case,
+                result=result.id,
+                case=result.case,
                 lacking=which,
-                status=one.status,
-                reason=_why(one),
-                required=counts and one.required,
+                status=result.status,
+                reason=_why(result),
+                required=counts and result.required,
                 other_finished=counts,
             )
 
@@ -193,8 +201,8 @@ def _cautions(sides: tuple[Side, Side], pairs: list[Pair]) -> list[str]:
     notes = Counter(
         (side.name, note)
         for pair in pairs
-        for side, one in zip(sides, pair, strict=True)
-        for note in one.notes
+        for side, result in zip(sides, pair, strict=True)
+        for note in result.notes
     )
     return [
         f"{name}, in {count} of {len(pairs)} cases: {note}"
@@ -204,11 +212,11 @@ def _cautions(sides: tuple[Side, Side], pairs: list[Pair]) -> list[str]:
 
 def _more_trials(overall: Speedup, pairs: list[Pair], margin: float) -> int:
     """Enough for the interval to clear 1 or fit the margin, if the figure stays where it is."""
-    trials = [one.trials for pair in pairs for one in pair]
-    if (reach := overall.reach()) is None:
+    trials = [result.trials for pair in pairs for result in pair]
+    if (half_width := overall.half_width()) is None:
         return sum(max(0, FIRST_STAGE - count) for count in trials)
     needed = max(abs(overall.log), math.log1p(margin) - abs(overall.log))
-    return max(1, math.ceil(sum(trials) * ((reach / needed) ** 2 - 1)))
+    return max(1, math.ceil(sum(trials) * ((half_width / needed) ** 2 - 1)))
 
 
 def _cards_dominate(result: Result) -> bool:

@@ -12,7 +12,7 @@ def missing_trials(run: Run, planned: PlannedCase, timed: list[Trial]) -> int:
 
 
 def lacks_profile(planned: PlannedCase, trials: list[Trial]) -> bool:
-    is_profiled = any(one.purpose == "profile" and one.status not in ERRORS for one in trials)
+    is_profiled = any(trial.purpose == "profile" and trial.status not in ERRORS for trial in trials)
     return planned.case.profile and not is_profiled
 
 
@@ -24,9 +24,7 @@ def _wanted(run: Run, planned: PlannedCase, timed: list[Trial]) -> int:
         return run.trials_wanted[planned.id]
     # A killed run did not record it. Nor did the first release, whose intervals were narrower.
     released = measure.model_copy(update={"tolerance": measure.tolerance * WIDENING})
-    by_spread = trials_wanted(
-        [trial.timing.throughput for trial in timed if trial.timing], released
-    )
+    by_spread = trials_wanted([trial.values[planned.metric.name] for trial in timed], released)
     started = max((trial.number + 1 for trial in timed), default=0)
     return min(measure.max_repeats, max(by_spread, started))
 
@@ -56,6 +54,9 @@ def ending_of(run: Run, results: list[Result], logged: int) -> Ending | None:
         run.ending == "budget"
         and logged >= run.attempts
         and any(result.speed for result in results)
-        and not any(one.id in run.stranded or (one.required and not one.speed) for one in lacking)
+        and not any(
+            result.id in run.stranded or (result.required and not result.speed)
+            for result in lacking
+        )
     )
     return "budget" if is_excused else "incomplete"

@@ -1,4 +1,4 @@
-"""What a sample costs on each side, and which gives more for the money."""
+"""What the work costs on each side, and which gives more for the money."""
 
 import math
 from dataclasses import dataclass, replace
@@ -102,7 +102,9 @@ class Pricing:
                 f"{side.name}: {tariff.price.describe(size)}"
                 for side, tariff in zip(sides, tariffs, strict=True)
                 if tariff
-                for size in sorted({tariff.server_size(one) for one in side.results if one.speed})
+                for size in sorted(
+                    {tariff.server_size(result) for result in side.results if result.speed}
+                )
             ],
         )
         ours, theirs = tariffs
@@ -114,11 +116,14 @@ class Pricing:
 def _cost(tariff: _Tariff | None, result: Result) -> Cost | None:
     if tariff is None:
         return None
-    per_hour, speed = tariff.per_hour(result), result.throughput
-    yielded = speed.times(3600 / per_hour) if speed and per_hour else None
+    per_hour, figure, samples = tariff.per_hour(result), result.figure, result.throughput
+    yielded = samples.times(3600 / per_hour) if samples and per_hour else None
     return Cost(
         hardware_per_hour=tariff.hardware(result),
         electricity_per_hour=tariff.electricity(result),
+        for_the_money=figure.times(result.metric.speed(1 / per_hour))
+        if figure and per_hour
+        else None,
         samples_per_unit=yielded,
         per_million_samples=yielded
         and Estimate(

@@ -1,12 +1,12 @@
 """95% intervals for a mean, and the rule that says when there are enough trials.
 
-Stopping as soon as Student's interval looks narrow favours lucky streaks, and the interval
+Stopping as soon as Student's interval looks narrow favours chance streaks, and the interval
 then covers too rarely. Stein's takes its spread from the first trials alone, which makes it
 right wherever the run stops. The wider of the two is used, so that trouble in later trials
 still shows.
 
 A trial can be slowed but not sped up, so a few trials often miss the rare slow ones. Their mean
-is then too high and their spread too small. The interval reaches further down for that reason.
+is then too good and their spread too small. So the interval reaches further on the slow side.
 """
 
 import math
@@ -19,7 +19,6 @@ from orchestrator.records.result import Estimate
 from orchestrator.spec.job import TrialMeasure
 
 FIRST_STAGE = 5
-MOST_COHORTS = 10
 # The slow side of an interval, in half-widths of Student's. With five trials and exponential
 # noise it covers 94.3%, where a symmetric one covers 88%. See benchmarks/interval_coverage.py.
 SLOW_SIDE = 1.6
@@ -27,51 +26,38 @@ SLOW_SIDE = 1.6
 WIDENING = (1 + SLOW_SIDE) / 2
 # The chance of any false alarm, where many things are tested at once.
 FALSE_ALARMS = 0.05
+# From the median size of normal errors to their standard deviation.
+MAD_TO_STDEV = 1.4826
 
 
 @cache
-def t_quantile(degrees: float, confidence: float = 0.95) -> float:
+def t_quantile(dof: float, confidence: float = 0.95) -> float:
     from scipy.special import stdtrit  # half a second, which a run's start need not wait for
 
-    return float(stdtrit(degrees, (1 + confidence) / 2))
+    return float(stdtrit(dof, (1 + confidence) / 2))
 
 
-def deviation(values: Sequence[float]) -> float:
+def stdev(values: Sequence[float]) -> float:
     mean = fmean(values)
     return math.sqrt(math.fsum((value - mean) ** 2 for value in values) / (len(values) - 1))
 
 
-def _reach(values: Sequence[float]) -> float:
+def _t_times_stdev(values: Sequence[float]) -> float:
     """Student's half-width, times the square root of the count."""
-    return t_quantile(len(values) - 1) * deviation(values)
+    return t_quantile(len(values) - 1) * stdev(values)
 
 
 def students(values: Sequence[float]) -> float:
     """The half-width of Student's interval for their mean."""
-    return _reach(values) / math.sqrt(len(values))
+    return _t_times_stdev(values) / math.sqrt(len(values))
 
 
-def cohort_of(number: int, measure: TrialMeasure) -> int:
-    """A case's trials may be forked from one parent only within a cohort.
-
-    Each is a cohort of its own, unless the job fixes more repeats than there are cohorts.
-    """
-    if measure.repeats == "auto":
-        return number
-    return number * MOST_COHORTS // max(MOST_COHORTS, measure.repeats)
-
-
-def half_width(values: Sequence[float], measure: TrialMeasure, forked: bool = False) -> float:
+def half_width(values: Sequence[float], measure: TrialMeasure) -> float:
     """The symmetric half-width, for two or more trials in the order in which they started."""
-    reach = _reach(values)
+    scaled = _t_times_stdev(values)
     if measure.repeats == "auto":
-        reach = max(reach, _reach(values[:FIRST_STAGE]))
-    half = reach / math.sqrt(len(values))
-    if not forked:
-        return half
-    means = _means(values, [cohort_of(number, measure) for number in range(len(values))])
-    # The luck of a single parent cannot be seen, and is taken to be that of one trial.
-    return max(half, students(means) if means[1:] else reach)
+        scaled = max(scaled, _t_times_stdev(values[:FIRST_STAGE]))
+    return scaled / math.sqrt(len(values))
 
 
 def trials_wanted(values: Sequence[float], measure: TrialMeasure) -> int:
@@ -83,7 +69,7 @@ def trials_wanted(values: Sequence[float], measure: TrialMeasure) -> int:
     allowed = measure.tolerance * fmean(values) / WIDENING
     if half_width(values, measure) <= allowed:
         return len(values)
-    stein = math.ceil((_reach(values[:FIRST_STAGE]) / allowed) ** 2)
+    stein = math.ceil((_t_times_stdev(values[:FIRST_STAGE]) / allowed) ** 2)
     return min(measure.max_repeats, max(stein, len(values) + 1))
 
 
@@ -94,21 +80,31 @@ def _means(values: Sequence[float], groups: Sequence[Hashable]) -> list[float]:
     return list(map(fmean, by_group.values()))
 
 
-def estimate(
-    values: Sequence[float], units: Sequence[str], measure: TrialMeasure, forked: bool = False
-) -> Estimate:
-    """Each unit (a device, or a group of them) counts once, however many trials it ran.
+def mean_of_targets(values: Sequence[float], targets: Sequence[str]) -> float:
+    """Each target (a device, or a group of them) counts once, however many trials it ran."""
+    return fmean(_means(values, targets))
 
-    Trials on one card share that card's luck, so they say less about its kind than they seem to.
+
+def estimate(
+    values: Sequence[float],
+    targets: Sequence[str],
+    measure: TrialMeasure,
+    higher_is_better: bool = True,
+) -> Estimate:
+    """The mean of the targets, with its interval.
+
+    Trials on one card share that card's random effect, so they say less about its kind than they
+    seem to.
     """
-    means = _means(values, units)
+    means = _means(values, targets)
     mean = fmean(means)
     if len(values) < 2:
         return Estimate(mean=mean)
-    half = half_width(values, measure, forked)
+    half = half_width(values, measure)
     if len(means) > 1:
         half = max(half, students(means))
-    return Estimate(mean=mean, low=max(0.0, mean - SLOW_SIDE * half), high=mean + half)
+    below, above = (SLOW_SIDE, 1) if higher_is_better else (1, SLOW_SIDE)
+    return Estimate(mean=mean, low=max(0.0, mean - below * half), high=mean + above * half)
 
 
 def ratio(top: Estimate, bottom: Estimate) -> Estimate:
@@ -117,7 +113,7 @@ def ratio(top: Estimate, bottom: Estimate) -> Estimate:
     if top.spread is None or bottom.spread is None or bottom.spread >= 1:
         return Estimate(mean=mean)
     a, b = top.spread**2, bottom.spread**2
-    reach = math.sqrt(a + b - a * b)
+    half = math.sqrt(a + b - a * b)
     return Estimate(
-        mean=mean, low=max(0.0, mean * (1 - reach) / (1 - b)), high=mean * (1 + reach) / (1 - b)
+        mean=mean, low=max(0.0, mean * (1 - half) / (1 - b)), high=mean * (1 + half) / (1 - b)
     )

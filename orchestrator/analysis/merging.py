@@ -2,20 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from statistics import fmean
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from pydantic import BaseModel
 
-from orchestrator.analysis.intervals import estimate
+from orchestrator.analysis.aggregate import aggregate
 from orchestrator.analysis.scaling import with_scaling
-from orchestrator.records.acceptance import Acceptance, Fault
+from orchestrator.records.acceptance import Acceptance
+from orchestrator.records.findings import finding, part
 from orchestrator.records.kinds import Traits, kind_name
 from orchestrator.records.result import Report, Result
 
 Figures = TypeVar("Figures", bound=BaseModel)
 _BEST_ENDING_FIRST = ("complete", "budget", "incomplete", "interrupted", None)
-_HIGHEST = ("temperature_c", "memory_mib")
 
 
 def merge(reports: dict[str, Report], keep_apart: bool = False) -> Report:
@@ -34,15 +33,15 @@ def merge(reports: dict[str, Report], keep_apart: bool = False) -> Report:
         names = {name: kind_name(traits, every_kind) for name, traits in report.kinds.items()}
         kinds |= {names[name]: traits for name, traits in report.kinds.items()}
         for result in report.results:
-            own = {
+            update = {
                 "id": f"{number}-{result.id}",
                 "run": label,
                 "hardware": names.get(result.hardware or ""),
                 "log": result.log and f"{label}/{result.log}",
                 "trace": result.trace and f"{label}/{result.trace}",
             }
-            groups[own["hardware"], result.node, str(result.gpus), _what(result)].append(
-                result.model_copy(update=own)
+            groups[update["hardware"], result.node, str(result.gpus), _what(result)].append(
+                result.model_copy(update=update)
             )
     apart = {key[0] for key, group in groups.items() if keep_apart or not _are_alike(group)}
     results = []
@@ -50,10 +49,10 @@ def merge(reports: dict[str, Report], keep_apart: bool = False) -> Report:
         results += group if hardware in apart else [pooled(group).model_copy(update={"run": None})]
     shown = {result.id for result in results}
     suspects = [
-        one.model_copy(update={"result": f"{number}-{one.result}"})
+        straggler.model_copy(update={"result": f"{number}-{straggler.result}"})
         for number, report in enumerate(reports.values())
-        for one in report.suspects
-        if f"{number}-{one.result}" in shown
+        for straggler in report.suspects
+        if f"{number}-{straggler.result}" in shown
     ]
     return Report(
         name=" + ".join(dict.fromkeys(report.name for report in reports.values())),
@@ -65,7 +64,7 @@ def merge(reports: dict[str, Report], keep_apart: bool = False) -> Report:
         nodes=_distinct([node for report in reports.values() for node in report.nodes]),
         kinds=kinds,
         set_aside={k: v for report in reports.values() for k, v in report.set_aside.items()},
-        environments=_distinct([one for r in reports.values() for one in r.environments]),
+        environments=_distinct([entry for r in reports.values() for entry in r.environments]),
         acceptance=_acceptance(reports),
         suspects=suspects,
         results=with_scaling(results),
@@ -83,17 +82,17 @@ def _acceptance(reports: dict[str, Report]) -> Acceptance | None:
         for node in report.nodes
         for device in node.devices
     }
-    texts = []
+    faults = []
     for label, report in reports.items():
         if report.acceptance:
-            texts += [f"{label}: {fault.text}" for fault in report.acceptance.faults]
+            faults += [fault.within(label, result=None) for fault in report.acceptance.faults]
         else:
-            texts += [
-                f"{label}: {node.name} was not checked, since the run's job has no expect"
+            faults += [
+                finding("node_unchecked", part(node.name)).within(label)
                 for node in report.nodes
                 if not checked.issuperset(node.devices)
             ]
-    return Acceptance(passed=not texts, faults=[Fault(text=text) for text in texts])
+    return Acceptance(passed=not faults, faults=faults)
 
 
 def by_kind(results: list[Result]) -> list[Result]:
@@ -108,87 +107,39 @@ def kinds_and_parts(results: list[Result]) -> Iterator[tuple[Result, list[Result
         groups[result.run, result.hardware, _what(result)].append(result)
     for group in groups.values():
         whole = pooled(group)
-        parts = [one for one in group if one.node]
-        yield whole.model_copy(update={"node": None, "gpus": None}) if parts else whole, parts
+        parts = [result for result in group if result.node]
+        yield whole.model_copy(update={"node": None, "gpus": whole.pair}) if parts else whole, parts
 
 
 def pooled(results: Sequence[Result]) -> Result:
-    """One result from those of one case. If any went wrong, it stands for them all."""
-    if faulty := [one for one in results if one.status not in ("ok", "skipped")]:
+    """Regroups the trials of one case's results. If any went wrong, it stands for them all."""
+    if faulty := [result for result in results if result.status not in ("ok", "skipped")]:
         return faulty[0]
-    first, *others = [one for one in results if one.status == "ok"] or results[:1]
-    missing = sum(one.missing_trials for one in results)
-    if missing != first.missing_trials:
-        first = first.model_copy(update={"missing_trials": missing})
-    if not others:
-        return first
-    results = [first, *others]
-    trials = [(u, value) for one in results for u, own in one.trial_speeds.items() for value in own]
-    speeds = defaultdict(list)
-    for unit, value in trials:
-        speeds[unit].append(value)
-    forked = any(one.forked for one in results)
-    units, values = zip(*trials, strict=True)
-    speed = estimate(values, units, first.measure, forked)
-    assert first.speed
-    slower = first.speed.mean / speed.mean
-    within = speed.is_within(first.measure.tolerance)
-    conditions = defaultdict(set)
-    for key, setting in (item for one in results for item in one.conditions.items()):
-        conditions[key].add(setting)
-    notes = [note for one in results for note in one.notes]
-    notes += [f"its nodes differ in {key}" for key, own in conditions.items() if len(own) > 1]
+    measured = [result for result in results if result.status == "ok"] or results[:1]
+    first = whole = measured[0]
+    if len(measured) > 1:
+        whole = aggregate(first, [trials for result in measured for trials in result.evidence])
+    # What the report has added to the trials since.
     update = {
-        "throughput" if first.throughput else "bandwidth": speed,
-        "trial_speeds": dict(speeds),
-        "trials": len(trials),
-        "left_out": sorted({unit for one in results for unit in one.left_out} - speeds.keys()),
-        "forked": forked,
-        "targets": len(speeds),
-        "within_tolerance": within,
-        "shortfall": None
-        if within
-        else f"short of its {first.measure.tolerance * 100:g}% tolerance",
-        "conditions": {key: ", ".join(sorted(own)) for key, own in conditions.items()},
-        "notes": list(dict.fromkeys(notes)),
-        "disturbed": any(one.disturbed for one in results),
-        "ms_per_sample": first.ms_per_sample and first.ms_per_sample * slower,
-        "seconds_per_step": first.seconds_per_step and first.seconds_per_step * slower,
-        "latency_ms": _combined([one.latency_ms for one in results]),
-        "telemetry": _combined([one.telemetry for one in results]),
+        "run": first.run,
+        "scaling": first.scaling,
+        "trace": next((result.trace for result in measured if result.trace), None),
+        "missing_trials": sum(result.missing_trials for result in results),
     }
-    return first.model_copy(update=update)
+    return whole.model_copy(update=update) if len(results) > 1 else whole
 
 
 def _what(result: Result) -> str:
-    return f"{result.case.key()} {result.measure.of_the_loop()}"
+    return f"{result.case.key()} {result.measure.of_the_loop()} {result.measures()}"
 
 
 def _are_alike(results: list[Result]) -> bool:
     tried = [result for result in results if result.status != "skipped"]
     return all(
-        (one.status, one.conditions) == (tried[0].status, tried[0].conditions) for one in tried
+        (result.status, result.conditions) == (tried[0].status, tried[0].conditions)
+        for result in tried
     )
 
 
 def _distinct(items: list[Figures]) -> list[Figures]:
     return list({item.model_dump_json(): item for item in items}.values())
-
-
-def _combined(parts: list[Figures | None]) -> Figures | None:
-    """Each figure's mean or highest value. One that some part lacks is missing."""
-    present = [part for part in parts if part]
-    if len(present) < len(parts):
-        return None
-
-    def combine(key: str, values: list[Any]) -> Any:
-        if None in values:
-            return None
-        if isinstance(values[0], dict):
-            return {
-                name: fmean(one.get(name, 0) for one in values) for own in values for name in own
-            }
-        return max(values) if key in _HIGHEST else fmean(values)
-
-    update = {key: combine(key, [getattr(part, key) for part in present]) for key, _ in present[0]}
-    return present[0].model_copy(update=update)

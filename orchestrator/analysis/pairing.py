@@ -6,23 +6,41 @@ from collections.abc import Iterator
 from pathlib import PurePath
 from typing import Any
 
+from orchestrator.core.workload_spec import METHODS
 from orchestrator.records.kinds import Traits
 from orchestrator.records.result import Result
-from orchestrator.spec.case import BATCH_KEYS, STYLE_KEYS
 
 Pair = tuple[Result, Result]
 
-# How a case is run, rather than what it computes.
-_HOW = (
-    *(*STYLE_KEYS, "device", "engine", "dtype", "kvstore", "image", "env"),
-    *("profile", "data_workers", "weights", "data", "memory_layout"),
-)
+# Of the keys that all cases have: how one is run, rather than what it computes.
+_COMMON_METHODS = ("device", "engine", "image", "env", "profile", "sync")
+# What may differ, in the order in which it is allowed to.
+_ROUNDS = ("nothing", "whole node", "folder", "method", "arguments")
 
 
 def _keys(result: Result) -> dict[str, Any]:
-    keys = result.case.model_dump(mode="json")
-    path = PurePath(result.case.model)
-    return keys | {"model": path.name, "folder": str(path.parent), "sync": result.measure.sync}
+    workload = result.workload
+    keys = result.case.model_dump(mode="json", exclude=set(workload.keys("size")))
+    keys |= {"size": result.size, "sync": result.measure.sync, "measures": result.measures()}
+    if workload.size_is_batch:
+        keys |= {"size": (result.size or 0) / (result.case.devices or 1), "total": result.size}
+    for key in workload.keys("file"):
+        path = PurePath(result.case.path(key))
+        keys |= {key: path.name, "folder": str(path.parent)}
+    return keys
+
+
+def _free_keys(result: Result, rounds: tuple[str, ...], any_batch: bool) -> set[str]:
+    """Those in which its partner may differ, after these rounds."""
+    workload = result.workload
+    by_round = {
+        "nothing": ("size", "total") if any_batch and workload.size_is_batch else (),
+        "whole node": ("device_count", "total") if result.whole_node else (),
+        "folder": ("folder",),
+        "method": (*_COMMON_METHODS, *workload.keys(*METHODS)),
+        "arguments": workload.keys("arguments"),
+    }
+    return {key for name in rounds for key in by_round[name]}
 
 
 def pair_up(
@@ -34,19 +52,15 @@ def pair_up(
     same work in another way, on a whole node of another size, or with other arguments.
     """
     pairs: list[Pair] = []
-    sides = [{one.id: one for one in side} for side in (baseline, candidate)]
-    keys = {one.id: _keys(one) for one in (*baseline, *candidate)}
-    ignored = {*BATCH_KEYS} if any_batch else set()
-    for looser in ((), ("device_count",), ("folder",), (*_HOW, "sync"), ("args",)):
-        ignored |= {*looser}
+    sides = [{result.id: result for result in side} for side in (baseline, candidate)]
+    keys = {result.id: _keys(result) for result in (*baseline, *candidate)}
+    for count in range(1, len(_ROUNDS) + 1):
         groups: dict[str, tuple[list[Result], list[Result]]] = defaultdict(lambda: ([], []))
         for index, side in enumerate(sides):
-            for one in side.values():
-                free = ignored - {"device_count"}
-                if one.whole_node and "device_count" in ignored:
-                    free = ignored | {"global_batch_size"}
-                key = json.dumps({k: v for k, v in keys[one.id].items() if k not in free})
-                groups[key][index].append(one)
+            for result in side.values():
+                free = _free_keys(result, _ROUNDS[:count], any_batch)
+                key = json.dumps({k: v for k, v in keys[result.id].items() if k not in free})
+                groups[key][index].append(result)
         for left, right in groups.values():
             if len(left) == len(right) == 1 and _is_one_network(left[0], right[0]):
                 pairs.append((sides[0].pop(left[0].id), sides[1].pop(right[0].id)))
@@ -59,24 +73,24 @@ def _is_one_network(a: Result, b: Result) -> bool:
 
 def differences(pairs: list[Pair], kinds: dict[str, Traits]) -> list[str]:
     """Each as "what: baseline's against candidate's"."""
-    found: dict[str, None] = {}
+    texts: dict[str, None] = {}
     for a, b in pairs:
         ours, theirs = _keys(a) | a.conditions, _keys(b) | b.conditions
         ours["precision"], theirs["precision"] = a.precision, b.precision
-        traits = [kinds.get(one.hardware or "", {}) for one in (a, b)]
+        traits = [kinds.get(result.hardware or "", {}) for result in (a, b)]
         # Between two models of GPU, memory and links are part of what is being compared.
         alike = traits[0].get("device") == traits[1].get("device")
         for key in traits[0].keys() & traits[1].keys():
             if alike or key in ("power limit", "host CPU"):
                 ours[key], theirs[key] = traits[0][key], traits[1][key]
-        found |= dict.fromkeys(_unequal(ours, theirs))
-    return sorted(found)
+        texts |= dict.fromkeys(_unequal(ours, theirs))
+    return sorted(texts)
 
 
 def _unequal(ours: dict[str, Any], theirs: dict[str, Any]) -> Iterator[str]:
     def shown(value: Any) -> str:
         return "none" if value is None else value if isinstance(value, str) else json.dumps(value)
 
-    for key in (ours.keys() | theirs.keys()) - {*BATCH_KEYS, "dtype", "device", "folder"}:
+    for key in (ours.keys() | theirs.keys()) - {"size", "total", "dtype", "device", "folder"}:
         if ours.get(key) != theirs.get(key):
             yield f"{key}: {shown(ours.get(key))} against {shown(theirs.get(key))}"

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from orchestrator.analysis.intervals import ratio
 from orchestrator.records.result import Estimate, Result
-from orchestrator.spec.case import STYLE_KEYS
 
 
 @dataclass(frozen=True)
@@ -18,11 +17,9 @@ class Rank:
 def style_rankings(results: list[Result]) -> list[list[Rank]]:
     groups: dict[object, list[tuple[Result, Estimate]]] = defaultdict(list)
     for result in results:
-        if result.throughput:
+        if result.speed and (styles := result.workload.keys("style")):
             where = (result.run, result.hardware, result.node, str(result.gpus))
-            groups[where, result.measure, result.case.key(*STYLE_KEYS)].append(
-                (result, result.throughput)
-            )
+            groups[where, result.measure, result.case.key(*styles)].append((result, result.speed))
     rankings = []
     for group in groups.values():
         (first, best), *rest = sorted(group, key=lambda member: -member[1].mean)

@@ -1,11 +1,9 @@
 """How well a case uses more devices, against the same case on one."""
 
 from orchestrator.analysis.intervals import ratio
+from orchestrator.core.case import Case
 from orchestrator.records.hardware import nodes_in
 from orchestrator.records.result import Estimate, Result, Scaling
-from orchestrator.spec.case import BATCH_KEYS, Case
-
-_WIDTH_KEYS = ("device_count", "nodes", "kvstore", *BATCH_KEYS)
 
 
 def width(case: Case) -> int:
@@ -21,26 +19,33 @@ def with_scaling(results: list[Result]) -> list[Result]:
         software = [result.conditions.get(key) for key in ("image or lock", "driver", "model file")]
         place = result.run, result.hardware, nodes_in(result.node)[0]
         contexts = case.device_count if case.device == "cpu" else None
-        return *place, *software, result.measure.sync, contexts, case.key(*_WIDTH_KEYS), batch
+        work = case.key("device_count", "nodes", *result.workload.keys("parallelism", "size"))
+        return *place, *software, result.measure.sync, contexts, work, batch
 
-    measured = [(result, result.throughput) for result in results if result.throughput]
+    measured = [
+        (result, result.speed)
+        for result in results
+        if result.speed and result.workload.size_is_batch
+    ]
     wide = [(result, speed) for result, speed in measured if width(result.case) > 1]
     if not wide:
         return results
     single: dict[object, Estimate] = {}
     for result, speed in measured:
         if width(result.case) == 1:
-            single.setdefault(key(result, result.case.global_batch_size or 0), speed)
-    found: dict[str, list[Scaling]] = {}
+            single.setdefault(key(result, result.size or 0), speed)
+    by_result: dict[str, list[Scaling]] = {}
     for result, speed in wide:
-        total, count = result.case.global_batch_size or 0, width(result.case)
+        total, count = result.size or 0, width(result.case)
         for kind, batch in (("weak", total / count), ("strong", total)):
-            if one := single.get(key(result, batch)):
-                efficiency = ratio(speed, one).times(1 / count)
-                found.setdefault(result.id, []).append(Scaling(kind=kind, efficiency=efficiency))
+            if baseline := single.get(key(result, batch)):
+                efficiency = ratio(speed, baseline).times(1 / count)
+                by_result.setdefault(result.id, []).append(
+                    Scaling(kind=kind, efficiency=efficiency)
+                )
     return [
-        one
-        if one.scaling == (own := found.get(one.id))
-        else one.model_copy(update={"scaling": own})
-        for one in results
+        result
+        if result.scaling == (scalings := by_result.get(result.id))
+        else result.model_copy(update={"scaling": scalings})
+        for result in results
     ]

@@ -56,25 +56,28 @@ def match_ups(sides: list[Side], runs: list[str], baseline: str | None) -> list[
             raise InputError(f"--baseline: {error}") from None
         first = next(side for side in sides if side.hardware == chosen)
     between_runs = baseline is None and len(runs) > 1 and all(side.run for side in sides)
-    own = [side for side in sides if side.run == first.run] if between_runs else [first]
-    found = []
+    members = [side for side in sides if side.run == first.run] if between_runs else [first]
+    matched = []
     for side in sides:
-        if not any(side is one for one in own):
+        if not any(side is other for other in members):
             closest = max(
-                own, key=lambda one: (one.hardware == side.hardware, one.device == side.device)
+                members,
+                key=lambda other: (other.hardware == side.hardware, other.device == side.device),
             )
-            found.append((closest, side))
+            matched.append((closest, side))
     # A kind that a later run lacks must not pass unmentioned.
     for run in (run for run in runs if between_runs and run != first.run):
-        met = [one for one, other in found if other.run == run and other.device == one.device]
-        gone = [one for one in own if not any(one is side for side in met)]
-        found += [
-            (one, Side(run, one.hardware, one.device)) for one in gone if _is_rival(one, sides, run)
+        met = [side for side, other in matched if other.run == run and other.device == side.device]
+        gone = [other for other in members if not any(other is side for side in met)]
+        matched += [
+            (side, Side(run, side.hardware, side.device))
+            for side in gone
+            if _is_rival(side, sides, run)
         ]
-    return found
+    return matched
 
 
 def _is_rival(side: Side, sides: list[Side], run: str) -> bool:
     """Not where one run's CPU is simply held against another's GPU."""
-    counts = [sum(one.run == name for one in sides) for name in (side.run, run)]
+    counts = [sum(side.run == name for side in sides) for name in (side.run, run)]
     return counts != [1, 1] and any(result.speed for result in side.results)

@@ -4,44 +4,54 @@ import itertools
 import math
 from statistics import fmean, median
 
+from orchestrator.core.workload_spec import Metric
 from orchestrator.records.acceptance import Moment, Sustained
 from orchestrator.records.trial import Trial
 
-# In median differences between neighbouring stretches. One is about a standard deviation.
+# In median differences between neighbouring intervals. One is about a standard deviation.
 NOISE_ALLOWED, NOISE_BELOW_THE_BEST = 4, 6
 MIN_LOOK_AHEAD = 4
 
 
-def sustained(trials: list[Trial], attempts: list[Trial], margin: float) -> Sustained | None:
+def sustained(
+    trials: list[Trial], attempts: list[Trial], metric: Metric, margin: float
+) -> Sustained | None:
     """Of the trial that held up worst.
 
-    A retake starts on cards that are hot already. If it follows an attempt that faded, it is
+    A retake starts on cards that are hot already. If it follows an attempt that degraded, it is
     therefore held against that attempt's start.
     """
-    found = []
+    verdicts = []
     for trial in trials:
-        if trial.timing and trial.timing.stretches:
+        if trial.timing and trial.timing.intervals:
             earlier = [
-                judged(_timeline(one), margin)
-                for one in attempts
-                if (one.id, one.unit) == (trial.id, trial.unit) and one.timing and one is not trial
+                judged(_timeline(attempt, metric), margin)
+                for attempt in attempts
+                if (attempt.id, attempt.target) == (trial.id, trial.target)
+                and attempt.timing
+                and attempt is not trial
             ]
-            cold = [one.start for one in earlier if one.is_fading and one.change < -margin]
-            found.append(judged(_timeline(trial), margin, max(cold, default=0)))
-    return min(found, key=_worst_first, default=None)
+            cold = [
+                verdict.start
+                for verdict in earlier
+                if verdict.is_fading and verdict.change < -margin
+            ]
+            verdicts.append(judged(_timeline(trial, metric), margin, max(cold, default=0)))
+    return min(verdicts, key=lambda verdict: verdict.rank, default=None)
 
 
-def _timeline(trial: Trial) -> list[Moment]:
+def _timeline(trial: Trial, metric: Metric) -> list[Moment]:
     assert trial.timing
-    readings = [gpu.timeline for place in trial.places for gpu in place.telemetry]
+    per_step = metric.speed(trial.values[metric.name]) * trial.timing.seconds_per_step
+    readings = [gpu.timeline for context in trial.contexts for gpu in context.telemetry]
     timeline, elapsed = [], 0.0
-    for index, (seconds, samples) in enumerate(trial.timing.stretches):
-        now = [own[index] for own in readings if index < len(own)]
+    for index, (seconds, steps) in enumerate(trial.timing.intervals):
+        now = [reading[index] for reading in readings if index < len(reading)]
         elapsed += seconds
         timeline.append(
             Moment(
                 seconds=elapsed,
-                throughput=samples / seconds,
+                throughput=per_step * steps / seconds,
                 clock_mhz=min((clock for clock, _ in now if clock), default=None),
                 temperature_c=max((heat for _, heat in now if heat), default=None),
             )
@@ -54,16 +64,14 @@ def judged(timeline: list[Moment], margin: float, least_start: float = 0) -> Sus
 
     It is judged with any pause at the start and without, and the worse verdict counts.
     """
-    speeds = [one.throughput for one in timeline]
-    # From neighbouring stretches, so that a drop does not pass for noise.
+    speeds = [moment.throughput for moment in timeline]
+    # From neighbouring intervals, so that a drop does not pass for noise.
     noise = median([abs(a - b) for a, b in itertools.pairwise(speeds)] or [0])
     unpaused = _without_early_pauses(speeds, max(1, len(speeds) // 20), margin, noise)
-    verdicts = (_verdict(timeline, own, margin, noise, least_start) for own in (speeds, unpaused))
-    return min(verdicts, key=_worst_first)
-
-
-def _worst_first(verdict: Sustained) -> tuple[bool, float]:
-    return not verdict.is_fading, verdict.worst
+    verdicts = (
+        _verdict(timeline, series, margin, noise, least_start) for series in (speeds, unpaused)
+    )
+    return min(verdicts, key=lambda verdict: verdict.rank)
 
 
 def _verdict(
@@ -85,9 +93,9 @@ def _verdict(
 def _without_early_pauses(
     speeds: list[float], first: int, margin: float, noise: float
 ) -> list[float]:
-    """Leaves out the opening stretches that one soon after clearly beats, until `first` are kept.
+    """Leaves out the opening intervals that one soon after clearly beats, until `first` are kept.
 
-    They do not show what the hardware could do at the start, and would hide a fade.
+    They do not show what the hardware could do at the start, and would hide degradation.
     """
     kept: list[float] = []
     for index, speed in enumerate(speeds):

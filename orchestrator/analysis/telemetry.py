@@ -1,68 +1,87 @@
 """Sums up what the GPUs did during a case's trials."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from statistics import fmean
 
-from orchestrator.records.hardware import Seat
+from orchestrator.records.evidence import GpuLoad, Observation
+from orchestrator.records.findings import Finding, finding, part
+from orchestrator.records.hardware import Allocation
 from orchestrator.records.result import GpuUse
-from orchestrator.records.trial import Place, Trial
+from orchestrator.records.trial import NodeContext, Telemetry
 
 NOTABLE_THROTTLING = 0.05
 # Other programs on a trial's cores disturb it above both: cores, and a share of its cores.
 FOREIGN_CORES, FOREIGN_SHARE = 0.3, 0.05
+Combine = Callable[[list[float]], float]
+_COMBINED_BY: dict[str, Combine] = {
+    "clock_mhz": fmean,
+    "temperature_c": max,
+    "utilisation": fmean,
+    "memory_mib": max,
+}
 
 
-def distress(place: Place) -> Iterator[str]:
+def harmful_throttling(context: NodeContext) -> Iterator[Finding]:
     """A power cap is how a healthy GPU runs at full load. The other causes are not."""
-    for gpu, reading in zip(place.gpus, place.telemetry, strict=False):
+    for gpu, reading in zip(context.gpus, context.telemetry, strict=False):
         for cause, share in (reading.throttled or {}).items():
             if cause != "power cap" and share >= NOTABLE_THROTTLING:
-                yield f"GPU {gpu.index} was slowed by its own protection ({cause})"
+                yield finding("gpu_throttled", part(context.node, gpu.index), cause=cause)
 
 
-def gpu_use(trials: list[Trial]) -> GpuUse | None:
-    by_trial = [[one for place in trial.places for one in place.telemetry] for trial in trials]
-    readings = [one for own in by_trial for one in own]
+def gpu_load(readings: list[Telemetry]) -> GpuLoad | None:
     if not readings:
         return None
-
-    def over_all(field: str, combine: Callable[[list[float]], float]) -> float | None:
-        values = [value for one in readings if (value := getattr(one, field)) is not None]
-        return combine(values) if values else None
-
-    # A trial counts only if all its GPUs told their power: a part would pass for the whole.
-    powered = [
-        (sum(one.power_w or 0 for one in own), trial.timing.throughput)
-        for trial, own in zip(trials, by_trial, strict=True)
-        if trial.timing and own and all(one.power_w for one in own)
-    ]
-    throttles = [one.throttled for one in readings if one.throttled is not None]
-    causes = sorted({cause for shares in throttles for cause in shares})
-
-    def worst(cause: str) -> float:
-        """GPUs that work together go at the pace of the one that is held down most."""
-        return fmean(
-            max((one.throttled or {}).get(cause, 0) for one in own) for own in by_trial if own
-        )
-
-    return GpuUse(
-        power_w=fmean(watts for watts, _ in powered) if powered else None,
-        joules_per_sample=fmean(watts / speed for watts, speed in powered) if powered else None,
-        clock_mhz=over_all("clock_mhz", fmean),
-        temperature_c=over_all("temperature_c", max),
-        utilisation=over_all("utilisation", fmean),
-        memory_mib=over_all("memory_mib", max),
-        throttled={cause: worst(cause) for cause in causes} if throttles else None,
+    powers = [reading.power_w for reading in readings]
+    # GPUs that work together go at the pace of the one that is throttled most.
+    return GpuLoad(
+        power_w=sum(filter(None, powers)) if all(powers) else None,
+        throttled=_throttling(readings, max),
+        **_other_readings(readings),
     )
 
 
-def disturbance(seats: list[Seat], places: list[Place]) -> str | None:
-    for seat, place in zip(seats, places, strict=True):
-        for gpu, reading in zip(place.gpus, place.telemetry, strict=False):
+def gpu_use(trials: list[Observation]) -> GpuUse | None:
+    loads = [trial.load for trial in trials if trial.load]
+    if not loads:
+        return None
+    joules = [
+        trial.load.power_w / trial.values["throughput"]
+        for trial in trials
+        if trial.load and trial.load.power_w and "throughput" in trial.values
+    ]
+    powers = [load.power_w for load in loads if load.power_w]
+    return GpuUse(
+        power_w=fmean(powers) if powers else None,
+        joules_per_sample=fmean(joules) if joules else None,
+        throttled=_throttling(loads, fmean),
+        **_other_readings(loads),
+    )
+
+
+def _other_readings(parts: Sequence[Telemetry | GpuLoad]) -> dict[str, float | None]:
+    """Each over the parts that have it."""
+    combined = {}
+    for field, combine in _COMBINED_BY.items():
+        values = [value for item in parts if (value := getattr(item, field)) is not None]
+        combined[field] = combine(values) if values else None
+    return combined
+
+
+def _throttling(parts: Sequence[Telemetry | GpuLoad], combine: Combine) -> dict[str, float] | None:
+    told = [item.throttled for item in parts if item.throttled is not None]
+    causes = sorted({cause for shares in told for cause in shares})
+    shares = {cause: combine([shares.get(cause, 0) for shares in told]) for cause in causes}
+    return shares if told else None
+
+
+def disturbance(allocations: list[Allocation], contexts: list[NodeContext]) -> Finding | None:
+    for allocation, context in zip(allocations, contexts, strict=True):
+        for gpu, reading in zip(context.gpus, context.telemetry, strict=False):
             if (reading.processes or 0) > 1:
-                return f"another process used GPU {gpu.index} of {place.node}"
-        if (place.foreign_cores or 0) > max(FOREIGN_CORES, FOREIGN_SHARE * len(seat.cpus)):
-            return f"other programs used its cores on {place.node}"
-        if place.stopped_seconds:
-            return f"its worker was stopped or frozen on {place.node}"
+                return finding("gpu_shared", part(context.node, gpu.index))
+        if (context.foreign_cores or 0) > max(FOREIGN_CORES, FOREIGN_SHARE * len(allocation.cpus)):
+            return finding("cores_shared", part(context.node))
+        if context.stopped_seconds:
+            return finding("worker_stopped", part(context.node))
     return None

@@ -12,7 +12,7 @@ from collections.abc import Hashable, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
-from orchestrator.analysis.intervals import deviation
+from orchestrator.analysis.intervals import stdev
 
 # However alike cases look, the others never count for more degrees of freedom than this.
 MAX_BORROWED = 50
@@ -24,11 +24,11 @@ _SMALLEST = 1e-12
 class Variance(NamedTuple):
     value: float
     # None were left if this is under 1.
-    degrees: float
+    dof: float
 
     @property
     def is_known(self) -> bool:
-        return self.degrees >= 1
+        return self.dof >= 1
 
 
 def moderated(variances: list[Variance], groups: Sequence[Hashable]) -> list[Variance]:
@@ -40,41 +40,48 @@ def moderated(variances: list[Variance], groups: Sequence[Hashable]) -> list[Var
     for variance, group in zip(variances, groups, strict=True):
         if variance.is_known:
             members[group].append(variance)
-    shared = {group: _pooled(own) for group, own in members.items()}
-    # With exponential noise, no trial of them all is likely to be more deviations out than this.
-    furthest = math.log(max(1, sum(one.degrees for one in shared.values())) / FALSE_OUTLIERS)
+    shared = {group: _pooled(in_group) for group, in_group in members.items()}
+    # With exponential noise, no trial of them all is likely to be more standard deviations out.
+    furthest = math.log(max(1, sum(variance.dof for variance in shared.values())) / FALSE_OUTLIERS)
 
-    def borrowing(own: Variance, others: Variance, together: Variance) -> Variance:
-        is_outlier = own.value * own.degrees > others.value * (2 * own.degrees + furthest**2)
-        return own if is_outlier else together
+    def borrowing(variance: Variance, others: Variance, together: Variance) -> Variance:
+        is_outlier = variance.value * variance.dof > others.value * (2 * variance.dof + furthest**2)
+        return variance if is_outlier else together
 
     if len(shared) > 1:
         prior = _common(list(shared.values()))
-        shared = {key: borrowing(own, prior, _pooled([own, prior])) for key, own in shared.items()}
+        shared = {
+            key: borrowing(variance, prior, _pooled([variance, prior]))
+            for key, variance in shared.items()
+        }
     largest = max(shared.values(), default=Variance(0, 0))
     return [
-        borrowing(own, shared[group], shared[group]) if own.is_known else shared.get(group, largest)
-        for own, group in zip(variances, groups, strict=True)
+        borrowing(variance, shared[group], shared[group])
+        if variance.is_known
+        else shared.get(group, largest)
+        for variance, group in zip(variances, groups, strict=True)
     ]
 
 
 def _pooled(variances: list[Variance]) -> Variance:
-    degrees = sum(one.degrees for one in variances)
-    return Variance(sum(one.value * one.degrees for one in variances) / degrees, degrees)
+    dof = sum(variance.dof for variance in variances)
+    return Variance(sum(variance.value * variance.dof for variance in variances) / dof, dof)
 
 
 def _common(variances: list[Variance]) -> Variance:
     """The prior, by matching the mean and variance of the logarithms (Smyth's section 6.2)."""
     from scipy.special import digamma, zeta  # slow to import
 
-    def bias(degrees: float) -> float:
-        return float(digamma(degrees / 2)) - math.log(degrees / 2)
+    def bias(dof: float) -> float:
+        return float(digamma(dof / 2)) - math.log(dof / 2)
 
-    logs = [math.log(max(one.value, _SMALLEST)) - bias(one.degrees) for one in variances]
-    by_chance = fmean(zeta(2, one.degrees / 2) for one in variances)
-    excess = deviation(logs) ** 2 - by_chance
-    # It equals trigamma(degrees / 2), and trigamma(x) is close to 1/x + 1/(2x²).
-    degrees = (1 + math.sqrt(1 + 2 * excess)) / excess if excess > 0 else math.inf
-    others = sum(one.degrees for one in variances) - max(one.degrees for one in variances)
-    degrees = min(degrees, others, MAX_BORROWED)
-    return Variance(math.exp(fmean(logs) + bias(degrees)), degrees)
+    logs = [math.log(max(variance.value, _SMALLEST)) - bias(variance.dof) for variance in variances]
+    by_chance = fmean(zeta(2, variance.dof / 2) for variance in variances)
+    excess = stdev(logs) ** 2 - by_chance
+    # It equals trigamma(dof / 2), and trigamma(x) is close to 1/x + 1/(2x²).
+    dof = (1 + math.sqrt(1 + 2 * excess)) / excess if excess > 0 else math.inf
+    others = sum(variance.dof for variance in variances) - max(
+        variance.dof for variance in variances
+    )
+    dof = min(dof, others, MAX_BORROWED)
+    return Variance(math.exp(fmean(logs) + bias(dof)), dof)

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.atomic import write_atomically
+from orchestrator.core.values import suggestion
 from orchestrator.errors import InputError
 from orchestrator.shipped import shipped
 from orchestrator.spec.job import Job
-from orchestrator.spec.values import suggestion
 
 SCHEMA_FILE = "job.schema.json"
 

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Sequence
 
 from orchestrator.api.surveying import looking_at
+from orchestrator.core.values import suggestion
 from orchestrator.errors import InputError
 from orchestrator.node.environments import ENVIRONMENTS
 from orchestrator.node.health import check_health
 from orchestrator.node.inventory import take_inventory
 from orchestrator.planning.diagnosis import diagnose
 from orchestrator.records.health import Check
-from orchestrator.spec.values import suggestion
 
 
 def doctor(*, address: str | None = None) -> list[Check]:
@@ -27,7 +27,7 @@ def build_image(
 ) -> str:
     for given, known in (
         (name, [*ENVIRONMENTS, "node"]),
-        *((one, list(ENVIRONMENTS)) for one in baked),
+        *((wanted, list(ENVIRONMENTS)) for wanted in baked),
     ):
         if given not in known:
             raise InputError(f"There is no image {given}. {suggestion(given, known)}")
@@ -38,6 +38,8 @@ def build_image(
 
     with engine.connect() as client:
         if name == "node":
-            environments = [ENVIRONMENTS[one] for one in dict.fromkeys(baked or ["mxnet-cpu"])]
+            environments = [
+                ENVIRONMENTS[wanted] for wanted in dict.fromkeys(baked or ["mxnet-cpu"])
+            ]
             return build.build_node(client, environments, base, say)
         return build.build_engine(client, ENVIRONMENTS[name], base, say)

@@ -1,13 +1,12 @@
-"""Turns a reference run into the least throughput that each case must reach."""
+"""Turns a reference run into the limit that each case must keep to."""
 
 from orchestrator.analysis.merging import by_kind
 from orchestrator.api.reports import load_report
 from orchestrator.errors import InputError
 from orchestrator.planning.plan import Plan
 from orchestrator.records.result import Result
-from orchestrator.records.run import PlannedCase
+from orchestrator.records.run import PlacedCase, PlannedCase
 from orchestrator.report.words import labels
-from orchestrator.spec.case import STYLE_KEYS
 from orchestrator.spec.load import LoadedJob
 from orchestrator.spec.secrets import without_home
 
@@ -21,36 +20,38 @@ class Reference:
         if job.reference:
             # Where the reference has several kinds, the fastest sets the standard.
             measured = [
-                (one.speed.mean, one)
-                for one in by_kind(load_report(job.reference).results)
-                if one.speed
+                (result.speed.mean, result)
+                for result in by_kind(load_report(job.reference).results)
+                if result.speed
             ]
             for _, result in sorted(measured, key=lambda pair: pair[0]):
-                self._results |= dict.fromkeys((_key(result), _key(result, *STYLE_KEYS)), result)
+                self._results |= dict.fromkeys(
+                    (_key(result), _key(result, *_styles(result))), result
+                )
 
     def applied_to(self, plan: Plan) -> Plan:
         for index, planned in enumerate(plan.cases if self._job.reference else ()):
             if planned.status == "planned":
-                plan.cases[index] = self._with_floor(planned)
+                plan.cases[index] = self._with_limit(planned)
         return plan
 
-    def _with_floor(self, planned: PlannedCase) -> PlannedCase:
-        result = self._results.get(
-            _key(planned) if planned.case.api else _key(planned, *STYLE_KEYS)
-        )
-        if result is None and planned.min_throughput:
+    def _with_limit(self, planned: PlannedCase) -> PlannedCase:
+        styles = _styles(planned)
+        is_open = bool(styles) and styles[0] not in planned.case.params  # the worker will choose
+        result = self._results.get(_key(planned, *styles) if is_open else _key(planned))
+        if result is None and planned.limit:
             return planned
         if problem := self._why_unfit(result, planned):
             raise InputError(
                 f"expect.reference: {self._job.reference} {problem} for "
                 f"{labels([planned])[planned.id]}. Use a run of this job on good, idle hardware, "
-                "or give entries a min_throughput instead."
+                "or give entries a min_throughput or a limit instead."
             )
-        assert result and result.speed and self._job.spec.expect  # noqa: PT018
-        least = result.speed.mean * (1 - self._job.spec.expect.margin)
+        assert result and result.figure and self._job.spec.expect  # noqa: PT018
+        limit = planned.metric.at_speed(result.figure.mean, 1 - self._job.spec.expect.margin)
         return planned.model_copy(
             update={
-                "min_throughput": max(least, planned.min_throughput or 0),
+                "limit": planned.stricter_limit(limit),
                 "reference_parameters": result.parameters,
             }
         )
@@ -60,15 +61,19 @@ class Reference:
             return "has no figure"
         # A name such as net.py:build says nothing of the network behind it.
         for condition, source in (
-            ("model file", self._job.models.get(planned.case.model)),
-            ("weights file", self._job.weights.get(planned.case.weights or "")),
+            ("model file", self._job.models.get(planned.case.path("model"))),
+            ("weights file", self._job.weights.get(planned.case.path("weights"))),
         ):
             if source and result.conditions.get(condition) != source.digest[:12]:
                 return f"ran another network, from a different {condition},"
         return "has only a figure that other work disturbed" if result.disturbed else None
 
 
-def _key(row: Result | PlannedCase, *ignoring: str) -> str:
+def _styles(row: PlacedCase) -> list[str]:
+    return row.workload.keys("style")
+
+
+def _key(row: PlacedCase, *ignoring: str) -> str:
     """The first release stored the home folder's path, where a job now has a placeholder."""
     case = without_home(row.case.key(*ignoring)).replace("<home>", "~")
-    return f"{case} {row.measure.sync}"
+    return f"{case} {row.measure.sync} {row.measures()}"

@@ -44,7 +44,7 @@ def load_report(*runs: File, keep_apart: bool = False) -> Report:
         stored[label] = _Stored(folder, run, folder.read_trials(run))
     if not keep_apart:
         stored = _fullest_copies(stored)
-    reports = {label: summarise(one.run, one.trials.of) for label, one in stored.items()}
+    reports = {label: summarise(copy.run, copy.trials.of) for label, copy in stored.items()}
     return merge(reports, keep_apart)
 
 
@@ -52,9 +52,10 @@ def with_secrets_concealed(run: Run, secrets: Secrets) -> Run:
     """The first release stored credentials. Its cases must still equal today's."""
     if run.id is None:
         for index, planned in enumerate(run.cases):
-            if planned.case.env or planned.case.args:
-                keys = secrets.conceal({"env": planned.case.env, "args": planned.case.args})
-                case = planned.case.model_copy(update=keys)
+            case = planned.case
+            if case.env or case.params.get("args"):
+                keys = secrets.conceal(case.model_dump(include={"env", "args"}))
+                case = case.model_copy(update=keys)
                 run.cases[index] = planned.model_copy(update={"case": case})
     return run
 
@@ -62,8 +63,8 @@ def with_secrets_concealed(run: Run, secrets: Secrets) -> Run:
 def _fullest_copies(stored: dict[str, _Stored]) -> dict[str, _Stored]:
     """A copy's trials are not new evidence, so each run counts once, as far as it has got."""
     copies = defaultdict(list)
-    for label, one in stored.items():
-        copies[one.run.identity].append(label)
+    for label, copy in stored.items():
+        copies[copy.run.identity].append(label)
     kept = {}
     for labels in copies.values():
         fullest = max(
@@ -95,9 +96,12 @@ def compare(
     question = comparing.Question(
         margin, baseline, best_batch, max_latency_ms, fail_if_slower, priced
     )
-    found = comparing.compare(report, question)
-    told = [one.model_copy(update={"sentence": sentence(one, found)}) for one in found.comparisons]
-    return found.model_copy(update={"comparisons": told})
+    comparisons = comparing.compare(report, question)
+    told = [
+        comparison.model_copy(update={"sentence": sentence(comparison, comparisons)})
+        for comparison in comparisons.comparisons
+    ]
+    return comparisons.model_copy(update={"comparisons": told})
 
 
 def render(report: Report, format: Format, comparisons: Comparisons | None = None) -> str:

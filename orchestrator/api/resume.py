@@ -1,11 +1,13 @@
 """Finishes a run that lacks trials."""
 
+import logging
 import os
 from collections.abc import Iterable
 from pathlib import Path
 
 from orchestrator.analysis.results import summarise
 from orchestrator.api.reports import with_secrets_concealed, write_reports
+from orchestrator.api.run_log import run_log
 from orchestrator.api.running import FinishedRun, hardware, measure
 from orchestrator.errors import InputError, OrchestrateError
 from orchestrator.planning.plan import Plan, replan
@@ -48,7 +50,8 @@ def resume(
         retaken = ERRORS if measured else (*ERRORS, "out_of_memory")
         if _is_finished(report, retaken, budget):
             hint = " Give it more time with --budget." if report.ending == "budget" else ""
-            watcher.message(f"This run has finished already.{hint}")
+            with run_log(watcher, {}):
+                logging.getLogger(__name__).info("This run has finished already.%s", hint)
             return FinishedRun(folder.path, write_reports(folder, record))
         if record.version not in RESUMABLE_VERSIONS:
             raise InputError(
@@ -68,14 +71,20 @@ def resume(
                 )
             return plan
 
-        with hardware(job, planner, folder, address, watcher) as (plan, provision):
+        with (
+            run_log(watcher, job.secrets.known) as log,
+            hardware(job, planner, folder, address, watcher) as (plan, provision),
+        ):
+            log.write_to(folder)
             assert provision
             provision.prepare(_software_in_use(record, measured))
             provision.hash_data(data_hashes)
             known = {node.name for node in record.nodes}
             present = {node.name for node in plan.nodes}
             unfinished = {
-                one.id for one in report.results if one.missing_trials or one.status in ERRORS
+                result.id
+                for result in report.results
+                if result.missing_trials or result.status in ERRORS
             }
             record = record.model_copy(
                 update={
@@ -93,7 +102,9 @@ def resume(
             )
             folder.write_run(record)
             if budget is None and (budget := job.spec.measure.budget):
-                budget -= _seconds_spent(one for case in plan.cases for one in trials.of(case.id))
+                budget -= _seconds_spent(
+                    trial for case in plan.cases for trial in trials.of(case.id)
+                )
             seed = record.seed + trials.count
             schedule = Schedule(
                 plan, record.isolation, budget, seed, trials.of, record.trials_wanted, retaken
@@ -111,14 +122,14 @@ def _software_in_use(run: Run, measured: list[Result]) -> list[Software]:
     """Software that has given no figure yet may have been repaired, and so may differ."""
     used = {result.case.environment for result in measured}
     return [
-        one if one.name in used else one.model_copy(update={"identity": None})
-        for one in run.software
+        software if software.name in used else software.model_copy(update={"identity": None})
+        for software in run.software
     ]
 
 
 def _data_in_use(run: Run, measured: list[Result]) -> dict[str, str]:
     """The hashes of the data that has given figures. Other data may have been repaired."""
-    used = {result.case.data for result in measured} & run.data_folders.keys()
+    used = {result.case.path("data") for result in measured} & run.data_folders.keys()
     if unknown := used - run.data_hashes.keys():
         raise InputError(
             f"This run stored no hash of {min(unknown)}, so new trials might be on other data. "
@@ -147,7 +158,9 @@ def _expanded(path: str) -> str:
 def _seconds_spent(trials: Iterable[Trial]) -> float:
     """The time during which any trial ran."""
     spent = reached = 0.0
-    for start, seconds in sorted((one.started.timestamp(), one.wall_seconds) for one in trials):
+    for start, seconds in sorted(
+        (trial.started.timestamp(), trial.wall_seconds) for trial in trials
+    ):
         spent += max(0, start + seconds - max(start, reached))
         reached = max(reached, start + seconds)
     return spent

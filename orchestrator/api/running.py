@@ -1,6 +1,7 @@
 """What `submit` and `resume` share: getting the hardware, and running to a report."""
 
 import contextlib
+import logging
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timezone
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from orchestrator.api.reports import write_reports
 from orchestrator.api.surveying import holder, surveyed
-from orchestrator.cluster.connect import embedded, existing
+from orchestrator.cluster.launchers import embedded, existing
 from orchestrator.node.inventory import take_inventory
 from orchestrator.node.locks import MachineLocks, wait_until_free
 from orchestrator.planning.plan import Plan
@@ -19,11 +20,18 @@ from orchestrator.records.hardware import Node
 from orchestrator.records.progress import Watcher
 from orchestrator.records.result import Report
 from orchestrator.records.run import Ending, Run
+from orchestrator.report.words import labels, where
 from orchestrator.spec.load import LoadedJob
 
 if TYPE_CHECKING:
     from orchestrator.cluster.fleet import Fleet
     from orchestrator.cluster.provision import Provision
+
+
+log = logging.getLogger(__name__)
+
+# `run.json` has the rest.
+MAX_CASES_LOGGED = 500
 
 
 @dataclass(frozen=True)
@@ -55,15 +63,15 @@ def _this_machine(
     """With nothing to run here, no Ray is started."""
     node = take_inventory()
     plan = planner([node])
-    watcher.planned(plan.cases)
+    _announce(plan, watcher)
     if not plan.pools:
         yield plan, None
         return
     # Before Ray starts and until the report is drawn: both would slow another run.
-    locks, seats = MachineLocks(name), plan.seats(job.spec.isolation)
-    wait_until_free(lambda: locks.try_take(seats), job.spec.measure.max_wait, watcher.message)
+    locks, allocations = MachineLocks(name), plan.allocations(job.spec.isolation)
+    wait_until_free(lambda: locks.try_take(allocations), job.spec.measure.max_wait)
     try:
-        with surveyed(embedded(len(node.gpus)), name, watcher) as (_, fleet):
+        with surveyed(embedded(len(node.gpus)), name) as (_, fleet):
             yield plan, _provision(fleet, job, plan)
     finally:
         locks.release()
@@ -73,12 +81,21 @@ def _this_machine(
 def _cluster(
     job: LoadedJob, planner: Planner, name: str, watcher: Watcher, address: str
 ) -> Iterator[Hardware]:
-    with surveyed(existing(address), name, watcher) as (nodes, fleet):
+    with surveyed(existing(address), name) as (nodes, fleet):
         plan = planner(nodes)
-        watcher.planned(plan.cases)
+        _announce(plan, watcher)
         provision = _provision(fleet, job, plan)
         provision.reserve()
         yield plan, provision
+
+
+def _announce(plan: Plan, watcher: Watcher) -> None:
+    """The log names trials by their case's id, so it first says what each id stands for."""
+    runnable = [planned for planned in plan.cases if planned.id in plan.pools]
+    names = labels(runnable[:MAX_CASES_LOGGED])
+    for planned in runnable[:MAX_CASES_LOGGED]:
+        log.debug("Case %s: %s on %s.", planned.id, names[planned.id], where(planned))
+    watcher.planned(plan.cases)
 
 
 def _provision(fleet: "Fleet", job: LoadedJob, plan: Plan) -> "Provision":
@@ -97,10 +114,10 @@ def measure(
             if provision:
                 from orchestrator.cluster.driver import Driver
 
-                Driver(provision, schedule, folder, run.id).run()
+                Driver(provision, schedule, folder, run.id, watcher).run()
             ending = schedule.ending()
         except KeyboardInterrupt:
-            watcher.message("Stopping. The report will hold the trials that finished.")
+            log.info("Stopping. The report will hold the trials that finished.")
         finally:
             closing = {
                 "ended": datetime.now(timezone.utc),
@@ -108,7 +125,7 @@ def measure(
                 "out_of_budget": schedule.out_of_budget,
                 "attempts": schedule.attempts,
                 "trials_wanted": run.trials_wanted | schedule.trials_wanted(),
-                "set_aside": run.set_aside | schedule.set_aside,
+                "set_aside": run.set_aside | schedule.quarantined,
                 "stranded": run.stranded | schedule.stranded,
             }
             # First what is quick: the Jobs API sends SIGKILL three seconds after SIGTERM.
@@ -117,6 +134,7 @@ def measure(
             if provision:
                 provision.fleet.close()
             folder.sync()  # also puts back a log that was deleted, so that the run can be resumed
+            log.debug("The run ended as %s. Writing its reports.", ending)
             report = write_reports(folder, run)
     except OSError as error:
         raise folder.cannot_write(error) from None

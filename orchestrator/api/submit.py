@@ -5,6 +5,7 @@ import random
 from datetime import datetime, timezone
 
 from orchestrator.api.reference import Reference
+from orchestrator.api.run_log import run_log
 from orchestrator.api.running import FinishedRun, hardware, measure
 from orchestrator.choices import RuntimeChoice
 from orchestrator.planning.plan import Plan, make_plan
@@ -40,7 +41,10 @@ def submit(
     def planner(nodes: list[Node]) -> Plan:
         return reference.applied_to(make_plan(job, nodes))
 
-    with hardware(job, planner, folder, address, watcher) as (plan, provision):
+    with (
+        run_log(watcher, job.secrets.known) as log,
+        hardware(job, planner, folder, address, watcher) as (plan, provision),
+    ):
         if provision:
             provision.prepare(provision.choose(runtime))
             provision.hash_data({})
@@ -64,6 +68,7 @@ def submit(
             cases=plan.cases,
         )
         with folder.create(run, job):
+            log.write_to(folder)
             schedule = Schedule(plan, run.isolation, job.spec.measure.budget, run.seed)
             return measure(run, schedule, provision, folder, watcher)
 

@@ -6,8 +6,9 @@ import socket
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from orchestrator.cluster.connect import connected
+from orchestrator.cluster.launchers import Launcher, existing
 from orchestrator.records.hardware import Node
-from orchestrator.records.progress import Watcher
 
 if TYPE_CHECKING:
     from orchestrator.cluster.fleet import Fleet
@@ -19,18 +20,14 @@ def holder(what: str) -> str:
 
 
 @contextlib.contextmanager
-def surveyed(
-    ray: contextlib.AbstractContextManager[str], name: str, watcher: Watcher
-) -> Iterator[tuple[list[Node], "Fleet"]]:
+def surveyed(launcher: Launcher, name: str) -> Iterator[tuple[list[Node], "Fleet"]]:
     """The nodes of a Ray, and an actor on each."""
-    with ray:
+    with launcher as address, connected(address):
         from orchestrator.cluster.fleet import Fleet  # Ray reads its settings as it loads
 
-        with contextlib.closing(Fleet(name, watcher)) as fleet:
+        with contextlib.closing(Fleet(name)) as fleet:
             yield fleet.survey(), fleet
 
 
 def looking_at(address: str) -> contextlib.AbstractContextManager[tuple[list[Node], "Fleet"]]:
-    from orchestrator.cluster.connect import existing
-
-    return surveyed(existing(address), holder("a survey"), Watcher())
+    return surveyed(existing(address), holder("a survey"))

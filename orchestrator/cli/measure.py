@@ -11,7 +11,16 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 import orchestrator
-from orchestrator.cli.options import Address, JobFile, Out, RunDir, Runtime, Settings, parsed
+from orchestrator.cli.options import (
+    Address,
+    JobFile,
+    Out,
+    RunDir,
+    Runtime,
+    Settings,
+    Verbose,
+    parsed,
+)
 from orchestrator.errors import OrchestrateError, RunStoppedError
 from orchestrator.report.safe import printable
 
@@ -25,10 +34,11 @@ def submit(
     out: Out = None,
     address: Address = None,
     runtime: Runtime = "auto",
+    verbose: Verbose = False,
 ) -> None:
     """Run a job and write its report."""
     loaded = orchestrator.load_job(job, settings or ())
-    _watch(partial(orchestrator.submit, loaded, out=out, runtime=runtime), address)
+    _watch(partial(orchestrator.submit, loaded, out=out, runtime=runtime), address, verbose)
 
 
 def plan(
@@ -54,17 +64,20 @@ def run(
     ] = 0,
     num_batches: Annotated[int, typer.Option(help="Timed steps, after 10 of warm-up.")] = 10,
     gpus: Annotated[str, typer.Option(help="GPUs to use together, as in 0,1. None: the CPU.")] = "",
-    mode: Annotated[Literal["inference", "training", "all"], typer.Option("--type")] = "inference",
+    mode: Annotated[
+        str | None, typer.Option("--type", help="inference (the default), training or all.")
+    ] = None,
     settings: Settings = None,
     out: Out = None,
     address: Address = None,
     runtime: Runtime = "auto",
+    verbose: Verbose = False,
 ) -> None:
     """Run a job from the flags of MXNet's benchmark_gluon.py."""
     from orchestrator.spec.flags import job_from_flags
 
     loaded = job_from_flags(model, batch_size, num_batches, gpus, mode, settings or ())
-    _watch(partial(orchestrator.submit, loaded, out=out, runtime=runtime), address)
+    _watch(partial(orchestrator.submit, loaded, out=out, runtime=runtime), address, verbose)
 
 
 def resume(
@@ -74,14 +87,16 @@ def resume(
         str | None,
         typer.Option(metavar="TIME", help="From now, such as 30m. Default: what is left."),
     ] = None,
+    verbose: Verbose = False,
 ) -> None:
     """Take the trials that a run lacks."""
-    from orchestrator.spec.values import duration
+    from orchestrator.core.values import duration
 
-    _watch(partial(orchestrator.resume, run, budget=parsed("--budget", budget, duration)), address)
+    seconds = parsed("--budget", budget, duration)
+    _watch(partial(orchestrator.resume, run, budget=seconds), address, verbose)
 
 
-def _watch(start: Callable[..., "FinishedRun"], address: str | None) -> None:
+def _watch(start: Callable[..., "FinishedRun"], address: str | None, verbose: bool) -> None:
     from orchestrator.report.progress import showing_progress
     from orchestrator.report.terminal import report_text
     from orchestrator.report.view import View
@@ -95,7 +110,7 @@ def _watch(start: Callable[..., "FinishedRun"], address: str | None) -> None:
         return f"Finish the run with: {shlex.join(words)}"
 
     try:
-        with showing_progress() as watcher:
+        with showing_progress(verbose) as watcher:
             finished = start(address=address, watcher=watcher)
     except RunStoppedError as error:
         raise OrchestrateError(f"{error}\n{how_to_go_on(error.folder)}") from None

@@ -27,6 +27,7 @@ Runtime = Annotated[
     RuntimeChoice,
     typer.Option(help="Where trials run. docker never falls back."),
 ]
+Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Show the run's log as it goes.")]
 Out = Annotated[
     Path | None, typer.Option(metavar="DIR", help="The run folder. Default: a new one in runs/.")
 ]

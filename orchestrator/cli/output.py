@@ -40,7 +40,9 @@ class Output:
 
 
 def _run_around(path: Path) -> Path | None:
-    return next((one for one in path.parents[:3] if os.path.lexists(one / "run.json")), None)
+    return next(
+        (parent for parent in path.parents[:3] if os.path.lexists(parent / "run.json")), None
+    )
 
 
 def _destination(path: Path) -> Path:

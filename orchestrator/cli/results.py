@@ -45,10 +45,10 @@ def report(
     if prices and format not in ("html", "markdown"):
         raise InputError("--prices shows in html and markdown. For other formats use compare.")
     destination = Output(output, runs, prices)
-    found = orchestrator.load_report(*runs)
-    priced = orchestrator.compare(found, prices=prices) if prices else None
-    destination.write(orchestrator.render(found, format, priced))
-    if not found.succeeded:
+    report = orchestrator.load_report(*runs)
+    priced = orchestrator.compare(report, prices=prices) if prices else None
+    destination.write(orchestrator.render(report, format, priced))
+    if not report.succeeded:
         print("The run did not pass: the report says why.", file=sys.stderr)
         raise typer.Exit(1)
 
@@ -76,9 +76,9 @@ def compare(
     output: OutputFile = None,
 ) -> None:
     """Compare hardware with hardware, or run with run."""
+    from orchestrator.core.values import duration, share
     from orchestrator.report.terminal import comparison_text
     from orchestrator.report.view import View
-    from orchestrator.spec.values import duration, share
 
     if max_latency and not max_latency.strip().endswith("s"):
         raise InputError(f"--max-latency {max_latency} has no unit. Write it like 50ms.")
@@ -87,7 +87,7 @@ def compare(
     limit = parsed("--fail-if-slower", fail_if_slower, share)
     destination = Output(output, runs, prices)
     loaded = orchestrator.load_report(*runs, keep_apart=True)
-    found = orchestrator.compare(
+    comparisons = orchestrator.compare(
         loaded,
         baseline=baseline,
         margin=same,
@@ -96,24 +96,24 @@ def compare(
         fail_if_slower=limit,
         prices=prices,
     )
-    if not found.comparisons:
+    if not comparisons.comparisons:
         raise InputError(
             "There is nothing to compare. Give two runs, or one with two kinds of GPU."
         )
     chosen = format or _format_of(output)
     if chosen == "json":
-        destination.write(found.model_dump_json(indent=1) + "\n")
+        destination.write(comparisons.model_dump_json(indent=1) + "\n")
     elif chosen in ("html", "markdown"):
-        destination.write(orchestrator.render(loaded, chosen, found))
+        destination.write(orchestrator.render(loaded, chosen, comparisons))
     else:
-        destination.write(comparison_text(View(loaded, found)))
-    if found.gate and found.gate.outcome == "failed":
+        destination.write(comparison_text(View(loaded, comparisons)))
+    if comparisons.gate and comparisons.gate.outcome == "failed":
         print("The gate failed.", file=sys.stderr)
         raise typer.Exit(1)
-    if found.gate and found.gate.outcome == "undecided":
+    if comparisons.gate and comparisons.gate.outcome == "undecided":
         print("The gate could not decide.", file=sys.stderr)
         raise typer.Exit(3)
-    if not any(one.cases for one in found.comparisons):
+    if not any(comparison.cases for comparison in comparisons.comparisons):
         print("Nothing was compared: the sides finished no case in common.", file=sys.stderr)
         raise typer.Exit(1)
 

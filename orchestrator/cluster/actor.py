@@ -1,12 +1,17 @@
 """The one actor on each node."""
 
+import logging
 import os
+import queue
+from logging.handlers import QueueHandler
 from typing import Any
 
 from orchestrator.node.agent import SILENCE_SECONDS, Agent
 from orchestrator.node.locks import wait_until_free
-from orchestrator.records.hardware import Seat
+from orchestrator.records.hardware import Allocation
 from orchestrator.version import __version__
+
+_RELAYED = ("name", "levelno", "levelname", "msg", "created", "msecs")
 
 
 class NodeActor(Agent):
@@ -14,12 +19,23 @@ class NodeActor(Agent):
         # An embedded Ray has a HOME of its own; Python installs and settings are in the user's.
         if home := os.environ.get("ORCHESTRATE_HOME"):
             os.environ["HOME"] = home
+        self._records: queue.SimpleQueue[logging.LogRecord] = queue.SimpleQueue()
+        logger = logging.getLogger("orchestrator")
+        logger.setLevel(logging.DEBUG)
+        logger.addHandler(QueueHandler(self._records))
+        logger.propagate = False
         super().__init__(holder)
 
-    def restore(self, seats: list[Seat], *order: Any) -> list[str]:
+    def heartbeat(self) -> list[dict[str, Any]]:
+        """Returns the fields of what the node has logged since the last one."""
+        self.hear_from_driver()
+        records = [self._records.get() for _ in range(self._records.qsize())]
+        return [{key: getattr(record, key) for key in _RELAYED} for record in records]
+
+    def restore(self, allocations: list[Allocation], *preparation: Any) -> list[str]:
         """Takes over from an actor that died, whose locks may take a moment to go."""
-        wait_until_free(lambda: self.try_lock(seats), SILENCE_SECONDS, lambda _: None)
-        return self.prepare(*order)
+        wait_until_free(lambda: self.try_lock(allocations), SILENCE_SECONDS, logging.DEBUG)
+        return self.prepare(*preparation)
 
     def version(self) -> str:
         return __version__

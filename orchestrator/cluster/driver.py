@@ -1,6 +1,7 @@
 """The driver's loop: starts what the schedule names, stores what comes back, survives nodes."""
 
 import contextlib
+import logging
 import queue
 import time
 from concurrent.futures import Future
@@ -8,35 +9,44 @@ from typing import Any
 
 import ray
 
-from orchestrator.cluster.fleet import BEAT_SECONDS, answer
-from orchestrator.cluster.flight import Flight
+from orchestrator.cluster.fleet import BEAT_SECONDS, TELL_SECONDS, answer, some
 from orchestrator.cluster.provision import Provision
+from orchestrator.cluster.running_trial import RunningTrial
 from orchestrator.errors import OrchestrateError
 from orchestrator.node.agent import SILENCE_SECONDS
 from orchestrator.planning.schedule import Schedule
 from orchestrator.records.folder import RunFolder
-from orchestrator.records.trial import Outcome, Reply
+from orchestrator.records.hardware import target_name
+from orchestrator.records.progress import Watcher
+from orchestrator.records.trial import Reply, TrialResponse
 from orchestrator.spec.redaction import Redactor
+
+log = logging.getLogger(__name__)
 
 # The forecast looks at every case, so it gets no more than this share of the driver's time.
 FORECAST_SHARE = 0.02
 # Answers that are stored before the devices that they free get new trials.
-MOST_AT_ONCE = 32
+MAX_AT_ONCE = 32
 
 
 class Driver:
     def __init__(
-        self, provision: Provision, schedule: Schedule, folder: RunFolder, run_id: str | None
+        self,
+        provision: Provision,
+        schedule: Schedule,
+        folder: RunFolder,
+        run_id: str | None,
+        watcher: Watcher,
     ) -> None:
         self._provision, self._schedule, self._folder = provision, schedule, folder
         self._run_id, self._redact = run_id, Redactor(provision.job.secrets.known)
-        self._fleet, self._watcher = provision.fleet, provision.fleet.watcher
-        # Each call that is out, with its node. One with no flight is restoring the node.
-        self._calls: dict[Future[Any], tuple[str, Flight | None]] = {}
+        self._fleet, self._watcher = provision.fleet, watcher
+        # Each call that is out, with its node. One with no trial is restoring the node.
+        self._calls: dict[Future[Any], tuple[str, RunningTrial | None]] = {}
         self._answered: queue.SimpleQueue[Future[Any]] = queue.SimpleQueue()
         self._named: set[str] = set()
         self._changed = True
-        self._began = time.monotonic()
+        self._began = self._told = time.monotonic()
         self._next_forecast = 0.0
         self._forecast: tuple[int, float | None] = (0, None)
 
@@ -49,38 +59,51 @@ class Driver:
                 self._lose(node, f"it did not answer for {SILENCE_SECONDS:g} s", for_good=True)
             now = time.monotonic()
             for node in {
-                node for node, flight in self._calls.values() if flight and now > flight.deadline
+                node for node, running in self._calls.values() if running and now > running.deadline
             }:
                 self._lose(node, "it could not stop a trial", for_good=True)
             if self._changed:
-                self._changed = False
+                self._changed, self._told = False, now
                 self._start()
                 self._folder.sync()  # while the devices are at work again
                 self._tell()
             if not self._calls:
                 return
+            if now - self._told > TELL_SECONDS:
+                self._log_wait()
             with contextlib.suppress(queue.Empty):
                 self._receive(self._answered.get(timeout=BEAT_SECONDS))
-                for _ in range(min(self._answered.qsize(), MOST_AT_ONCE)):
+                for _ in range(min(self._answered.qsize(), MAX_AT_ONCE)):
                     self._receive(self._answered.get())
 
-    def _await(self, call: Any, node: str, flight: Flight | None) -> None:
+    def _log_wait(self) -> None:
+        self._told = time.monotonic()
+        awaited = [
+            f"{running.name} on {node} ({running.seconds:.0f} s)"
+            if running
+            else f"{node}'s new actor"
+            for node, running in self._calls.values()
+        ]
+        log.debug("Waiting for %s. Trials left: %d.", some(awaited), self._schedule.left())
+
+    def _await(self, call: Any, node: str, running: RunningTrial | None) -> None:
         """`ray.wait` would go through every call that is out, for each one that comes back."""
         future = call.future()
-        self._calls[future] = node, flight
+        self._calls[future] = node, running
         future.add_done_callback(self._answered.put)
 
     def _start(self) -> None:
         for assignment in self._schedule.start(time.monotonic() - self._began):
-            flight = Flight(assignment, self._provision)
-            for order in flight.orders:
-                node = order.seat.node
-                self._await(self._fleet.actors[node].run.remote(order), node, flight)
+            running = RunningTrial(assignment, self._provision)
+            log.debug("Starting %s on %s.", running.name, target_name(assignment.target))
+            for request in running.requests:
+                node = request.allocation.node
+                self._await(self._fleet.actors[node].run.remote(request), node, running)
 
     def _tell(self) -> None:
         schedule, now = self._schedule, time.monotonic()
-        for node in schedule.set_aside.keys() - self._named:
-            self._watcher.message(f"Set {node} aside: {schedule.set_aside[node]}.")
+        for node in schedule.quarantined.keys() - self._named:
+            log.warning("Quarantined %s: %s.", node, schedule.quarantined[node])
             self._named.add(node)
         if now >= self._next_forecast or not self._calls:
             self._forecast = (
@@ -94,51 +117,59 @@ class Driver:
     def _receive(self, call: Future[Any]) -> None:
         if call not in self._calls:  # its node was lost meanwhile
             return
-        node, flight = self._calls[call]
+        node, running = self._calls[call]
         self._changed = True
         try:
-            found = answer(node, call.result)
-            if flight is None:
-                self._provision.confirm(node, found)
+            answered = answer(node, call.result)
+            if running is None:
+                self._provision.confirm(node, answered)
         except OrchestrateError as error:
             died = isinstance(error.__cause__, ray.exceptions.RayActorError)
             self._lose(node, "its actor died" if died else str(error).rstrip("."))
             return
         del self._calls[call]
-        if flight is None:
+        if running is None:
             self._schedule.paused.discard(node)
             return
-        found = found.redacted(self._redact)  # the node knows only its own home and variables
-        if found.reply.fault == "node":
-            self._schedule.strike(node, found.reply.reason, flight.assignment.planned.id)
-        self._land(flight, node, found)
+        answered = answered.redacted(self._redact)  # the node knows only its own home and variables
+        if answered.reply.fault == "node":
+            self._schedule.record_failure(
+                node, answered.reply.reason, running.assignment.planned.id
+            )
+        self._collect(running, node, answered)
 
-    def _land(self, flight: Flight, node: str, outcome: Outcome) -> None:
-        flight.outcomes[node] = outcome
-        if not flight.awaited:
-            trial = flight.store(self._folder, self._run_id)
-            self._schedule.finish(flight.assignment, trial)
+    def _collect(self, running: RunningTrial, node: str, response: TrialResponse) -> None:
+        running.responses[node] = response
+        if not running.awaited:
+            trial = running.store(self._folder, self._run_id)
+            cause = trial.reason or (trial.disturbed and trial.disturbed.text)
+            status = f"{trial.status} ({cause})" if cause else trial.status
+            log.debug("%s ended after %.1f s: %s.", running.name, trial.wall_seconds, status)
+            self._schedule.finish(running.assignment, trial)
             self._watcher.finished(trial)
-        elif outcome.reply.status != "ok":
+        elif response.reply.status != "ok":
             # A rank waits for ever for one that has gone.
-            for other in self._fleet.actors.keys() & flight.awaited:
-                self._fleet.actors[other].cancel.remote(flight.name)
+            for other in self._fleet.actors.keys() & running.awaited:
+                self._fleet.actors[other].cancel.remote(running.name)
 
     def _lose(self, node: str, reason: str, for_good: bool = False) -> None:
         """Its trials are lost. The node gets a new actor, unless it is gone or keeps failing."""
         self._changed = True
         self._fleet.dismiss(node)
         reason = self._redact(reason)
-        alive = {one["NodeID"] for one in ray.nodes() if one["Alive"]}  # type: ignore[no-untyped-call]
+        alive = {ray_node["NodeID"] for ray_node in ray.nodes() if ray_node["Alive"]}  # type: ignore[no-untyped-call]
         if self._fleet.ray_nodes[node]["NodeID"] not in alive:
             reason, for_good = "it left the cluster", True
+        log.debug("Lost %s: %s.", node, reason)
         reply = Reply(status="lost", reason=f"lost {node}: {reason}", fault="node")
-        for call, (owner, flight) in list(self._calls.items()):
+        for call, (owner, running) in list(self._calls.items()):
             if owner == node:
                 del self._calls[call]
-                if flight:
-                    self._land(flight, node, Outcome(reply=reply, log=f"{reply.reason}\n"))
-        (self._schedule.drop if for_good else self._schedule.strike)(node, reason)
-        if node not in self._schedule.set_aside:
+                if running:
+                    self._collect(
+                        running, node, TrialResponse(reply=reply, log=f"{reply.reason}\n")
+                    )
+        (self._schedule.quarantine if for_good else self._schedule.record_failure)(node, reason)
+        if node not in self._schedule.quarantined:
             self._schedule.paused.add(node)
             self._await(self._provision.revive(node), node, None)

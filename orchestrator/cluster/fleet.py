@@ -1,5 +1,6 @@
 """The run's actors, one on each node: starting them, hearing from them, replacing them."""
 
+import logging
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -12,13 +13,16 @@ from orchestrator.cluster.actor import NodeActor
 from orchestrator.errors import OrchestrateError
 from orchestrator.node.agent import SILENCE_SECONDS
 from orchestrator.records.hardware import Node
-from orchestrator.records.progress import Watcher
 from orchestrator.version import __version__
+
+log = logging.getLogger(__name__)
 
 BEAT_SECONDS = 1.0
 # For an actor to start, or a worker to die. A GPU that has failed can block either for ever.
 START_SECONDS = 180.0
-_MOST_CALLS_AT_ONCE = 64
+# How often the log says what the driver is still waiting for.
+TELL_SECONDS = 10.0
+_MAX_CALLS_AT_ONCE = 64
 
 
 class NodeLostError(OrchestrateError):
@@ -26,8 +30,8 @@ class NodeLostError(OrchestrateError):
 
 
 class Fleet:
-    def __init__(self, holder: str, watcher: Watcher) -> None:
-        self._holder, self.watcher = holder, watcher
+    def __init__(self, holder: str) -> None:
+        self._holder = holder
         self.actors: dict[str, Any] = {}
         self.ray_nodes: dict[str, dict[str, Any]] = {}
         # Each heartbeat that is not answered yet, with when it was sent.
@@ -48,7 +52,8 @@ class Fleet:
         hosts = Counter(node["NodeManagerHostname"] for node in alive)
         for node in sorted(alive, key=lambda node: (node["NodeManagerHostname"], node["NodeID"])):
             name = node["NodeManagerHostname"]
-            name += f"-{node['NodeID'][:6]}" * (hosts[name] > 1)
+            if hosts[name] > 1:
+                name += f"-{node['NodeID'][:6]}"
             self.ray_nodes[name] = node
             self.spawn(name)
         for name, version in self.ask_all("version").items():
@@ -74,7 +79,7 @@ class Fleet:
         remote: Any = ray.remote(NodeActor)
         self.actors[name] = remote.options(
             num_cpus=0,
-            max_concurrency=_MOST_CALLS_AT_ONCE,
+            max_concurrency=_MAX_CALLS_AT_ONCE,
             scheduling_strategy=NodeAffinitySchedulingStrategy(
                 self.ray_nodes[name]["NodeID"], False
             ),
@@ -116,13 +121,20 @@ class Fleet:
         return dead, silent
 
     def ask_all(self, method: str, **arguments: Any) -> dict[str, Any]:
-        return self.gather(
-            {name: getattr(one, method).remote(**arguments) for name, one in self.actors.items()}
-        )
+        calls = {
+            name: getattr(actor, method).remote(**arguments) for name, actor in self.actors.items()
+        }
+        return self.gather(calls, f"its {method}")
 
-    def gather(self, calls: dict[str, Any]) -> dict[str, Any]:
-        waiting = list(calls.values())
+    def gather(self, calls: dict[str, Any], what: str) -> dict[str, Any]:
+        """Each node's answer. `what` is for the log: what the driver waits for."""
+        waiting, told = list(calls.values()), None
         while waiting:
+            if told is None or time.monotonic() - told > TELL_SECONDS:
+                pending = set(waiting)
+                names = [name for name, call in calls.items() if call in pending]
+                log.debug("Waiting for %s: %s.", some(names), what)
+                told = time.monotonic()
             for name in self.beat(START_SECONDS)[1]:
                 raise NodeLostError(f"{name} does not answer. Check it, or stop Ray there.")
             _, waiting = ray.wait(waiting, num_returns=len(waiting), timeout=BEAT_SECONDS / 4)
@@ -139,9 +151,15 @@ class Fleet:
             return "Ray offers GPUs here and NVML shows none; see what nvidia-smi says there"
         return None
 
-    def _relay(self, name: str, messages: list[str]) -> None:
-        for text in messages:
-            self.watcher.message(f"{name}: {text}" if len(self.actors) > 1 else text)
+    def _relay(self, name: str, records: list[dict[str, Any]]) -> None:
+        for fields in records:
+            if len(self.actors) > 1:
+                fields["msg"] = f"{name}: {fields['msg']}"
+            log.handle(logging.makeLogRecord(fields))
+
+
+def some(names: list[str]) -> str:
+    return ", ".join(names[:8]) + (f" and {len(names) - 8} more" if names[8:] else "")
 
 
 def answer(node: str, get: Callable[[], Any]) -> Any:

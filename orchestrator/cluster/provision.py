@@ -1,5 +1,6 @@
 """All that comes before a node's first trial: reserving it, and giving it files and software."""
 
+import logging
 from collections import defaultdict
 from typing import Any
 
@@ -12,9 +13,11 @@ from orchestrator.errors import OrchestrateError
 from orchestrator.node.locks import wait_until_free
 from orchestrator.planning.plan import Plan
 from orchestrator.planning.runtimes import choose_runtimes
-from orchestrator.records.hardware import Seat
+from orchestrator.records.hardware import Allocation
 from orchestrator.records.run import Software
 from orchestrator.spec.load import LoadedJob
+
+log = logging.getLogger(__name__)
 
 
 class Provision:
@@ -24,13 +27,17 @@ class Provision:
         self.software: dict[tuple[str | None, str], Software] = {}
         # By the text that names each data folder in a case.
         self.data_hashes: dict[str, str] = {}
-        self._locked: dict[str, list[Seat]] = defaultdict(list)
+        self._locked: dict[str, list[Allocation]] = defaultdict(list)
         self._needs: dict[str, list[Software]] = defaultdict(list)
         self._needs_mnist = any(
-            one.case.data == "mnist" for one in plan.cases if one.id in plan.pools
+            planned.case.path("data") == "mnist"
+            for planned in plan.cases
+            if planned.id in plan.pools
         )
-        self._sources = [ray.put(one) for one in (*job.models.values(), *job.weights.values())]
-        for name in fleet.actors.keys() - {seat.node for seat in plan.seats()}:
+        self._sources = [
+            ray.put(source) for source in (*job.models.values(), *job.weights.values())
+        ]
+        for name in fleet.actors.keys() - {allocation.node for allocation in plan.allocations()}:
             fleet.dismiss(name)
 
     def reserve(self) -> None:
@@ -39,9 +46,13 @@ class Provision:
         Ray chooses which GPUs a request gets, so reaching a given one means holding them all.
         """
         fleet, patience = self.fleet, self.job.spec.measure.max_wait
-        for seat in self.plan.seats(self.job.spec.isolation):
-            self._locked[seat.node].append(seat)
-        if names := [name for name, own in self._locked.items() if any(seat.gpus for seat in own)]:
+        for allocation in self.plan.allocations(self.job.spec.isolation):
+            self._locked[allocation.node].append(allocation)
+        if names := [
+            name
+            for name, allocations in self._locked.items()
+            if any(allocation.gpus for allocation in allocations)
+        ]:
             group = placement_group(
                 [{"GPU": fleet.ray_gpus(name)} for name in names],
                 bundle_label_selector=[
@@ -49,56 +60,57 @@ class Provision:
                 ],
             )
             busy = f"another Ray job holds GPUs on {', '.join(sorted(names)[:5])}"
-            wait_until_free(
-                lambda: None if group.wait(3) else busy, patience, fleet.watcher.message
-            )
+            wait_until_free(lambda: None if group.wait(3) else busy, patience)
         for node in sorted(self.plan.nodes, key=lambda node: (node.machine, node.name)):
 
             def attempt(name: str = node.name) -> str | None:
-                busy = fleet.gather({name: fleet.actors[name].try_lock.remote(self._locked[name])})
+                call = fleet.actors[name].try_lock.remote(self._locked[name])
+                busy = fleet.gather({name: call}, "its locks")
                 return busy[name] and f"on {name}, {busy[name]}"
 
             if node.name in self._locked:
-                wait_until_free(attempt, patience, fleet.watcher.message)
+                wait_until_free(attempt, patience)
 
     def choose(self, requested: RuntimeChoice) -> list[Software]:
         chosen = []
         for software, why in choose_runtimes(self.plan, self.fleet.ask_all("health"), requested):
-            self.fleet.watcher.message(
-                f"Runtime for {software.hardware}: {software.runtime} ({why})."
-            )
+            log.info("Runtime for %s: %s (%s).", software.hardware, software.runtime, why)
             chosen.append(software)
         return chosen
 
     def prepare(self, chosen: list[Software]) -> None:
         """Raises unless all nodes have the same software, and that which a stored run had."""
-        self.software = {(one.hardware, one.name): one for one in chosen}
+        self.software = {(software.hardware, software.name): software for software in chosen}
         users = {
-            (self.plan.pools[one.id], one.hardware, one.case.environment)
-            for one in self.plan.cases
-            if one.id in self.plan.pools
+            (self.plan.pools[planned.id], planned.hardware, planned.case.environment)
+            for planned in self.plan.cases
+            if planned.id in self.plan.pools
         }
         for pool, hardware, environment in users:
             for name in pool.node_names:
                 if self.software[hardware, environment] not in self._needs[name]:
                     self._needs[name].append(self.software[hardware, environment])
         calls = {
-            name: self.fleet.actors[name].prepare.remote(*self._order(name)) for name in self._needs
+            name: self.fleet.actors[name].prepare.remote(*self._preparation(name))
+            for name in self._needs
         }
         first: dict[tuple[str, str], tuple[str, str]] = {
-            (one.runtime, one.name): ("the stored run", one.identity)
-            for one in chosen
-            if one.identity
+            (software.runtime, software.name): ("the stored run", software.identity)
+            for software in chosen
+            if software.identity
         }
-        for name, identities in sorted(self.fleet.gather(calls).items()):
-            for one, identity in zip(self._needs[name], identities, strict=True):
-                other, theirs = first.setdefault((one.runtime, one.name), (name, identity))
+        for name, identities in sorted(self.fleet.gather(calls, "its software").items()):
+            for software, identity in zip(self._needs[name], identities, strict=True):
+                other, theirs = first.setdefault(
+                    (software.runtime, software.name), (name, identity)
+                )
                 if identity != theirs:
                     raise OrchestrateError(
-                        f"{one.name} differs: {name} has {identity}, and {other} has {theirs}. "
-                        "Their figures could not be compared. Pull or build the same everywhere."
+                        f"{software.name} differs: {name} has {identity}, and {other} has "
+                        f"{theirs}. Their figures could not be compared. "
+                        "Pull or build the same everywhere."
                     )
-                self.software[one.hardware, one.name] = one.model_copy(
+                self.software[software.hardware, software.name] = software.model_copy(
                     update={"identity": identity}
                 )
 
@@ -107,13 +119,13 @@ class Provision:
         self.data_hashes = dict(stored)
         pools = defaultdict(set)
         for planned in self.plan.cases:
-            if planned.id in self.plan.pools and planned.case.data in self.job.data_folders:
-                pools[planned.case.data].add(self.plan.pools[planned.id])
+            if planned.id in self.plan.pools and planned.case.path("data") in self.job.data_folders:
+                pools[planned.case.path("data")].add(self.plan.pools[planned.id])
         for name, users in pools.items():
             folder, first = self.job.data_folders[name], "the stored run"
             nodes = sorted({node for pool in users for node in pool.node_names})
             calls = {node: self.fleet.actors[node].hash_data.remote(folder) for node in nodes}
-            for node, digest in self.fleet.gather(calls).items():
+            for node, digest in self.fleet.gather(calls, f"a hash of {folder}").items():
                 if digest and name not in self.data_hashes:
                     self.data_hashes[name], first = digest, node
                 elif digest and digest != self.data_hashes[name]:
@@ -126,14 +138,15 @@ class Provision:
         """Starts a new actor on the node. Returns the call that `confirm` takes the answer of."""
         self.fleet.spawn(name)
         return self.fleet.actors[name].restore.remote(
-            self._locked.get(name, []), *self._order(name)
+            self._locked.get(name, []), *self._preparation(name)
         )
 
     def confirm(self, name: str, identities: list[str]) -> None:
         if identities != [
-            self.software[one.hardware, one.name].identity for one in self._needs[name]
+            self.software[software.hardware, software.name].identity
+            for software in self._needs[name]
         ]:
             raise OrchestrateError("its image changed during the run")
 
-    def _order(self, name: str) -> tuple[Any, ...]:
+    def _preparation(self, name: str) -> tuple[Any, ...]:
         return self._needs[name], self._needs_mnist, *self._sources

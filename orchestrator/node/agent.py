@@ -1,34 +1,35 @@
 """A run's agent on one node: it prepares the node and runs the trials that it is given."""
 
 import json
+import logging
 import os
 import tempfile
 import threading
 import time
-from collections import deque
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from orchestrator.errors import OrchestrateError
 from orchestrator.node.cache import cache_folder
 from orchestrator.node.data_folders import DataFolder
-from orchestrator.node.environments import ENVIRONMENTS
 from orchestrator.node.gpu_errors import ErrorWatch
 from orchestrator.node.health import check_health
 from orchestrator.node.inventory import take_inventory
-from orchestrator.node.launch import make_launch, make_request
+from orchestrator.node.launch import make_launch, worker_request
 from orchestrator.node.locks import MachineLocks, Owner
 from orchestrator.node.mnist import fetch_mnist
-from orchestrator.node.process import ProcessRuntime
-from orchestrator.node.runtime import Runtime
+from orchestrator.node.runtime import Runtime, runtime_named
 from orchestrator.node.telemetry import Sampler
 from orchestrator.node.workers import Workers
-from orchestrator.records.hardware import Node, Seat
+from orchestrator.records.hardware import Allocation, Node
 from orchestrator.records.health import Health
 from orchestrator.records.run import Software
-from orchestrator.records.trial import Order, Outcome, Place, Reply
+from orchestrator.records.trial import NodeContext, Reply, TrialRequest, TrialResponse
 from orchestrator.spec.redaction import Redactor
 from orchestrator.spec.sources import Source
+
+log = logging.getLogger(__name__)
 
 # A driver or a node that says nothing for this long is dead or cut off.
 SILENCE_SECONDS = 20.0
@@ -57,7 +58,6 @@ class Agent:
         self._data: dict[str, DataFolder] = {}
         self._workers = Workers()
         self._no_mnist = ""
-        self._messages: deque[str] = deque()
         self._heard = time.monotonic()
         self._closing = False
         self._running: dict[str, _Running] = {}
@@ -75,92 +75,86 @@ class Agent:
     def hash_data(self, folder: str) -> str | None:
         return self._data.setdefault(folder, DataFolder(Path(folder))).digest()
 
-    def heartbeat(self) -> list[str]:
-        """Returns what the node has to tell the user."""
+    def hear_from_driver(self) -> None:
         self._heard = time.monotonic()
-        return [self._messages.popleft() for _ in range(len(self._messages))]
 
-    def try_lock(self, seats: list[Seat]) -> str | None:
-        return self._locks.try_take(seats)
+    def try_lock(self, allocations: list[Allocation]) -> str | None:
+        return self._locks.try_take(allocations)
 
     def prepare(self, needs: list[Software], mnist: bool, *sources: Source) -> list[str]:
         """Installs and downloads now, not beside a trial. Returns each software's identity."""
-        say = self._messages.append
+        say = partial(log.info, "%s")
         self._owner = self._owner or Owner(_scratch())
         self._sources.mkdir(exist_ok=True)
         for source in sources:
             self._files[source.digest] = source.write(self._sources)
         for software in needs:
-            if (software.runtime, software.name) in self._runtimes:
-                continue
-            runtime: Runtime
-            if software.runtime == "docker":
-                from orchestrator.node.containers.runtime import DockerRuntime
-
-                runtime = DockerRuntime(software, self._owner.name, say)
-            else:
-                runtime = ProcessRuntime(ENVIRONMENTS[software.name], self._owner.folder, say)
-            self._runtimes[software.runtime, software.name] = runtime
+            if (key := (software.runtime, software.name)) not in self._runtimes:
+                log.debug("Preparing %s in the %s runtime.", software.name, software.runtime)
+                self._runtimes[key] = runtime_named(software.runtime)(software, self._owner, say)
         if mnist:
             try:
                 self._files["mnist"] = fetch_mnist(cache_folder(), say)
             except OrchestrateError as error:
                 self._no_mnist = str(error)
-        return [self._runtimes[one.runtime, one.name].identity for one in needs]
+        return [self._runtimes[software.runtime, software.name].identity for software in needs]
 
-    def run(self, order: Order) -> Outcome:
-        return self._run(order).redacted(Redactor(order.secrets))
+    def run(self, request: TrialRequest) -> TrialResponse:
+        return self._run(request).redacted(Redactor(request.secrets))
 
-    def _run(self, order: Order) -> Outcome:
-        self._heard = time.monotonic()
-        if order.case.data == "mnist" and self._no_mnist:
-            return Outcome(reply=Reply(status="failed", reason=self._no_mnist), log=self._no_mnist)
-        runtime = self._runtimes[order.runtime, order.case.environment]
-        launch = make_launch(order, self._node, self._files, self._sources)
-        request = make_request(order, self._files, runtime.root)
-        gpus = [gpu for gpu in self._node.gpus if gpu.uuid in order.seat.gpus]
+    def _run(self, request: TrialRequest) -> TrialResponse:
+        self.hear_from_driver()
+        if request.case.path("data") == "mnist" and self._no_mnist:
+            return TrialResponse(
+                reply=Reply(status="failed", reason=self._no_mnist), log=self._no_mnist
+            )
+        runtime = self._runtimes[request.runtime, request.case.environment]
+        launch = make_launch(request, self._node, self._files, self._sources)
+        keys = worker_request(request, self._files, runtime.root)
+        gpus = [gpu for gpu in self._node.gpus if gpu.uuid in request.allocation.gpus]
         running, sampler, errors = (
             _Running(),
-            Sampler(order.seat.gpus),
-            ErrorWatch(gpus, self._counters),
+            Sampler(request.allocation.gpus),
+            ErrorWatch(request.allocation.node, gpus, self._counters),
         )
         with self._changed:
-            self._running[order.trial] = running
-            for one in self._running.values():
-                one.beside = max(one.beside, len(self._running) - 1)
+            self._running[request.trial] = running
+            for other in self._running.values():
+                other.beside = max(other.beside, len(self._running) - 1)
         try:
             with sampler:
-                reply, log, _ = self._workers.run(
+                reply, output, _ = self._workers.run(
                     runtime,
                     launch,
-                    order,
-                    json.dumps(request | order.revealed),
-                    lambda: self._why_stop(order),
+                    json.dumps(keys | request.revealed),
+                    request.measure.timeout,
+                    lambda: self._why_stop(request),
                 )
         except (OrchestrateError, OSError) as error:
-            reason = f"{order.seat.node} could not start or stop a worker: {error}"
-            reply, log = Reply(status="lost", reason=reason, fault="node"), reason
+            reason = f"{request.allocation.node} could not start or stop a worker: {error}"
+            reply, output = Reply(status="lost", reason=reason, fault="node"), reason
         finally:
             with self._changed:
-                del self._running[order.trial]
+                del self._running[request.trial]
                 self._changed.notify_all()
         if reply.status == "out_of_memory" and sampler.was_occupied:
-            reason = f"it ran out of memory on a GPU of {order.seat.node} that another process uses"
+            node = request.allocation.node
+            reason = f"it ran out of memory on a GPU of {node} that another process uses"
             reply = Reply(status="lost", reason=reason)
         if (
             reply.timing
-            and order.data_folder
-            and self.hash_data(order.data_folder) != order.data_hash
+            and request.data_folder
+            and self.hash_data(request.data_folder) != request.data_hash
         ):
-            reason = f"data: {order.data_folder} changed during the run; restore it"
+            reason = f"data: {request.data_folder} changed during the run; restore it"
             reply = Reply(status="failed", reason=reason)
-        place = Place(
-            node=order.seat.node,
+        context = NodeContext(
+            node=request.allocation.node,
             cpu=self._node.cpu,
             gpus=gpus,
             gpu_errors=errors.finish(),
             driver=self._node.driver,
-            runtime=runtime.name,
+            runtime=request.runtime,
             environment=runtime.identity,
             image=runtime.image,
             beside=running.beside,
@@ -168,9 +162,11 @@ class Agent:
             stopped_seconds=reply.timing.stopped_seconds if reply.timing else 0,
             telemetry=sampler.over(reply.timing) if reply.timing else [],
         )
-        del request["token"]
-        outcome = Outcome(reply=reply, place=place, log=f"request: {json.dumps(request)}\n{log}")
-        return outcome.redacted(lambda text: text.replace(runtime.root, ""))
+        del keys["token"]
+        response = TrialResponse(
+            reply=reply, context=context, log=f"request: {json.dumps(keys)}\n{output}"
+        )
+        return response.redacted(lambda text: text.replace(runtime.root, ""))
 
     def cancel(self, trial: str) -> None:
         self._cancelled.add(trial)
@@ -199,10 +195,12 @@ class Agent:
             if self._is_cut_off:
                 self._workers.close()
 
-    def _why_stop(self, order: Order) -> Reply | None:
-        if self._closing or order.trial in self._cancelled:
+    def _why_stop(self, request: TrialRequest) -> Reply | None:
+        if self._closing or request.trial in self._cancelled:
             return Reply(status="lost", reason="it was stopped by the driver", fault="peer")
         if self._is_cut_off:
-            reason = f"{order.seat.node} heard nothing from the driver for {SILENCE_SECONDS:g} s"
+            reason = (
+                f"{request.allocation.node} heard nothing from the driver for {SILENCE_SECONDS:g} s"
+            )
             return Reply(status="lost", reason=reason)
         return None

@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import logging
 import os
 import shutil
 import time
@@ -11,8 +12,9 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from orchestrator.errors import OrchestrateError
-from orchestrator.node.relay import Say
-from orchestrator.records.hardware import Seat
+from orchestrator.records.hardware import Allocation
+
+log = logging.getLogger(__name__)
 
 
 def lock_folder() -> Path:
@@ -31,10 +33,14 @@ class MachineLocks:
         self._holder = holder
         self._held: list[FileLock] = []
 
-    def try_take(self, seats: Iterable[Seat]) -> str | None:
+    def try_take(self, allocations: Iterable[Allocation]) -> str | None:
         """Takes all or nothing. Returns None, or what is in use and by whom."""
         folder = lock_folder()
-        parts = {part for seat in seats for part in (*seat.gpus, *(f"CPU-{n}" for n in seat.cpus))}
+        parts = {
+            part
+            for allocation in allocations
+            for part in (*allocation.gpus, *(f"CPU-{n}" for n in allocation.cpus))
+        }
         for part in sorted(parts):
             lock = FileLock(folder / f"{part}.lock", mode=0o666, thread_local=False)
             note = folder / f"{part}.holder"
@@ -59,7 +65,9 @@ class MachineLocks:
             self._held.pop().release()
 
 
-def wait_until_free(attempt: Callable[[], str | None], patience: float, say: Say) -> None:
+def wait_until_free(
+    attempt: Callable[[], str | None], patience: float, level: int = logging.INFO
+) -> None:
     told, deadline = None, time.monotonic() + patience
     while busy := attempt():
         if time.monotonic() > deadline:
@@ -67,7 +75,7 @@ def wait_until_free(attempt: Callable[[], str | None], patience: float, say: Say
                 f"Gave up after {patience:g} s: {busy}. Try later, or raise measure.max_wait."
             )
         if busy != told:
-            say(f"Waiting: {busy}.")
+            log.log(level, "Waiting: %s.", busy)
             told = busy
         time.sleep(1)
 

@@ -27,7 +27,7 @@ SHA256 = {
         "f7ae60f92e00ec6debd23a6088c31dbd2371eca3ffa0defaefb259924204aec6"
     ),
 }
-_MOST_BYTES = 50_000_000
+_MAX_BYTES = 50_000_000
 _REMEDY = "put its four idx files in a folder and use --set data=FOLDER"
 
 
@@ -40,7 +40,7 @@ def fetch_mnist(cache: Path, say: Say) -> Path:
         for name, checksum in SHA256.items():
             try:
                 with urllib.request.urlopen(_request(f"{mirror}/{name}"), timeout=20) as response:
-                    content = response.read(_MOST_BYTES)
+                    content = response.read(_MAX_BYTES)
             except (OSError, ValueError, http.client.HTTPException) as error:
                 raise OrchestrateError(f"cannot download MNIST ({error}); {_REMEDY}") from None
             if hashlib.sha256(content).hexdigest() != checksum:

@@ -12,11 +12,14 @@ from uv import find_uv_bin
 
 from orchestrator.errors import OrchestrateError
 from orchestrator.node.cache import cache_folder, make_once
-from orchestrator.node.environments import LINK_LIBRARIES, Environment
+from orchestrator.node.environments import ENVIRONMENTS, LINK_LIBRARIES, Environment
 from orchestrator.node.environments.integrity import damage
+from orchestrator.node.locks import Owner
 from orchestrator.node.relay import Say, relay
 from orchestrator.node.runtime import SIGNALLED, STDERR, STDOUT, WORKER, Exit, Launch
-from orchestrator.records.trial import RuntimeName
+from orchestrator.records.hardware import Node
+from orchestrator.records.health import Level, RuntimeHealth
+from orchestrator.records.run import Software
 
 # Nothing else is passed on: a stray MXNET_* or OMP_* would change a figure without a record.
 _INHERITED = ("PATH", "HOME", "USER", "LD_LIBRARY_PATH")
@@ -88,17 +91,35 @@ def _run_installer(environment: Environment, folder: Path, options: list[str], s
 
 
 class ProcessRuntime:
-    name: RuntimeName = "process"
     root = ""
     image: str | None = None
 
-    def __init__(self, environment: Environment, scratch: Path, say: Say) -> None:
+    @staticmethod
+    def probe(node: Node, thorough: bool) -> RuntimeHealth:
+        """A run checks only the environments that it uses, as it prepares them."""
+        built_in = [name for name, environment in ENVIRONMENTS.items() if baked(environment)]
+        checks: list[tuple[Level, str, str]] = []
+        if built_in:
+            checks.append(("ok", "runtime", f"this node's image has {', '.join(built_in)}"))
+        for name, environment in ENVIRONMENTS.items() if thorough else ():
+            folder = installed_at(environment)
+            if folder.is_dir() and (problem := damage(environment, folder)):
+                text = f"{name} is damaged: {problem}. The next run that needs it reinstalls it"
+                checks.append(("stop", "cache", text))
+        return RuntimeHealth(baked=built_in, folders=[str(cache_folder())], checks=checks)
+
+    def __init__(self, software: Software, owner: Owner, say: Say) -> None:
+        environment = ENVIRONMENTS[software.name]
         self.identity = f"{environment.name}@sha256:{environment.digest}"
-        self._folder, self._scratch = baked(environment) or install(environment, say), scratch
+        self._folder, self._scratch = baked(environment) or install(environment, say), owner.folder
 
     def start(self, launch: Launch) -> "ProcessWorker":
         env = {name: os.environ[name] for name in _INHERITED if name in os.environ}
-        env |= {"LANG": "C.UTF-8", "CUDA_VISIBLE_DEVICES": ",".join(launch.seat.gpus), **launch.env}
+        env |= {
+            "LANG": "C.UTF-8",
+            "CUDA_VISIBLE_DEVICES": ",".join(launch.allocation.gpus),
+            **launch.env,
+        }
         libraries = [str(self._folder / "native"), env.get("LD_LIBRARY_PATH")]
         env["LD_LIBRARY_PATH"] = ":".join(filter(None, libraries))
         command = [str(self._folder / "bin" / "python"), str(WORKER)]

@@ -1,33 +1,41 @@
-"""What a runtime is: somewhere to start a worker."""
+"""What a runtime is: somewhere to start a worker. A new one is a module, and a line here."""
 
+import pkgutil
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from orchestrator.records.hardware import Seat
-from orchestrator.records.trial import RuntimeName
+from orchestrator.choices import RuntimeName
+from orchestrator.node.locks import Owner
+from orchestrator.node.relay import Say
+from orchestrator.records.hardware import Allocation, Node
+from orchestrator.records.health import RuntimeHealth
+from orchestrator.records.run import Software
 from orchestrator.shipped import PACKAGE
 
+# The preferred one first. Each is imported when it is first used, since an SDK may be slow to.
+RUNTIMES: dict[RuntimeName, str] = {
+    "docker": "orchestrator.node.containers.runtime:DockerRuntime",
+    "process": "orchestrator.node.process:ProcessRuntime",
+}
 WORKER = PACKAGE / "worker"
 STDOUT, STDERR = 1, 2
 SIGNALLED = 128
 # As in worker/parent.py, which nothing here may import.
-IDLE, RENEW, STOPS = b"\0idle\n", b"renew\n", b"\0stops "
+IDLE, STOPS = b"\0idle\n", b"\0stops "
 
 
 @dataclass(frozen=True)
 class Launch:
     """Trials with equal launches can be started by one worker, in turn."""
 
-    seat: Seat
+    allocation: Allocation
     env: dict[str, str]
     # What the worker reads, at the paths that requests name.
     folders: list[Path]
     memory_mib: int
     spans_nodes: bool
     rdma_devices: tuple[str, ...] = ()
-    # Names what the worker imports before it forks its trials. None: each starts afresh.
-    imports: str | None = None
 
 
 @dataclass(frozen=True)
@@ -56,7 +64,6 @@ class Worker(Protocol):
 class Runtime(Protocol):
     """A runtime with one environment ready in it."""
 
-    name: RuntimeName
     # Equal wherever the software is the same.
     identity: str
     # The id of this node's copy of the image.
@@ -64,4 +71,16 @@ class Runtime(Protocol):
     # Where a worker finds this machine's `/`.
     root: str
 
+    @staticmethod
+    def probe(node: Node, thorough: bool) -> RuntimeHealth:
+        """What it could run here, with nothing changed. `thorough` is for `doctor`."""
+
+    def __init__(self, software: Software, owner: Owner, say: Say) -> None:
+        """Installs, builds or pulls the software."""
+
     def start(self, launch: Launch) -> Worker: ...
+
+
+def runtime_named(name: RuntimeName) -> type[Runtime]:
+    runtime: type[Runtime] = pkgutil.resolve_name(RUNTIMES[name])
+    return runtime

@@ -13,7 +13,7 @@ from orchestrator.records.base import first_problem
 from orchestrator.records.trial import Reply, Timing
 
 LOG_HEAD, LOG_TAIL = 32_000, 96_000
-MOST_REPLY_BYTES = 200_000_000
+MAX_REPLY_BYTES = 200_000_000
 POLL_SECONDS = 0.25
 
 
@@ -63,7 +63,7 @@ def supervise(
     def ending(otherwise: Reply, is_idle: bool = False) -> Supervised:
         """A reply stands, whatever happens after it."""
         said, _, stops = answer.removesuffix(IDLE).partition(STOPS)
-        replied = said.endswith(b"}\n") or len(said) > MOST_REPLY_BYTES
+        replied = said.endswith(b"}\n") or len(said) > MAX_REPLY_BYTES
         reply = _validated(said) if replied else otherwise
         if reply.timing and stops.endswith(b"\n"):
             reply = reply.model_copy(
@@ -83,7 +83,7 @@ def supervise(
             return ending(_died(ended, log.text()))
         if stopped := why_stop():
             return ending(stopped)
-        if time.monotonic() > deadline or len(answer) > MOST_REPLY_BYTES:
+        if time.monotonic() > deadline or len(answer) > MAX_REPLY_BYTES:
             reason = f"no result after {timeout:g} s; raise measure.timeout if it is only slow"
             return ending(Reply(status="timeout", reason=reason))
 

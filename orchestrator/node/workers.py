@@ -1,16 +1,24 @@
-"""A node's workers, kept between trials so that containers and imports are paid for seldom."""
+"""A node's workers, kept between trials so that a container and an interpreter are ready."""
 
+import logging
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
-from orchestrator.node.runtime import RENEW, Launch, Runtime, Worker
+import psutil
+
+from orchestrator.node.runtime import Launch, Runtime, Worker
 from orchestrator.node.supervise import Supervised, supervise
-from orchestrator.records.trial import Order, Reply
+from orchestrator.records.hardware import target_name
+from orchestrator.records.trial import Reply
 
-# One that has imported an engine holds up to half a gigabyte. None holds a device.
-MOST_IDLE, MOST_IDLE_WITH_AN_ENGINE = 32, 4
+log = logging.getLogger(__name__)
+
+MAX_IDLE = 32
+# An idle worker holds no device, but its waiting interpreters hold an engine each. Idle workers
+# are closed when more than this share of the node's memory is in use.
+MAX_MEMORY_PERCENT = 50
 
 
 @dataclass(eq=False)
@@ -18,8 +26,7 @@ class _Kept:
     runtime: Runtime
     launch: Launch
     worker: Worker
-    # By case, the cohort whose trials it has started.
-    served: dict[str, tuple[str, int]] = field(default_factory=dict)
+    is_used: bool = False
 
 
 class Workers:
@@ -31,38 +38,32 @@ class Workers:
         self,
         runtime: Runtime,
         launch: Launch,
-        order: Order,
         request: str,
+        timeout: float,
         why_stop: Callable[[], Reply | None],
     ) -> Supervised:
         kept = self._take(runtime, launch)
-        is_old = bool(kept.served)
-        ended = self._run_on(kept, order, request, why_stop)
+        is_old = kept.is_used
+        ended = self._run_on(kept, request, timeout, why_stop)
         # A reload of systemd takes the GPUs from running containers, and a new one gets them.
         if is_old and ended.reply.fault == "node":
             new = _Kept(runtime, launch, runtime.start(launch))
-            again = self._run_on(new, order, request, why_stop)
+            again = self._run_on(new, request, timeout, why_stop)
             return again._replace(log=f"{ended.log}== again, in a new worker ==\n{again.log}")
         return ended
 
     def _run_on(
-        self, kept: _Kept, order: Order, request: str, why_stop: Callable[[], Reply | None]
+        self, kept: _Kept, request: str, timeout: float, why_stop: Callable[[], Reply | None]
     ) -> Supervised:
-        cohort, surplus = (order.purpose, order.cohort), [kept]
+        kept.is_used, surplus = True, [kept]
         try:
-            # Forks share their parent's memory layout and tuning, which are part of the noise
-            # that a case's trials must sample.
-            if kept.launch.imports and kept.served.get(order.case_id, cohort) != cohort:
-                kept.worker.send(RENEW)
-                kept.served.clear()
-            kept.served[order.case_id] = cohort
-            ended = supervise(kept.worker, request, order.measure.timeout, why_stop)
+            ended = supervise(kept.worker, request, timeout, why_stop)
             if ended.is_idle:
                 surplus = self._keep(kept)
             return ended
         finally:
-            for one in surplus:
-                one.worker.close()
+            for unwanted in surplus:
+                unwanted.worker.close()
 
     def close(self) -> None:
         with self._lock:
@@ -80,13 +81,14 @@ class Workers:
             if not kept.worker.exit():
                 return kept
             kept.worker.close()
+        log.debug("No idle worker suits %s, so one was started.", target_name([launch.allocation]))
         return _Kept(runtime, launch, runtime.start(launch))
 
     def _keep(self, kept: _Kept) -> list[_Kept]:
         """Returns those that have been idle longest, if there are too many."""
         with self._lock:
             self._idle.append(kept)
-            heavy = [one for one in self._idle if one.launch.imports]
-            surplus = heavy[:-MOST_IDLE_WITH_AN_ENGINE] or self._idle[:-MOST_IDLE]
-            self._idle = [one for one in self._idle if one not in surplus]
+            is_tight = psutil.virtual_memory().percent > MAX_MEMORY_PERCENT
+            surplus = self._idle[:-1] if is_tight else self._idle[:-MAX_IDLE]
+            del self._idle[: len(surplus)]
         return surplus

@@ -3,23 +3,25 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from orchestrator.planning.preflight import obstacle
+from orchestrator.core.engines import ENGINES
+from orchestrator.planning.preflight import incompatibility
 from orchestrator.records.hardware import Gpu, Node
 from orchestrator.records.health import Check, Health
 from orchestrator.records.kinds import host, traits_of
-from orchestrator.spec.engines import ENGINES
 
 # For an environment, and for its wheels beside an image of it.
 DISK_NEEDED_GIB = {"cpu": (1, 2), "gpu": (6, 20)}
 
 
 def diagnose(node: Node, health: Health) -> list[Check]:
-    checks = [("ok", "CPU", f"{host(node)}, {node.memory_mib / 1024:.0f} GiB of memory")]
-    checks += [*_gpus(node), *_engines(node), *_docker(node, health), *_disks(node, health)]
-    checks += [
-        ("stop", "cache", f"{name} is damaged: {problem}. The next run that needs it reinstalls it")
-        for name, problem in health.damaged.items()
+    checks: list[tuple[str, str, str]] = [
+        ("ok", "CPU", f"{host(node)}, {node.memory_mib / 1024:.0f} GiB of memory")
     ]
+    checks += [*_gpus(node), *_engines(node)]
+    baked = [probe for probe in health.runtimes.values() if probe.baked]
+    for probe in baked or health.runtimes.values():
+        checks += probe.checks
+    checks += _disks(node, health, needs_room=not baked)
     return [
         Check.model_validate({"node": node.name, "level": level, "subject": subject, "text": text})
         for level, subject, text in checks
@@ -42,35 +44,22 @@ def _gpus(node: Node) -> Iterator[tuple[str, str, str]]:
 
 
 def _engines(node: Node) -> Iterator[tuple[str, str, str]]:
-    """One engine's obstacle stops only its own cases, unless no engine is left."""
+    """One engine's incompatibility stops only its own cases, unless no engine is left."""
     models: list[Gpu | None] = [*{gpu.name: gpu for gpu in node.gpus}.values()]
     for gpu in models or [None]:
-        found = {engine: obstacle(engine, node, gpu) for engine in ENGINES}
-        for engine, reason in found.items():
+        reasons = {engine: incompatibility(engine, node, gpu) for engine in ENGINES}
+        for engine, reason in reasons.items():
             if reason:
-                yield "stop" if all(found.values()) else "note", engine, reason
+                yield "stop" if all(reasons.values()) else "note", engine, reason
             else:
                 yield "ok", engine, f"runs on {gpu.name if gpu else 'the CPU'}"
 
 
-def _docker(node: Node, health: Health) -> Iterator[tuple[str, str, str]]:
-    if health.baked:
-        yield "ok", "runtime", f"this node's image has {', '.join(health.baked)}"
-    elif health.docker_problem:
-        yield "note", "Docker", f"{health.docker_problem}. Until then trials run as processes"
-    else:
-        built = ", ".join(health.images) or "none (see orchestrate image build)"
-        yield "ok", "Docker", f"engine {health.docker_version}; current images: {built}"
-        if node.gpus:
-            problem = health.toolkit_problem
-            yield "note" if problem else "ok", "toolkit", problem or "containers can be given GPUs"
-
-
-def _disks(node: Node, health: Health) -> Iterator[tuple[str, str, str]]:
+def _disks(node: Node, health: Health, needs_room: bool) -> Iterator[tuple[str, str, str]]:
     least, wanted = DISK_NEEDED_GIB["gpu" if node.gpus else "cpu"]
     for path, free in health.free_gib.items():
         text = f"{free:.1f} GiB free in {path}"
-        if free >= wanted or health.baked:
+        if free >= wanted or not needs_room:
             yield "ok", "disk", text
         else:
             remedy = (

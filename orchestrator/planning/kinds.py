@@ -31,7 +31,9 @@ def gpu_kinds(nodes: list[Node], named_among: list[Node], together: bool) -> lis
 
     Cards that work `together` may sit in slots of different widths, and are then a mixed kind.
     """
-    groups = (one for node in named_among for both in (False, True) for one in _groups(node, both))
+    groups = (
+        group for node in named_among for both in (False, True) for group in _groups(node, both)
+    )
     known = list({str(traits): traits for traits, _ in groups}.values())
     kinds: dict[str, Kind] = {}
     for node in nodes:
@@ -48,4 +50,7 @@ def _groups(node: Node, together: bool) -> Iterator[tuple[Traits, list[Gpu]]]:
         groups[(traits["device"], traits["memory"]) if together else str(traits)].append(gpu)
     for gpus in groups.values():
         each = [traits_of(node, gpu) for gpu in gpus]
-        yield {key: " / ".join(sorted({one[key] for one in each})) for key in each[0]}, gpus
+        yield (
+            {key: " / ".join(sorted({described[key] for described in each})) for key in each[0]},
+            gpus,
+        )

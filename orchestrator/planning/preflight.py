@@ -2,23 +2,12 @@
 
 import re
 
+from orchestrator.core.dtypes import dotted
+from orchestrator.core.engines import ENGINES
 from orchestrator.records.hardware import Gpu, Node
-from orchestrator.spec.case import Case
-from orchestrator.spec.engines import ENGINES
 
 
-def _dotted(numbers: tuple[int, ...]) -> str:
-    return ".".join(map(str, numbers))
-
-
-def lacks_precision(case: Case, gpu: Gpu) -> str | None:
-    needed = ENGINES[case.engine].dtypes["gpu"].get(case.dtype, (0, 0))
-    if gpu.compute_capability and gpu.compute_capability < needed:
-        return f"{case.dtype} needs compute capability {_dotted(needed)}; use float16 or amp"
-    return None
-
-
-def obstacle(engine: str, node: Node, gpu: Gpu | None) -> str | None:
+def incompatibility(engine: str, node: Node, gpu: Gpu | None) -> str | None:
     """For the engine's pinned build. What a job's own image can do is not known."""
     facts = ENGINES[engine]
     pinned = f"the pinned {facts.title}"
@@ -29,14 +18,14 @@ def obstacle(engine: str, node: Node, gpu: Gpu | None) -> str | None:
     capability = gpu.compute_capability
     if capability and not facts.oldest_gpu <= capability <= facts.newest_gpu:
         return (
-            f"{pinned} runs on compute capability {_dotted(facts.oldest_gpu)} to "
-            f"{_dotted(facts.newest_gpu)}, and {gpu.name} has {_dotted(capability)}; "
-            f"{facts.way_out}"
+            f"{pinned} runs on compute capability {dotted(facts.oldest_gpu)} to "
+            f"{dotted(facts.newest_gpu)}, and {gpu.name} has {dotted(capability)}; "
+            f"{facts.hint}"
         )
     driver = tuple(map(int, re.findall(r"\d+", node.driver or "")))
     if driver and driver < facts.oldest_driver:
         return (
-            f"{pinned} needs NVIDIA driver {_dotted(facts.oldest_driver)} or newer, and "
+            f"{pinned} needs NVIDIA driver {dotted(facts.oldest_driver)} or newer, and "
             f"{node.name} has {node.driver}; upgrade it"
         )
     return None

@@ -3,13 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from orchestrator.choices import RuntimeChoice
+from orchestrator.choices import RuntimeChoice, RuntimeName
+from orchestrator.core.case import Case
 from orchestrator.errors import InputError, OrchestrateError
 from orchestrator.planning.plan import Plan
-from orchestrator.records.health import Health
+from orchestrator.records.health import Health, Problem, RuntimeHealth
 from orchestrator.records.run import Software
-from orchestrator.records.trial import RuntimeName
-from orchestrator.spec.case import Case
 
 
 def choose_runtimes(
@@ -35,23 +34,47 @@ def choose_runtimes(
 def _choose(
     case: Case, nodes: dict[str, Health], requested: RuntimeChoice
 ) -> tuple[RuntimeName, str]:
-    problems = {
-        name: problem
-        for name, health in nodes.items()
-        if (problem := health.docker_problem or (case.device == "gpu" and health.toolkit_problem))
+    probes = {
+        runtime: {name: health.runtimes[runtime] for name, health in nodes.items()}
+        for runtime in next(iter(nodes.values())).runtimes
     }
-    if requested == "process":
-        if case.image:
-            raise InputError(f"image: {case.image} needs a container. Drop --runtime process.")
-        return "process", "as asked"
-    if requested == "docker" or case.image:
-        for name, problem in problems.items():
-            raise OrchestrateError(f"{name} cannot run containers: {problem}.")
-        return "docker", "the job names an image" if case.image else "as asked"
-    if all(case.environment in health.baked for health in nodes.values()):
-        return "process", "the node's own image has the environment"
-    for problem in problems.values():
-        return "process", problem.partition(";")[0]
-    if case.device == "cpu" and not all(case.environment in one.images for one in nodes.values()):
-        return "process", f"the {case.environment} image is not built"
-    return "docker", "a Docker engine answers"
+    if requested != "auto":
+        _require(case, requested, probes[requested])
+        return requested, "the job names an image" if case.image else "as asked"
+    containers = [name for name, by_node in probes.items() if _runs_images(by_node)]
+    if case.image:
+        runtime = min(containers, key=lambda name: _problem(case, probes[name]) is not None)
+        _require(case, runtime, probes[runtime])
+        return runtime, "the job names an image"
+    for runtime, by_node in probes.items():
+        if all(case.environment in probe.baked for probe in by_node.values()):
+            return runtime, "the node's own image has the environment"
+    reasons = []
+    for runtime in containers:
+        is_built = all(case.environment in probe.ready for probe in probes[runtime].values())
+        if problem := _problem(case, probes[runtime]):
+            reasons.append(problem[1].cause)
+        elif case.device == "cpu" and not is_built:
+            reasons.append(f"the {case.environment} image is not built")
+        else:
+            return runtime, "its engine answers"
+    return next(name for name in probes if name not in containers), reasons[0]
+
+
+def _runs_images(by_node: dict[str, RuntimeHealth]) -> bool:
+    return all(probe.runs_images for probe in by_node.values())
+
+
+def _problem(case: Case, by_node: dict[str, RuntimeHealth]) -> tuple[str, Problem] | None:
+    """The first node on which the runtime cannot run the case, and why."""
+    for name, probe in by_node.items():
+        if problem := probe.problem or (case.device == "gpu" and probe.gpu_problem):
+            return name, problem
+    return None
+
+
+def _require(case: Case, runtime: RuntimeName, by_node: dict[str, RuntimeHealth]) -> None:
+    if case.image and not _runs_images(by_node):
+        raise InputError(f"image: {case.image} needs a container. Drop --runtime {runtime}.")
+    if problem := _problem(case, by_node):
+        raise OrchestrateError(f"{problem[0]} cannot run containers: {problem[1]}.")

@@ -9,7 +9,9 @@ from orchestrator.spec.job import Only
 
 
 def chosen_nodes(nodes: list[Node], only: Only, all_must_exist: bool = True) -> list[Node]:
-    names = ", ".join(node.name for node in nodes[:10]) + ", ..." * (len(nodes) > 10)
+    names = ", ".join(node.name for node in nodes[:10])
+    if len(nodes) > 10:
+        names += ", ..."
     for pattern in (only.nodes or ()) if all_must_exist else ():
         if not any(fnmatchcase(node.name, pattern) for node in nodes):
             raise InputError(f"only.nodes: no node is named {pattern}. There are: {names}.")

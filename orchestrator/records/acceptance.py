@@ -2,34 +2,50 @@
 
 from typing import Literal
 
+from pydantic import computed_field
+
 from orchestrator.records.base import Record
+from orchestrator.records.findings import Finding, Part, finding
+
+Retest = Literal["reproduced", "intermittent", "not reproduced", "not measured again"]
 
 
-class Suspect(Record):
+class Straggler(Record):
     """A device, node or link that measured slower than its peers."""
 
-    where: str
+    part: Part
     result: str
-    # As a share of its peers' median.
+    # As a share of its peers' median speed.
     deficit: float
-    outcome: Literal["reproduced", "intermittent", "not reproduced", "not measured again"]
-    causes: list[str]
+    outcome: Retest
+    # What may be the cause.
+    findings: list[Finding]
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def where(self) -> str:
+        return str(self.part)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def causes(self) -> list[str]:
+        return [cause.text for cause in self.findings]
 
     @property
     def is_named(self) -> bool:
         """One that a retest has cleared is not."""
         return self.outcome != "not reproduced"
 
-    def __str__(self) -> str:
-        return "; ".join(
-            [f"{self.where} is {self.deficit:.0%} below its peers", *self.causes, self.outcome]
-        )
+    def as_fault(self) -> Finding:
+        details = "; ".join([*self.causes, self.outcome])
+        return finding("straggler", self.part, self.result, deficit=self.deficit, details=details)
 
 
 class Moment(Record):
-    """One stretch of a sustained run: the slowest clock and the hottest GPU."""
+    """One interval of a sustained run: the slowest clock and the hottest GPU."""
 
     seconds: float
+    # The first metric, or its reciprocal where lower is better.
     throughput: float
     clock_mhz: float | None
     temperature_c: float | None
@@ -44,13 +60,12 @@ class Sustained(Record):
     worst: float
     is_fading: bool
 
-
-class Fault(Record):
-    text: str
-    # The result that it is about, if any.
-    result: str | None = None
+    @property
+    def rank(self) -> tuple[bool, float]:
+        """The worst sorts first."""
+        return not self.is_fading, self.worst
 
 
 class Acceptance(Record):
     passed: bool
-    faults: list[Fault]
+    faults: list[Finding]

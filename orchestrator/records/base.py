@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 # The run folder's format. A change that older releases would misread needs a new number.
-FORMAT = 1
+FORMAT = 2
 
 Positive = Annotated[float, Field(gt=1e-15, lt=1e15)]
 Tally = Annotated[int, Field(gt=0, lt=10**18)]
@@ -21,6 +21,10 @@ class Record(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
 
-def first_problem(error: ValidationError) -> str:
+def first_problem(error: Exception) -> str:
+    if isinstance(error, KeyError):
+        return f"{error.args[0]} is missing or unknown"
+    if not isinstance(error, ValidationError):
+        return str(error)
     first = error.errors()[0]
     return ": ".join(filter(None, [".".join(map(str, first["loc"])), first["msg"]]))

@@ -1,12 +1,14 @@
 """What `compare` finds: the content of `compare --format json`."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import computed_field
 
+from orchestrator.core.case import DocumentedCase
 from orchestrator.records.base import FORMAT, Record
-from orchestrator.records.result import Estimate, ResultStatus
-from orchestrator.spec.case import Case
+from orchestrator.records.finding_words import WORDINGS
+from orchestrator.records.findings import Finding, Part
+from orchestrator.records.result import Estimate, MetricEstimate, ResultStatus
 
 Verdict = Literal["faster", "slower", "same", "undecided"]
 Which = Literal["baseline", "candidate"]
@@ -19,6 +21,8 @@ class Cost(Record):
     electricity_per_hour: float | None
     per_million_samples: Estimate | None
     samples_per_unit: Estimate | None
+    # The first metric of as much of this hardware as one unit of money pays for an hour.
+    for_the_money: Estimate | None
 
 
 class CaseSide(Record):
@@ -28,12 +32,14 @@ class CaseSide(Record):
     devices: int | None
     # How many different cards, or sets of cards, it ran on.
     targets: int
+    # Its first metric, and the same as a figure that is higher for better hardware.
+    metric: MetricEstimate
     speed: Estimate
     cost: Cost | None = None
 
 
 class CaseComparison(Record):
-    case: Case
+    case: DocumentedCase
     weight: float
     baseline: CaseSide
     candidate: CaseSide
@@ -45,7 +51,7 @@ class Unmatched(Record):
     """A case that one side did not finish. It has no part in the speed-up."""
 
     result: str
-    case: Case
+    case: DocumentedCase
     lacking: Which
     # Of the side that lacks it. None if that side has no such case.
     status: ResultStatus | None
@@ -89,13 +95,28 @@ class Comparison(Record):
     sentence: str = ""
 
 
-class Alarm(Record):
+class Alarm(Finding):
+    """A finding of the gate."""
+
     candidate: str
-    # None where it is not about one case.
-    result: str | None = None
-    reason: str
-    # Of a doubt: what would decide it.
-    remedy: str | None = None
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def reason(self) -> str:
+        return self.text
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def remedy(self) -> str | None:
+        """Of a doubt: what would decide it."""
+        remedy = WORDINGS[self.code].remedy
+        return remedy and self._filled(remedy)
+
+
+def alarm(
+    code: str, candidate: str, result: str | None = None, part: Part | None = None, **data: Any
+) -> Alarm:
+    return Alarm(code=code, candidate=candidate, result=result, part=part, data=data)
 
 
 class Gate(Record):
@@ -104,7 +125,14 @@ class Gate(Record):
     alarms: list[Alarm] = []
     # What has not been shown to be within the limit.
     doubts: list[Alarm] = []
-    notes: list[str] = []
+    notes: list[Alarm] = []
+
+    def add(self, *findings: Alarm) -> None:
+        for item in findings:
+            if item.severity == "fault":
+                self.alarms.append(item)
+            else:
+                (self.doubts if item.remedy else self.notes).append(item)
 
     @computed_field  # type: ignore[prop-decorator]
     @property

@@ -7,6 +7,7 @@ is followed.
 import codecs
 import contextlib
 import fcntl
+import json
 import os
 import re
 import shutil
@@ -15,12 +16,14 @@ from collections import deque
 from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
+from typing import TextIO
 
 from pydantic import BaseModel, ValidationError
 
 from orchestrator.atomic import write_atomically
 from orchestrator.errors import InputError, OrchestrateError, RunStoppedError
 from orchestrator.records.base import FORMAT, first_problem
+from orchestrator.records.migration import DAMAGE, run_from_format_1
 from orchestrator.records.run import Run, StoredFile
 from orchestrator.records.stored_trials import StoredTrials
 from orchestrator.records.trial import Trial
@@ -136,7 +139,7 @@ class RunFolder:
             if line and not line.endswith(b"\n"):
                 file.seek(-len(line), os.SEEK_END)
                 with contextlib.suppress(ValidationError):
-                    Trial.model_validate_json(line)
+                    _Formatted.model_validate_json(line)
                     file.write(line + b"\n")
                 file.truncate()
 
@@ -149,6 +152,14 @@ class RunFolder:
 
     def write_run(self, run: Run) -> None:
         self.write("run.json", run.model_dump_json(indent=1) + "\n")
+
+    def open_run_log(self) -> TextIO:
+        """The driver's own log. A resumed run adds to it."""
+        (self.path / "logs").mkdir(exist_ok=True)
+        path = self.path / "logs" / "run.log"
+        if os.path.lexists(path):
+            _check_file(path, MAX_BYTES["trials.jsonl"])
+        return open(path, "a", encoding="utf-8", errors="replace", opener=self._open_log)
 
     def append(self, trial: Trial) -> None:
         """From here on it outlives this process; after `sync`, a power cut too."""
@@ -174,13 +185,16 @@ class RunFolder:
         path = self.file("run.json")
         content = path.read_bytes().removeprefix(codecs.BOM_UTF8)
         try:
-            if (found := _Formatted.model_validate_json(content).format) != FORMAT:
+            stored = _Formatted.model_validate_json(content).format
+            if stored == 1:
+                return run_from_format_1(json.loads(content))
+            if stored != FORMAT:
                 raise InputError(
-                    f"{path} has format {found}, and this release reads format {FORMAT}. "
+                    f"{path} has format {stored}, and this release reads up to format {FORMAT}. "
                     "Upgrade orchestrate."
                 )
             return Run.model_validate_json(content)
-        except ValidationError as error:
+        except DAMAGE as error:
             raise InputError(
                 f"{path} is damaged: {first_problem(error)}. Copy the run again."
             ) from None

@@ -51,7 +51,7 @@ class Node(Record):
         return [gpu.uuid for gpu in self.gpus] or [self.name]
 
 
-class Seat(Record):
+class Allocation(Record):
     """One node's part of a target."""
 
     node: str
@@ -60,9 +60,11 @@ class Seat(Record):
     threads: Whole
 
 
-def unit_of(seats: Iterable[Seat]) -> str:
+def target_name(allocations: Iterable[Allocation]) -> str:
     """The GPUs of a trial, or else its nodes, as `trial_speeds` names them."""
-    return " ".join(part for seat in seats for part in seat.gpus or (seat.node,))
+    return " ".join(
+        part for allocation in allocations for part in allocation.gpus or (allocation.node,)
+    )
 
 
 def node_label(names: list[str]) -> str:

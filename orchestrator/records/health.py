@@ -2,24 +2,44 @@
 
 from typing import Literal
 
+from orchestrator.choices import RuntimeName
 from orchestrator.records.base import Record
+
+Level = Literal["ok", "note", "stop"]
+
+
+class Problem(Record):
+    cause: str
+    remedy: str
+
+    def __str__(self) -> str:
+        return f"{self.cause}; {self.remedy}"
+
+
+class RuntimeHealth(Record):
+    """What a runtime's probe found on one node."""
+
+    # What stops all its trials, and what stops those on GPUs.
+    problem: Problem | None = None
+    gpu_problem: Problem | None = None
+    runs_images: bool = False
+    # Environments that it can start with nothing to build, and those that came with the node.
+    ready: list[str] = []
+    baked: list[str] = []
+    # Where it stores them.
+    folders: list[str] = []
+    # For `doctor`: each a level, a subject and a text.
+    checks: list[tuple[Level, str, str]] = []
 
 
 class Health(Record):
-    docker_version: str | None = None
-    # A problem reads "cause; remedy".
-    docker_problem: str | None = None
-    toolkit_problem: str | None = None
-    # Environments that have a current image, and those that are baked into the node.
-    images: list[str] = []
-    baked: list[str] = []
-    # What is wrong with each installed environment that is damaged.
-    damaged: dict[str, str] = {}
+    # By name, the preferred one first.
+    runtimes: dict[RuntimeName, RuntimeHealth]
     free_gib: dict[str, float] = {}
 
 
 class Check(Record):
     node: str
-    level: Literal["ok", "note", "stop"]
+    level: Level
     subject: str
     text: str

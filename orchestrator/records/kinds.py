@@ -19,8 +19,7 @@ Traits = Annotated[dict[str, str], AfterValidator(_names_a_device)]
 
 
 def host(node: Node) -> str:
-    count = len(node.cores)
-    return f"{node.cpu} ({count} core{'s' * (count != 1)})"
+    return f"{node.cpu} ({len(node.cores)} {'core' if len(node.cores) == 1 else 'cores'})"
 
 
 def traits_of(node: Node, gpu: Gpu | None) -> Traits:

@@ -10,6 +10,9 @@ class Watcher:
     def message(self, text: str) -> None:
         """Something worth keeping on the screen: an installation, a wait, a lost node."""
 
+    def logged(self, line: str) -> None:
+        """Each line of the run's log, messages too."""
+
     def planned(self, cases: list[PlannedCase]) -> None: ...
 
     def finished(self, trial: Trial) -> None: ...

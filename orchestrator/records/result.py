@@ -3,18 +3,22 @@
 from datetime import datetime
 from typing import Literal
 
-from pydantic import computed_field
+from pydantic import Field, SkipValidation, computed_field
 
-from orchestrator.records.acceptance import Acceptance, Suspect, Sustained
+from orchestrator.choices import RuntimeName
+from orchestrator.core.dtypes import Dtype
+from orchestrator.records.acceptance import Acceptance, Straggler, Sustained
 from orchestrator.records.base import FORMAT, Record
-from orchestrator.records.hardware import Node
+from orchestrator.records.evidence import Evidence
+from orchestrator.records.evidence import ResultStatus as ResultStatus
+from orchestrator.records.findings import Finding, Part
+from orchestrator.records.hardware import Node, nodes_in
 from orchestrator.records.kinds import Traits
-from orchestrator.records.run import FINISHED, Ending
-from orchestrator.records.trial import ERRORS, Epoch, Latency, Operator, RuntimeName
-from orchestrator.spec.case import Case, Dtype
-from orchestrator.spec.job import TrialMeasure
+from orchestrator.records.run import FINISHED, Ending, PlacedCase
+from orchestrator.records.trial import ERRORS, Epoch, Latency, Operator
 
-ResultStatus = Literal["ok", "skipped", "out_of_memory", "timeout", "failed"]
+# Where an interval reaches zero, its reciprocal stops at this many times the mean.
+MAX_RECIPROCAL = 1000
 
 
 class Estimate(Record):
@@ -36,7 +40,19 @@ class Estimate(Record):
         return (self.high - self.low) / 2 <= tolerance * self.mean
 
     def times(self, factor: float) -> "Estimate":
-        return Estimate(**{key: value and value * factor for key, value in self})
+        low, high = (end and end * factor for end in (self.low, self.high))
+        return Estimate(mean=self.mean * factor, low=low, high=high)
+
+    def reciprocal(self) -> "Estimate":
+        if self.low is None or self.high is None:
+            return Estimate(mean=1 / self.mean)
+        low = max(self.low, self.mean / MAX_RECIPROCAL)
+        return Estimate(mean=1 / self.mean, low=1 / self.high, high=1 / low)
+
+
+class MetricEstimate(Estimate):
+    unit: str
+    higher_is_better: bool
 
 
 class Scaling(Record):
@@ -57,20 +73,9 @@ class GpuUse(Record):
     throttled: dict[str, float] | None
 
 
-class Result(Record):
-    id: str
-    case: Case
-    measure: TrialMeasure
-    hardware: str | None
-    node: str | None
-    gpus: list[int] | None
+class Result(PlacedCase):
     # Set where several runs are shown side by side.
     run: str | None = None
-    weight: float
-    required: bool
-    min_throughput: float | None = None
-    reference_parameters: int | None = None
-    whole_node: bool
     runtime: RuntimeName | None = None
     conditions: dict[str, str] = {}
     status: ResultStatus
@@ -80,23 +85,18 @@ class Result(Record):
     # How many different devices, or groups of devices, the trials ran on.
     targets: int = 0
     missing_trials: int = 0
-    # Whether its trials were forked, from parents that other cases' trials shared.
-    forked: bool = False
     # GPUs of its model in a node that it ran on.
     server_size: int = 1
     within_tolerance: bool | None = None
-    shortfall: str | None = None
-    notes: list[str] = []
-    # Those of the notes that tell of failed attempts and of GPU errors.
-    mishaps: list[str] = []
+    # Why the first metric is less sure than the job asked for.
+    imprecision: Finding | None = Field(None, exclude=True)
+    findings: list[Finding] = []
     parameters: int | None = None
     precision: Dtype | None = None
     input_shapes: list[list[int]] | None = None
     output_shapes: list[list[int]] | None = None
-    throughput: Estimate | None = None
-    # In GB/s, of a case that only moves data.
-    bandwidth: Estimate | None = None
-    # Each trial's throughput or bandwidth, by the devices that it ran on.
+    metrics: dict[str, MetricEstimate] = {}
+    # Each trial's first metric, or its reciprocal where lower is better, by the devices it ran on.
     trial_speeds: dict[str, list[float]] = {}
     retest_speeds: list[float] = []
     sustained: Sustained | None = None
@@ -108,7 +108,6 @@ class Result(Record):
     disturbed: bool = False
     # Devices, as `trial_speeds` names them, on which every attempt was disturbed and left out.
     left_out: list[str] = []
-    ms_per_sample: float | None = None
     seconds_per_step: float | None = None
     latency_ms: Latency | None = None
     data_wait_share: float | None = None
@@ -118,16 +117,67 @@ class Result(Record):
     trace: str | None = None
     # Of a case that ran out of memory: the largest global batch that fitted.
     largest_batch: int | None = None
+    evidence: SkipValidation[list[Evidence]] = Field([], exclude=True, repr=False)
+
+    @property
+    def figure(self) -> MetricEstimate | None:
+        """Of the first metric."""
+        return self.metrics.get(self.metric.name)
+
+    @property
+    def speed(self) -> Estimate | None:
+        """The first metric as a figure that is higher for better hardware."""
+        figure = self.figure
+        return figure.reciprocal() if figure and not figure.higher_is_better else figure
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def share_of_peak(self) -> float | None:
+        return self.figure.mean / self.peak if self.figure and self.peak else None
+
+    # The rest say what `metrics` and `findings` do, under the names that programs know.
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def throughput(self) -> Estimate | None:
+        return self.metrics.get("throughput")
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def tokens_per_second(self) -> Estimate | None:
-        tokens = self.tokens_per_sample
-        return self.throughput.times(tokens) if self.throughput and tokens else None
+        return self.metrics.get("tokens_per_second")
 
+    @computed_field  # type: ignore[prop-decorator]
     @property
-    def speed(self) -> Estimate | None:
-        return self.throughput or self.bandwidth
+    def bandwidth(self) -> Estimate | None:
+        return self.metrics.get("bandwidth")
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def ms_per_sample(self) -> float | None:
+        return 1000 / self.throughput.mean if self.throughput else None
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def shortfall(self) -> str | None:
+        return self.imprecision.text if self.imprecision else None
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def notes(self) -> list[str]:
+        return [finding.text for finding in self.findings] if self.metrics else []
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def mishaps(self) -> list[str]:
+        return [finding.text for finding in self.findings if finding.severity == "fault"]
+
+
+def part_of(placed: PlacedCase) -> Part | None:
+    """The hardware of a result for one node or device."""
+    if placed.node is None:
+        return None
+    return Part(nodes=tuple(nodes_in(placed.node)), gpus=tuple(placed.gpus or ()))
 
 
 class NodeSoftware(Record):
@@ -165,7 +215,7 @@ class Report(Record):
     set_aside: dict[str, str]
     environments: list[NodeSoftware]
     acceptance: Acceptance | None = None
-    suspects: list[Suspect] = []
+    suspects: list[Straggler] = []
     results: list[Result]
 
     @property

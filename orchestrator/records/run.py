@@ -1,29 +1,33 @@
 """A run as `run.json` holds it: what was planned, on what, and how it ended."""
 
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import AwareDatetime, Field, model_validator
+from pydantic import AwareDatetime, ConfigDict, Field, computed_field, model_validator
 
-from orchestrator.records.base import FORMAT, Id, NotNegative, Record, Whole
+from orchestrator.choices import RuntimeName
+from orchestrator.core.case import DocumentedCase
+from orchestrator.core.values import Count
+from orchestrator.core.workload_spec import Label, Metric, WorkloadSpec
+from orchestrator.records.base import FORMAT, Id, NotNegative, Positive, Record, Whole
 from orchestrator.records.hardware import Node
 from orchestrator.records.kinds import Traits
-from orchestrator.records.trial import RuntimeName
-from orchestrator.spec.case import BATCH_KEYS, Case
 from orchestrator.spec.expect import Expect
 from orchestrator.spec.job import Isolation, Placement, TrialMeasure
-from orchestrator.spec.values import Count
 
 Ending = Literal["complete", "budget", "incomplete", "interrupted"]
 # The endings of a run that did all that its job asked for.
 FINISHED = ("complete", "budget")
 
 
-class PlannedCase(Record):
-    """A case on one kind of hardware, node or device: what becomes one result."""
+class PlacedCase(Record):
+    """A case on one kind of hardware, node or device: what a plan and a result have in common."""
 
-    id: Id
-    case: Case
+    # The computed fields are stored too, and are worked out anew when it is read.
+    model_config = ConfigDict(extra="ignore")
+
+    id: str
+    case: DocumentedCase
     measure: TrialMeasure
     # None where the cluster has no hardware of the sort that the case asks for.
     hardware: str | None
@@ -31,18 +35,53 @@ class PlannedCase(Record):
     gpus: list[Whole] | None = None
     weight: NotNegative = 1
     required: bool = False
-    min_throughput: NotNegative | None = None
+    # The worst that its first metric may be.
+    limit: NotNegative | None = None
     # Of the network that gave the reference run's figure.
     reference_parameters: Whole | None = None
     # Whether the job asked for all of a node's devices, however many that is.
     whole_node: bool = False
-    status: Literal["planned", "skipped"]
-    reason: str | None
+    # These come from its workload. A run stores `workload` once for each mode.
+    workload: WorkloadSpec = Field(exclude=True, repr=False)
+    label: Label = Label()
+    size: Whole | None = None
+    peak: Positive | None = None
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def min_throughput(self) -> float | None:
+        return self.limit if self.metric.higher_is_better else None
+
+    @property
+    def metric(self) -> Metric:
+        """The first, which decides what is enough, what is slow, and which side wins."""
+        return self.workload.metrics[0]
+
+    @property
+    def pair(self) -> list[int] | None:
+        """Of a link between GPUs. Pairs may be wired differently, so each is a case of its own."""
+        return self.gpus if self.workload.links == "gpus" else None
+
+    def measures(self) -> str:
+        """Besides its case, what must be equal for two figures to be pooled or compared."""
+        metric = self.metric
+        return f"{metric.name} in {metric.unit} {metric.higher_is_better} {self.pair}"
+
+    def stricter_limit(self, other: float | None) -> float | None:
+        return max(filter(None, (self.limit, other)), key=self.metric.speed, default=None)
 
     def family(self) -> str:
-        """Equal for cases that differ only in batch size, on the same hardware."""
-        case = self.case.key(*BATCH_KEYS)
+        """Equal for cases that differ only in size, on the same hardware."""
+        case = self.case.key(*self.workload.keys("size"))
         return f"{self.hardware} {self.node} {self.gpus} {case}"
+
+
+class PlannedCase(PlacedCase):
+    """What becomes one result."""
+
+    id: Id
+    status: Literal["planned", "skipped"]
+    reason: str | None
 
 
 class Software(Record):
@@ -93,6 +132,25 @@ class Run(Record):
     set_aside: dict[str, str] = {}
     stranded: dict[str, str] = {}
     cases: list[PlannedCase]
+    # By mode, so that a reader needs no workload's code.
+    workloads: dict[str, WorkloadSpec] = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _gives_cases_their_workloads(cls, fields: Any) -> Any:
+        """Those of a stored run. A new run's cases have theirs, and give them to the run."""
+        try:
+            if "workloads" not in fields:
+                workloads = {planned.case.mode: planned.workload for planned in fields["cases"]}
+                return fields | {"workloads": workloads}
+            stored = fields["workloads"].items()
+            workloads = {mode: WorkloadSpec.model_validate(spec) for mode, spec in stored}
+            cases = [
+                case | {"workload": workloads[case["case"]["mode"]]} for case in fields["cases"]
+            ]
+        except (AttributeError, KeyError, TypeError):
+            raise ValueError("a case or its workload is not described") from None
+        return fields | {"workloads": workloads, "cases": cases}
 
     @property
     def identity(self) -> str:
@@ -104,7 +162,7 @@ class Run(Record):
         if len({case.id for case in self.cases}) < len(self.cases):
             raise ValueError("a case stands twice")
         if not self.nodes or any(
-            one.hardware and one.hardware not in self.kinds for one in self.cases
+            planned.hardware and planned.hardware not in self.kinds for planned in self.cases
         ):
             raise ValueError("a case's hardware is not described")
         return self

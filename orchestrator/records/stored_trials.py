@@ -1,12 +1,15 @@
 """Reads `trials.jsonl` one case at a time, so that a run of any size fits in memory."""
 
+import json
 from codecs import BOM_UTF8
 from pathlib import Path
+from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
 from orchestrator.errors import InputError
 from orchestrator.records.base import first_problem
+from orchestrator.records.migration import DAMAGE, trial_from_format_1
 from orchestrator.records.run import Run
 from orchestrator.records.trial import Trial
 
@@ -16,15 +19,18 @@ MAX_LINE_BYTES = 20 * 10**6
 class _Owned(BaseModel):
     case_id: str
     run: str | None = None
+    # Format 1 did not say.
+    format: Literal[1, 2] = 1
 
 
 class StoredTrials:
     def __init__(self, path: Path, run: Run, may_be_torn: bool) -> None:
         """Where it may be torn, a last line with no end was cut off."""
-        self._path, self._batches = path, {one.id: one.case.global_batch_size for one in run.cases}
+        self._path, self._cases = path, {planned.id: planned for planned in run.cases}
         self._nodes = {node.name for node in run.nodes}
         # By case: each of its lines' number and start.
-        self._lines: dict[str, list[tuple[int, int]]] = {name: [] for name in self._batches}
+        self._lines: dict[str, list[tuple[int, int]]] = {name: [] for name in self._cases}
+        self._format_1: set[int] = set()
         self.count = start = 0
         with path.open("rb") as file:
             while line := file.readline(MAX_LINE_BYTES):
@@ -40,38 +46,51 @@ class StoredTrials:
                     if owner.run != run.id or owner.case_id not in self._lines:
                         raise self._foreign(self.count)
                     self._lines[owner.case_id].append((self.count, start))
+                    if owner.format == 1:
+                        self._format_1.add(self.count)
                 start += len(line)
 
     def of(self, case_id: str) -> list[Trial]:
         """Each attempt once."""
-        found: dict[tuple[str, int], tuple[int, Trial]] = {}
+        attempts: dict[tuple[str, int], tuple[int, Trial]] = {}
         with self._path.open("rb") as file:
             for number, start in self._lines[case_id]:
                 file.seek(start)
-                try:
-                    trial = Trial.model_validate_json(file.readline().removeprefix(BOM_UTF8))
-                except ValidationError as error:
-                    raise self._damaged(number, first_problem(error)) from None
-                timing = trial.timing
-                if timing and timing.samples != timing.steps * (self._batches[case_id] or 0):
-                    raise self._damaged(number, "its samples do not add up")
+                trial = self._parsed(number, file.readline().removeprefix(BOM_UTF8), case_id)
                 if not trial.nodes <= self._nodes:
                     raise self._foreign(number)
-                first_number, first = found.setdefault((trial.id, trial.attempt), (number, trial))
+                first_number, first = attempts.setdefault(
+                    (trial.id, trial.attempt), (number, trial)
+                )
                 if first is not trial and first != trial:
                     raise InputError(
                         f"{self._path}:{first_number} and line {number} give one trial different "
                         "figures, so one is from another run. Delete that one."
                     )
-        return [trial for _, trial in found.values()]
+        return [trial for _, trial in attempts.values()]
+
+    def _parsed(self, number: int, line: bytes, case_id: str) -> Trial:
+        """A resumed run of format 1 has lines of both formats."""
+        planned = self._cases[case_id]
+        try:
+            if number in self._format_1:
+                return trial_from_format_1(json.loads(line), planned)
+            trial = Trial.model_validate_json(line)
+        except DAMAGE as error:
+            raise self._damaged(number, first_problem(error)) from None
+        if trial.timing and planned.metric.name not in trial.values:
+            raise self._damaged(number, f"it has no {planned.metric.name}")
+        if trial.timing and planned.workload.size_is_batch and trial.timing.work != planned.size:
+            raise self._damaged(number, "its samples do not add up")
+        return trial
 
     def includes(self, other: "StoredTrials") -> bool:
         """Whether it has every attempt of another copy of its run."""
         if self._lines.keys() != other._lines.keys():
             return False
         for case_id in self._lines:
-            own = {(trial.id, trial.attempt): trial for trial in self.of(case_id)}
-            if any(own.get((trial.id, trial.attempt)) != trial for trial in other.of(case_id)):
+            attempts = {(trial.id, trial.attempt): trial for trial in self.of(case_id)}
+            if any(attempts.get((trial.id, trial.attempt)) != trial for trial in other.of(case_id)):
                 return False
         return True
 

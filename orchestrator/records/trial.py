@@ -1,23 +1,25 @@
-"""A trial: the order that a node gets, the worker's reply, and the stored record."""
+"""A trial: the request that a node gets, the worker's reply, and the stored record."""
 
 from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
-from pydantic import AwareDatetime, Field, model_validator
+from pydantic import AwareDatetime, Field, JsonValue, model_validator
 
-from orchestrator.records.base import Id, NotNegative, Positive, Real, Record, Tally, Whole
-from orchestrator.records.hardware import Gpu, Seat, unit_of
-from orchestrator.spec.case import Api, Case, Dtype
+from orchestrator.choices import RuntimeName
+from orchestrator.core.case import Case
+from orchestrator.core.dtypes import Dtype
+from orchestrator.records.base import FORMAT, Id, NotNegative, Positive, Real, Record, Tally, Whole
+from orchestrator.records.findings import Finding
+from orchestrator.records.hardware import Allocation, Gpu, target_name
 from orchestrator.spec.job import TrialMeasure
 
-# A retest measures a suspect again. It was chosen by its figure, so it has no part in that.
+# A retest measures a straggler again. It was chosen by its figure, so it has no part in that.
 Purpose = Literal["timing", "profile", "retest"]
-RuntimeName = Literal["docker", "process"]
 # `lost` is the cluster's fault rather than the case's, so the trial is taken again.
 Status = Literal["ok", "skipped", "out_of_memory", "timeout", "failed", "lost"]
 
 
-MOST_ATTEMPTS = 3
+MAX_ATTEMPTS = 3
 # The statuses that leave work undone. Running out of memory and being skipped are findings.
 ERRORS = ("timeout", "failed", "lost")
 
@@ -25,20 +27,17 @@ ERRORS = ("timeout", "failed", "lost")
 class Setup(Record):
     """What the worker built."""
 
-    api: Api | None
-    parameters: Whole
-    precision: Dtype
     threads: Whole
-    input_shapes: list[list[Whole]]
-    output_shapes: list[list[Whole]]
-    versions: dict[str, str]
-    # For bandwidth: what a step moves over each device's link.
-    bytes_per_step: Tally | None = None
+    versions: dict[str, str] = {}
+    precision: Dtype | None = None
     transports: list[str] = []
+    # The rest are a network's.
+    api: str | None = None
+    parameters: Whole | None = None
+    input_shapes: list[list[Whole]] | None = None
+    output_shapes: list[list[Whole]] | None = None
     tokens_per_sample: Tally | None = None
     compile_seconds: Positive | None = None
-    # From a parent that had imported the engine.
-    forked: bool = False
 
 
 class Latency(Record):
@@ -57,9 +56,10 @@ class Epoch(Record):
 
 class Timing(Record):
     steps: Tally
-    samples: Tally
+    # In one step, as its workload counts it: samples, operations or bytes.
+    work: Annotated[float, Field(gt=0, lt=1e24)]
     seconds: Annotated[float, Field(gt=1e-9, lt=1e9)]
-    # Start and end of each timed stretch, on the node's monotonic clock.
+    # Start and end of each timed interval, on the node's monotonic clock.
     windows: list[tuple[Real, Real]]
     warmup_steps: Whole
     # None where the job fixed the warm-up.
@@ -67,8 +67,8 @@ class Timing(Record):
     latency_ms: Latency | None
     data_wait_seconds: NotNegative | None
     epochs: list[Epoch]
-    # Of a sustained run: each window's seconds and samples.
-    stretches: list[tuple[Positive, Tally]] = []
+    # Of a sustained run: each window's seconds and steps.
+    intervals: list[tuple[Positive, Tally]] = []
     # The most that a device's tensors held. On the CPU, the process's, less its libraries.
     peak_memory_mib: NotNegative | None = None
     foreign_cores: NotNegative | None = None
@@ -79,8 +79,8 @@ class Timing(Record):
     weights_after: list[Real] | None = None
 
     @property
-    def throughput(self) -> float:
-        return self.samples / self.seconds
+    def seconds_per_step(self) -> float:
+        return self.seconds / self.steps
 
 
 class Operator(Record):
@@ -123,14 +123,14 @@ class Telemetry(Record):
     temperature_c: Real | None
     utilisation: Real | None
     memory_mib: Whole | None
-    # The share of the time that each cause held the clocks down.
+    # The share of the time that each cause throttled the clocks.
     throttled: dict[str, Real] | None
     processes: Whole | None
     # Of a sustained run: the clock and the temperature in each window.
     timeline: list[tuple[Real | None, Real | None]] = []
 
 
-class Place(Record):
+class NodeContext(Record):
     """Where, and in what, one rank of a trial ran."""
 
     node: str
@@ -146,10 +146,10 @@ class Place(Record):
     foreign_cores: NotNegative | None = None
     stopped_seconds: NotNegative = 0
     telemetry: list[Telemetry] = []
-    gpu_errors: list[str] = []
+    gpu_errors: list[Finding] = []
 
 
-class Meeting(Record):
+class Rendezvous(Record):
     """Where a trial's ranks find each other. The port after `port` is the engine's."""
 
     address: str
@@ -158,20 +158,19 @@ class Meeting(Record):
     token: str
 
 
-class Order(Record):
+class TrialRequest(Record):
     """What the driver asks of a node."""
 
     trial: str
-    case_id: str
-    # Only a case's trials of one cohort may be forked from the same parent.
-    cohort: Whole
     purpose: Purpose
     case: Case
     measure: TrialMeasure
-    seat: Seat
+    allocation: Allocation
     node_rank: Whole
-    meeting: Meeting
+    rendezvous: Rendezvous
     runtime: RuntimeName
+    # Slow modules that the worker can import ahead of the trial.
+    imports: list[str] = []
     model_hash: str | None
     weights_hash: str | None
     data_folder: str | None
@@ -181,30 +180,32 @@ class Order(Record):
     secrets: dict[str, str] = Field({}, repr=False)
 
 
-class Outcome(Record):
-    """A node's answer to an order."""
+class TrialResponse(Record):
+    """A node's answer to a request."""
 
     reply: Reply
-    place: Place | None = None
+    context: NodeContext | None = None
     log: str = ""
 
-    def redacted(self, redact: Callable[[str], str]) -> "Outcome":
+    def redacted(self, redact: Callable[[str], str]) -> "TrialResponse":
         """With `redact` applied to all text that a model or a library may have written."""
         reason, profile = self.reply.reason, self.reply.profile
         if profile:
             operators = [
-                one.model_copy(update={"name": redact(one.name)}) for one in profile.operators
+                operator.model_copy(update={"name": redact(operator.name)})
+                for operator in profile.operators
             ]
             profile = Profile(steps=profile.steps, operators=operators, trace=redact(profile.trace))
         reply = self.reply.model_copy(
             update={"reason": reason and redact(reason), "profile": profile}
         )
-        return Outcome(reply=reply, place=self.place, log=redact(self.log))
+        return TrialResponse(reply=reply, context=self.context, log=redact(self.log))
 
 
 class Trial(Reply):
     """A line of `trials.jsonl`."""
 
+    format: int = FORMAT
     id: Id
     attempt: Whole
     # The id of its run, if that has one.
@@ -215,22 +216,26 @@ class Trial(Reply):
     purpose: Purpose
     started: AwareDatetime
     wall_seconds: NotNegative
-    seats: Annotated[list[Seat], Field(min_length=1)]
-    places: list[Place]
+    allocations: Annotated[list[Allocation], Field(min_length=1)]
+    contexts: list[NodeContext]
     env: dict[str, str]
     model_hash: str | None
     weights_hash: str | None
     log: str | None
     # What else used its devices while it was timed.
-    disturbed: str | None = None
+    disturbed: Finding | None = None
+    # Its figure for each metric, by name.
+    values: dict[str, Positive] = {}
+    # The case's keys that only the worker could decide. None takes a key away.
+    built: dict[str, JsonValue] = {}
 
     @property
     def nodes(self) -> frozenset[str]:
-        return frozenset(seat.node for seat in self.seats)
+        return frozenset(allocation.node for allocation in self.allocations)
 
     @property
-    def unit(self) -> str:
-        return unit_of(self.seats)
+    def target(self) -> str:
+        return target_name(self.allocations)
 
 
 # Gives all attempts at a case's trials, by its id. A large run's do not fit in memory at once.
@@ -239,5 +244,5 @@ TrialsOf = Callable[[str], list[Trial]]
 
 def last_attempts(attempts: list[Trial]) -> list[Trial]:
     """One for each trial, in the order in which they were started."""
-    ordered = sorted(attempts, key=lambda one: (one.number, one.attempt))
-    return list({one.id: one for one in ordered}.values())
+    ordered = sorted(attempts, key=lambda trial: (trial.number, trial.attempt))
+    return list({trial.id: trial for trial in ordered}.values())

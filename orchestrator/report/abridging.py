@@ -8,12 +8,12 @@ from orchestrator.report.words import plural
 _REST = "are left out here. --format markdown has them all, and csv every result."
 
 
-def abridge(sections: list[Section], most_rows: int) -> list[Section]:
+def abridge(sections: list[Section], max_rows: int) -> list[Section]:
     """In place. All are cut at one length, so that a short list never suffers for a long one."""
     tables = [table for section in sections for table in section.tables]
-    sizes = [len(one.lines) for one in sections] + [len(one.rows) for one in tables]
-    lengths = range(1, most_rows + 1)
-    most = bisect.bisect(lengths, most_rows, key=lambda n: sum(min(n, size) for size in sizes)) or 1
+    sizes = [len(section.lines) for section in sections] + [len(table.rows) for table in tables]
+    lengths = range(1, max_rows + 1)
+    most = bisect.bisect(lengths, max_rows, key=lambda n: sum(min(n, size) for size in sizes)) or 1
     for section in sections:
         if (over := len(section.lines) - most) > 1:
             section.lines[most:] = [f"{plural(over, 'more line')} {_REST}"]

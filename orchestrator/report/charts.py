@@ -1,21 +1,26 @@
 """The charts of speed, as Vega-Lite specifications."""
 
 import itertools
-import re
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from orchestrator.analysis.batches import batch_families, best_batch
+from orchestrator.analysis.batches import batch_families, best_batch, size_families
 from orchestrator.analysis.scaling import width
 from orchestrator.records.result import Estimate, Result
 from orchestrator.report import words
 from orchestrator.report.view import View
 
 Point = dict[str, Any]
-MOST_ROWS, MOST_PANELS, MOST_PANELS_UNFOLDED, MOST_POINTS = 80, 72, 12, 2000
+MAX_ROWS, MAX_PANELS, MAX_PANELS_UNFOLDED, MAX_POINTS = 80, 72, 12, 2000
 # Okabe and Ito's colours, which colour-blind readers can tell apart, and then a few more.
 _COLOURS = "#0072b2 #e69f00 #009e73 #d55e00 #cc79a7 #56b4e9 #000000 #999933 #882255 #888888".split()  # noqa: SIM905
+# Labels such as 64Ki and 1Gi, for an axis whose sizes are that large.
+_IN_BYTES = {
+    "labelExpr": "datum.value >= pow(2, 30) ? format(datum.value / pow(2, 30), '.3~r') + 'Gi' : "
+    "datum.value >= pow(2, 20) ? format(datum.value / pow(2, 20), '.3~r') + 'Mi' : "
+    "datum.value >= 1024 ? format(datum.value / 1024, '.3~r') + 'Ki' : datum.value"
+}
 _CONFIG = {
     "font": "Helvetica, Arial, sans-serif",
     "view": {"stroke": None},
@@ -63,74 +68,109 @@ class Charts:
         }
 
     def by_section(self) -> dict[str, list[Chart]]:
+        by_metric = defaultdict(list)
+        for family in size_families(self._view.by_kind):
+            by_metric[words.title(family[0].metric)].append(family)
         return {
-            "Throughput": self._throughput(),
+            **{title: self._figures(families) for title, families in by_metric.items()},
             "Latency": self._latency(),
             "Scaling efficiency": self._scaling(),
             "Energy": self._energy(),
         }
 
     def _point(self, result: Result, figure: Estimate, **more: Any) -> Point:
-        label = self._view.labels[result.id].replace(f" {result.case.mode}", "", 1)
-        own = {"case": label, "panel": words.without_batch(label), "where": words.where(result)}
-        return own | figure.model_dump() | {"mode": result.case.mode.replace("_", " and ")} | more
+        name = self._view.names[result.id]
+        return {
+            "case": name.without("mode"),
+            "panel": name.without("mode", "size"),
+            "where": words.where(result),
+            "mode": result.case.mode,
+            **{"mean": figure.mean, "low": figure.low, "high": figure.high},
+            **more,
+        }
 
-    def _throughput(self) -> list[Chart]:
-        best = [best_batch(family) for family in self._families]
-        swept = [one for family in self._families if family[1:] for one in family]
-        overview = [self._point(one, one.throughput) for one in best if one.throughput]
+    def _figures(self, families: list[list[Result]]) -> list[Chart]:
+        """For each mode: its cases at their best sizes, and curves where they have several."""
+        by_mode = defaultdict(list)
+        for family in families:
+            by_mode[family[0].case.mode].append(family)
+        return [chart for group in by_mode.values() for chart in self._of_one_mode(group)]
+
+    def _of_one_mode(self, families: list[list[Result]]) -> list[Chart]:
+        workload, metric = families[0][0].workload, families[0][0].metric
+        swept = [result for family in families if family[1:] for result in family]
         curves = [
-            self._point(one, one.throughput, x=one.case.global_batch_size)
-            for one in swept
-            if one.throughput
+            self._point(result, result.figure, x=result.size) for result in swept if result.figure
         ]
-        title = "{}, at the best batch size" if swept else "{}"
+        # Where the size is not users' to choose, its best says little beside the curve.
+        shown = (
+            families
+            if workload.size_is_batch
+            else [members for members in families if not members[1:]]
+        )
+        overview = [
+            self._point(result, result.figure) for result in map(best_batch, shown) if result.figure
+        ]
+        at_best = bool(swept) and workload.size_is_batch
+        unit = metric.unit if metric.higher_is_better else f"{metric.unit} (lower is better)"
         return [
             *self._by_mode(
                 overview,
-                lambda own: self._rows(own, "samples per second", "panel" if swept else "case"),
-                title,
+                lambda points: self._rows(points, unit, "panel" if at_best else "case"),
+                "{}, at the best batch size" if at_best else "{}",
             ),
             *self._by_mode(
                 curves,
-                lambda own: self._panels(own, "global batch", "samples/s"),
-                "{}, by batch size",
+                lambda points: self._panels(points, workload.size_name, unit),
+                "{}, by batch size" if workload.size_is_batch else "{}, by size",
             ),
         ]
 
     def _latency(self) -> list[Chart]:
         points = [
-            self._point(one, Estimate(mean=one.latency_ms.p99), x=one.throughput.mean, order=index)
+            self._point(
+                result, Estimate(mean=result.latency_ms.p99), x=result.throughput.mean, order=index
+            )
             for family in self._families
-            for index, one in enumerate(family)
-            if family[1:] and one.case.serves and one.latency_ms and one.throughput
+            for index, result in enumerate(family)
+            if family[1:]
+            and result.workload.has_latency
+            and result.latency_ms
+            and result.throughput
         ]
         title = "Latency against throughput, as the batch grows"
         return self._by_mode(
-            points, lambda own: self._panels(own, "samples/s", "p99, ms", ticks=False), title
+            points,
+            lambda of_mode: self._panels(of_mode, "samples/s", "p99, ms", ticks=False),
+            title,
         )
 
     def _scaling(self) -> list[Chart]:
         points = []
-        for one in self._view.by_kind:
-            for way in one.scaling or ():
-                point = self._point(one, way.efficiency, x=width(one.case))
-                batch = one.case.batch_size if way.kind == "weak" else one.case.global_batch_size
-                name = re.sub(r", (\d+ nodes × )?\d+ (GPU|CPU context)s?", "", point["panel"])
+        for start in self._view.by_kind:
+            for way in start.scaling or ():
+                point = self._point(start, way.efficiency, x=width(start.case))
+                devices = start.case.devices or 1
+                batch = (start.size or 0) // devices if way.kind == "weak" else start.size
+                name = self._view.names[start.id].without("mode", "size", "devices")
                 points.append(point | {"panel": f"{name}, {way.kind}, batch {batch}"})
-        starts = {(one["panel"], one["where"], one["mode"]): one for one in points}
-        points += [one | {"x": 1, "mean": 1, "low": None, "high": None} for one in starts.values()]
-        return self._by_mode(points, lambda own: self._panels(own, "devices", "efficiency"), "{}")
+        starts = {(start["panel"], start["where"], start["mode"]): start for start in points}
+        points += [
+            start | {"x": 1, "mean": 1, "low": None, "high": None} for start in starts.values()
+        ]
+        return self._by_mode(
+            points, lambda of_mode: self._panels(of_mode, "devices", "efficiency"), "{}"
+        )
 
     def _energy(self) -> list[Chart]:
         points = [
-            self._point(one, Estimate(mean=one.telemetry.joules_per_sample))
-            for one in map(best_batch, self._families)
-            if one.telemetry and one.telemetry.joules_per_sample
+            self._point(result, Estimate(mean=result.telemetry.joules_per_sample))
+            for result in map(best_batch, self._families)
+            if result.telemetry and result.telemetry.joules_per_sample
         ]
         return self._by_mode(
             points,
-            lambda own: self._rows(own, "joules per sample", "panel"),
+            lambda of_mode: self._rows(of_mode, "joules per sample", "panel"),
             "{}, at the fastest batch size",
         )
 
@@ -141,18 +181,20 @@ class Charts:
         for point in points:
             modes[point["mode"]].append(point)
         charts = []
-        for mode, own in modes.items():
-            chart = design(own)
-            is_cut = len(chart["data"]["values"]) < len(own)
-            text = (
-                title.format(mode.capitalize()) + " (the first of them; the table has all)" * is_cut
-            )
-            panels = len({point["panel"] for point in own}) if "facet" in chart else 1
-            charts.append(titled(chart, text, panels > MOST_PANELS_UNFOLDED))
+        for mode, of_mode in modes.items():
+            chart = design(of_mode)
+            is_cut = len(chart["data"]["values"]) < len(of_mode)
+            text = title.format(mode.replace("_", " ").capitalize())
+            if is_cut:
+                text += " (the first of them; the table has all)"
+            panels = len({point["panel"] for point in of_mode}) if "facet" in chart else 1
+            charts.append(titled(chart, text, panels > MAX_PANELS_UNFOLDED))
         return charts
 
     def _colour(self, points: list[Point]) -> Point:
-        places = [place for place in self._colours if any(one["where"] == place for one in points)]
+        places = [
+            place for place in self._colours if any(point["where"] == place for point in points)
+        ]
         return {
             "field": "where",
             "scale": {"domain": places, "range": [self._colours[p] for p in places]},
@@ -160,7 +202,7 @@ class Charts:
 
     def _rows(self, points: list[Point], unit: str, name: str) -> Point:
         """Bars for a few cases. For many, or for very different ones, dots on a log scale."""
-        points = _first(points, name, MOST_ROWS)
+        points = _first(points, name, MAX_ROWS)
         means = [point["mean"] for point in points]
         as_bars = len(points) <= 30 and max(means) < 50 * min(means)
         x: Point = {"type": "quantitative", "title": unit}
@@ -201,7 +243,7 @@ class Charts:
         }
 
     def _panels(self, points: list[Point], across: str, up: str, ticks: bool = True) -> Point:
-        points = _first(points, "panel", MOST_PANELS)
+        points = _first(points, "panel", MAX_PANELS)
         x: Point = {
             "field": "x",
             "type": "quantitative",
@@ -209,9 +251,10 @@ class Charts:
             "axis": {"tickCount": 3, "format": "~s"},
         }
         if ticks:
+            sizes = sorted({point["x"] for point in points})
             x |= {
                 "scale": {"type": "log", "nice": False},
-                "axis": {"values": sorted({p["x"] for p in points})},
+                "axis": {"values": sizes, **(_IN_BYTES if sizes[-1] >= 2**20 else {})},
             }
         y = {"type": "quantitative", "title": up, "axis": {"tickCount": 4}}
         line = {"y": {"field": "mean", **y}, "order": {"field": "x" if ticks else "order"}}
@@ -242,6 +285,6 @@ class Charts:
 def _first(points: list[Point], key: str, most: int) -> list[Point]:
     """The first rows or panels, whole, and fewer of them where they have very many points."""
     sizes = Counter(point[key] for point in points)
-    fitting = sum(total <= MOST_POINTS for total in itertools.accumulate(sizes.values()))
+    fitting = sum(total <= MAX_POINTS for total in itertools.accumulate(sizes.values()))
     kept = set(list(sizes)[: max(1, min(most, fitting))])
     return [point for point in points if point[key] in kept]

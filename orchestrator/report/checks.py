@@ -8,6 +8,9 @@ from orchestrator.report.safe import printable
 
 def checks_text(checks: list[Check]) -> str:
     lines = []
-    for node, own in groupby(checks, lambda check: check.node):
-        lines += [node, *(f"  {one.level:<4}  {one.subject:<7}  {one.text}" for one in own)]
+    for node, of_node in groupby(checks, lambda check: check.node):
+        lines += [
+            node,
+            *(f"  {check.level:<4}  {check.subject:<7}  {check.text}" for check in of_node),
+        ]
     return "".join(f"{printable(line)}\n" for line in lines)

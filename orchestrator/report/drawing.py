@@ -38,7 +38,9 @@ def _serve() -> None:
 
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     charts = json.load(sys.stdin)
-    json.dump([vl_convert.vegalite_to_svg(one, allowed_base_urls=[]) for one in charts], sys.stdout)
+    json.dump(
+        [vl_convert.vegalite_to_svg(chart, allowed_base_urls=[]) for chart in charts], sys.stdout
+    )
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """The heat map of a fleet, and sustained load over time."""
 
+from collections import defaultdict
 from statistics import median
 
 from orchestrator.records.hardware import gpu_label, node_label, nodes_in
@@ -7,19 +8,21 @@ from orchestrator.report.charts import Chart, Point, titled
 from orchestrator.report.safe import printable
 from orchestrator.report.view import View
 
-MOST_MAPS = 12
-MOST_LINES_NAMED = 10
+MAX_MAPS = 12
+MAX_LINES_NAMED = 10
 
 
 def heat_maps(view: View) -> list[Chart]:
     charts = []
-    for group in view.peer_groups[:MOST_MAPS]:
-        speeds = [(one, one.speed.mean) for one in group if one.speed]
+    # Pairs of GPUs have a matrix of their own.
+    groups = [group for group in view.peer_groups if not group[0].pair]
+    for group in groups[:MAX_MAPS]:
+        speeds = [(result, result.speed.mean) for result in group if result.speed]
         usual = median(mean for _, mean in speeds)
         cells = []
-        for one, mean in speeds:
-            first, *partners = nodes_in(one.node)
-            column = node_label(partners) or gpu_label(one.gpus)
+        for result, mean in speeds:
+            first, *partners = nodes_in(result.node)
+            column = node_label(partners) or gpu_label(result.gpus)
             cell: Point = {"row": printable(first), "column": printable(column) or "node"}
             cells.append(cell | {"off": mean / usual - 1})
         scale = {
@@ -65,18 +68,19 @@ def heat_maps(view: View) -> list[Chart]:
 
 
 def timelines(view: View) -> list[Chart]:
-    points: list[Point] = [
-        {"line": view.name(one), "minutes": moment.seconds / 60, **moment.model_dump()}
-        for one in view.measured
-        if one.sustained
-        for moment in one.sustained.timeline
-    ]
-    few = len({point["line"] for point in points}) <= MOST_LINES_NAMED
-    titles = {
-        "throughput": "samples/s",
-        "clock_mhz": "slowest GPU, MHz",
-        "temperature_c": "hottest GPU, °C",
-    }
+    """One for each unit."""
+    by_unit: dict[str, list[Point]] = defaultdict(list)
+    for result in view.measured:
+        metric = result.metric
+        for moment in result.sustained.timeline if result.sustained else ():
+            point = {"line": view.name(result), "minutes": moment.seconds / 60, **dict(moment)}
+            by_unit[metric.unit].append(point | {"figure": metric.speed(moment.throughput)})
+    return [_timeline(points, unit) for unit, points in by_unit.items()]
+
+
+def _timeline(points: list[Point], unit: str) -> Chart:
+    few = len({point["line"] for point in points}) <= MAX_LINES_NAMED
+    titles = {"figure": unit, "clock_mhz": "slowest GPU, MHz", "temperature_c": "hottest GPU, °C"}
     panels = [
         {
             "width": 640,
@@ -99,4 +103,4 @@ def timelines(view: View) -> list[Chart]:
         for field, title in titles.items()
         if any(point[field] for point in points)
     ]
-    return [titled({"data": {"values": points}, "vconcat": panels}, "Over time")] if panels else []
+    return titled({"data": {"values": points}, "vconcat": panels}, "Over time")

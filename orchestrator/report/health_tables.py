@@ -9,34 +9,36 @@ from orchestrator.report.words import figure, plural
 
 def acceptance(view: View) -> Section:
     """Lines that stand alone, so that they can be sent to the vendor as they are."""
-    found = view.report.acceptance
-    if not found:
+    acceptance = view.report.acceptance
+    if not acceptance:
         return Section("Acceptance")
-    if found.passed:
+    if acceptance.passed:
         # Merged runs may each describe the same hardware.
         nodes = {(node.name, *node.devices) for node in view.report.nodes}
         gpus = {gpu.uuid for node in view.report.nodes for gpu in node.gpus}
         what = f"{plural(len(nodes), 'node')} and {plural(len(gpus), 'GPU')}"
         lines = [f"Checked {what}: all is as expected."]
-        if unbounded := sum(not one.min_throughput for one in view.measured):
+        if unbounded := sum(not result.limit for result in view.measured):
             lines.append(
-                f"{unbounded:,} of {plural(len(view.measured), 'result')} had no least throughput "
-                "to reach, so hardware that is all slow alike would pass."
+                f"{unbounded:,} of {plural(len(view.measured), 'result')} had no limit "
+                "to keep to, so hardware that is all slow alike would pass."
             )
-        return Section("Acceptance: PASS", lines)
+        return Section("Acceptance: PASS", lines, tone="plain")
     cases: dict[str, list[str]] = defaultdict(list)
-    for fault in found.faults:
+    for fault in acceptance.faults:
         cases[fault.text] += [view.labels[fault.result]] if fault.result else []
     lines = []
     for text, names in cases.items():
-        more = f" and {len(names) - 1} more" * (len(names) > 1)
-        lines.append(f"{text.rstrip('.')}{f' [{names[0]}{more}]' if names else ''}.")
-    return Section("Acceptance: FAIL", lines)
+        which = f" [{words.some(names, 1)}]" if names else ""
+        lines.append(f"{text.rstrip('.')}{which}.")
+    return Section("Acceptance: FAIL", lines, tone="failed")
 
 
 def fleet(view: View) -> Section:
-    named = [one for one in view.report.suspects if one.is_named]
-    lines = [f"{one} [{view.labels[one.result]}]." for one in named]
+    named = [straggler for straggler in view.report.suspects if straggler.is_named]
+    lines = [
+        f"{straggler.as_fault().text} [{view.labels[straggler.result]}]." for straggler in named
+    ]
     if cleared := len(view.report.suspects) - len(named):
         lines.append(f"{plural(cleared, 'low figure')} did not come back when measured again.")
     if view.peer_groups and not named:
@@ -47,16 +49,20 @@ def fleet(view: View) -> Section:
 def sustained(view: View) -> Section:
     rows = [
         [
-            *(view.labels[one.id], words.where(one), words.duration(found.timeline[-1].seconds)),
             *(
-                f"{found.change:+.1%}",
-                f"{found.worst:+.1%}",
-                "fading" if found.is_fading else "holds",
+                view.labels[result.id],
+                words.where(result),
+                words.duration(verdict.timeline[-1].seconds),
             ),
-            figure(one.telemetry.temperature_c if one.telemetry else None),
+            *(
+                f"{verdict.change:+.1%}",
+                f"{verdict.worst:+.1%}",
+                "degrades" if verdict.is_fading else "holds",
+            ),
+            figure(result.telemetry.temperature_c if result.telemetry else None),
         ]
-        for one in view.measured
-        if (found := one.sustained)
+        for result in view.measured
+        if (verdict := result.sustained)
     ]
     headings = ["Case", "Hardware", "Under load", "End#", "Worst#", "Verdict", "Hottest, °C#"]
     return Section(

@@ -14,7 +14,7 @@ from orchestrator.report.outline import outline
 from orchestrator.report.view import View
 
 TEMPLATES = Path(__file__).with_name("templates")
-MOST_ROWS = 40_000
+MAX_ROWS = 40_000
 
 
 def page(view: View) -> str:
@@ -29,12 +29,15 @@ def page(view: View) -> str:
     script = (TEMPLATES / "tables.js").read_text(encoding="utf-8")
     charts = Charts(view).by_section()
     charts |= {"Fleet health": heat_maps(view), "Sustained load": timelines(view)}
-    svgs = to_svg([chart.spec for own in charts.values() for chart in own])
+    svgs = to_svg([chart.spec for in_section in charts.values() for chart in in_section])
     drawn = iter(svgs or ())
     return templates.get_template("report.html").render(
         report=view.report,
-        sections=abridge(outline(view), MOST_ROWS),
-        charts={title: list(zip(own, drawn, strict=False)) for title, own in charts.items()},
+        sections=abridge(outline(view), MAX_ROWS),
+        charts={
+            title: list(zip(in_section, drawn, strict=False))
+            for title, in_section in charts.items()
+        },
         lacks_charts=svgs is None,
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),

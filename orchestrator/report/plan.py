@@ -12,7 +12,7 @@ def plan_text(cases: list[PlannedCase]) -> str:
     by_place = defaultdict(list)
     for case in planned:
         by_place[words.where(case)].append(f"  {labels[case.id]}")
-    lines = [line for place, own in by_place.items() for line in (place, *own)]
+    lines = [line for place, listed in by_place.items() for line in (place, *listed)]
     return "\n".join(
         [*lines, *words.skips(cases), f"{words.plural(len(planned), 'case')} to run.\n"]
     )

@@ -11,32 +11,38 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
+from orchestrator.core.workload_spec import Metric
 from orchestrator.records.progress import Watcher
 from orchestrator.records.run import PlannedCase
 from orchestrator.records.trial import Trial
 from orchestrator.report import words
 from orchestrator.report.safe import printable
 
-MOST_RUNNING_SHOWN = 8
+MAX_RUNNING_SHOWN = 8
 
 
 class PlainProgress(Watcher):
     def __init__(self) -> None:
         self._labels: dict[str, str] = {}
+        self._metrics: dict[str, Metric] = {}
         self._unsaid: list[str] = []
 
     def message(self, text: str) -> None:
+        self._show(text)
+
+    def _show(self, text: str) -> None:
         print(printable(text), file=sys.stderr, flush=True)
 
     def planned(self, cases: list[PlannedCase]) -> None:
         planned = [case for case in cases if case.status == "planned"]
         self._labels = words.labels(planned)
+        self._metrics = {case.id: case.metric for case in planned}
         places = {words.where(case) for case in planned}
         if len(places) > 1:
             self._labels = {c.id: f"{self._labels[c.id]} on {words.where(c)}" for c in planned}
         if planned:
             place = min(places) if len(places) == 1 else words.plural(len(places), "place")
-            self.message(f"Measuring {words.plural(len(planned), 'case')} on {place}.")
+            self._show(f"Measuring {words.plural(len(planned), 'case')} on {place}.")
 
     def finished(self, trial: Trial) -> None:
         self._unsaid.append(self._describe(trial))
@@ -44,20 +50,29 @@ class PlainProgress(Watcher):
     def progress(self, running: list[str], done: int, total: int, left: float | None) -> None:
         estimate = f", about {words.duration(left)} left" if left and running else ""
         for line in self._unsaid:
-            self.message(f"[{done}/{total}{estimate}] {line}")
+            self._show(f"[{done}/{total}{estimate}] {line}")
         self._unsaid.clear()
 
     def _describe(self, trial: Trial) -> str:
         if trial.status != "ok":
             outcome = f"{trial.status.replace('_', ' ')}: {trial.reason}"
-        elif trial.setup and trial.setup.bytes_per_step and trial.timing:
-            outcome = f"{words.figure(1000 * trial.timing.seconds / trial.timing.steps)} ms a step"
-        elif trial.timing:
-            outcome = f"{words.figure(trial.timing.throughput)} samples/s"
+        elif trial.values:
+            metric = self._metrics[trial.case_id]
+            outcome = f"{words.figure(trial.values[metric.name])} {metric.unit}"
         else:
             outcome = "profiled"
-        disturbed = f" (disturbed: {trial.disturbed})" if trial.disturbed else ""
+        disturbed = f" (disturbed: {trial.disturbed.text})" if trial.disturbed else ""
         return f"{self._labels[trial.case_id]}: {outcome}{disturbed}"
+
+
+class VerboseProgress(PlainProgress):
+    """Shows the run's log, which has the messages too."""
+
+    def logged(self, line: str) -> None:
+        self._show(line)
+
+    def message(self, text: str) -> None:
+        pass
 
 
 class LiveProgress(PlainProgress):
@@ -70,7 +85,7 @@ class LiveProgress(PlainProgress):
         self._ends: float | None = None
         self._latest = ""
 
-    def message(self, text: str) -> None:
+    def _show(self, text: str) -> None:
         self._console.print(Text(printable(text)), soft_wrap=True)
 
     def finished(self, trial: Trial) -> None:
@@ -94,17 +109,21 @@ class LiveProgress(PlainProgress):
             ProgressBar(self._total, self._done, width=24),
             f"{self._done}/{self._total} trials, {spent} spent{left}",
         )
-        lines = [f"running  {self._labels[case]}" for case in self._running[:MOST_RUNNING_SHOWN]]
-        if len(self._running) > MOST_RUNNING_SHOWN:
-            lines.append(f"         and {len(self._running) - MOST_RUNNING_SHOWN} more")
-        lines += [f"latest   {self._latest}"] * bool(self._latest)
+        lines = [f"running  {self._labels[case]}" for case in self._running[:MAX_RUNNING_SHOWN]]
+        if len(self._running) > MAX_RUNNING_SHOWN:
+            lines.append(f"         and {len(self._running) - MAX_RUNNING_SHOWN} more")
+        if self._latest:
+            lines.append(f"latest   {self._latest}")
         return Group(
             head, *(Text(line, "dim", no_wrap=True, overflow="ellipsis") for line in lines)
         )
 
 
 @contextlib.contextmanager
-def showing_progress() -> Iterator[Watcher]:
+def showing_progress(verbose: bool) -> Iterator[Watcher]:
+    if verbose:
+        yield VerboseProgress()
+        return
     console = Console(stderr=True, highlight=False)
     if not sys.stderr.isatty() or console.is_dumb_terminal:
         yield PlainProgress()

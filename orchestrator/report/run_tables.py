@@ -31,7 +31,7 @@ def unfinished(view: View) -> Iterator[str]:
 def not_measured(view: View) -> Section:
     """A line for each case that gave no figure; skips, and batches not tried, share lines."""
     report, untried = view.report, 0
-    lines = [f"Set {node} aside: {reason}." for node, reason in report.set_aside.items()]
+    lines = [f"Quarantined {node}: {reason}." for node, reason in report.set_aside.items()]
     for result in report.results:
         if result.status == "out_of_memory" and not result.log:
             untried += 1
@@ -45,7 +45,7 @@ def not_measured(view: View) -> Section:
             ]
             lines.append(" ".join(filter(None, parts)))
     if untried:
-        lines.append(f"Did not try {words.plural(untried, 'case')} with a still larger batch.")
+        lines.append(f"Did not try {words.plural(untried, 'case')} with a still larger size.")
     return Section("Not measured", lines + words.skips(report.results))
 
 
@@ -58,9 +58,9 @@ def environment(view: View) -> Section:
             node.cpu, str(len(node.cores)), memory, gpus or "none", node.driver or MISSING
         ].append(node.name)
     software = defaultdict(list)
-    for one in view.report.environments:
-        versions = ", ".join(f"{name} {version}" for name, version in one.versions.items())
-        software[one.runtime, versions, one.environment].append(one.node)
+    for entry in view.report.environments:
+        versions = ", ".join(f"{name} {version}" for name, version in entry.versions.items())
+        software[entry.runtime, versions, entry.environment].append(entry.node)
     gpu_kinds = {name: traits for name, traits in view.report.kinds.items() if len(traits) > 1}
     traits = list(next(iter(gpu_kinds.values()), {}))[1:]
     return Section(
@@ -75,8 +75,8 @@ def environment(view: View) -> Section:
                 "",
                 ["Kind", *traits],
                 [
-                    [name, *(own.get(key, MISSING) for key in traits)]
-                    for name, own in gpu_kinds.items()
+                    [name, *(described.get(key, MISSING) for key in traits)]
+                    for name, described in gpu_kinds.items()
                 ],
             ),
             Table(
@@ -89,5 +89,4 @@ def environment(view: View) -> Section:
 
 
 def _some(names: list[str]) -> str:
-    names = list(dict.fromkeys(names))
-    return ", ".join(names[:8]) + f" and {len(names) - 8} more" * (len(names) > 8)
+    return words.some(list(dict.fromkeys(names)), 8)

@@ -1,18 +1,23 @@
-"""The sections on speed: throughput, latency, scaling, batch size, bandwidth and energy."""
+"""The sections on speed: each metric, peers, latency, scaling, batch size and energy."""
 
 from collections import defaultdict
 
 from orchestrator.analysis.batches import batch_families, best_batch
+from orchestrator.core.workload_spec import Metric
 from orchestrator.records.result import Result
 from orchestrator.report import words
 from orchestrator.report.view import Section, Table, View
 from orchestrator.report.words import MISSING, figure, interval, percent
 
-MOST_NOTES = 20
+MAX_NOTES = 20
+_INTERVALS = (
+    "Each trial is a new process, and the interval comes from the spread between trials and "
+    "between cards."
+)
 
 
 def _trials(result: Result) -> str:
-    return f"{result.trials}{' *' * bool(result.shortfall)}"
+    return f"{result.trials} *" if result.imprecision else str(result.trials)
 
 
 def _notes(view: View, results: list[Result]) -> list[str]:
@@ -20,58 +25,83 @@ def _notes(view: View, results: list[Result]) -> list[str]:
     for result in results:
         for note in result.notes:
             noted[note].append(result)
-    notes = [f"* {why}." for why in dict.fromkeys(one.shortfall for one in results) if why]
+    notes = [f"* {why}." for why in dict.fromkeys(result.shortfall for result in results) if why]
     for note, (first, *others) in noted.items():
         notes.append(f"{view.name(first)}{f' and {len(others)} more' if others else ''}: {note}.")
-    if len(notes) > MOST_NOTES:
-        notes[MOST_NOTES:] = [f"{len(notes) - MOST_NOTES} more notes are in report.json."]
+    if len(notes) > MAX_NOTES:
+        notes[MAX_NOTES:] = [f"{len(notes) - MAX_NOTES} more notes are in report.json."]
     return notes
 
 
-def throughput(view: View) -> Section:
-    results = [result for result in view.measured if result.throughput]
-    places = {words.where(result) for result in view.measured}
+def by_metric(view: View) -> list[Section]:
+    """A section for each first metric, with a table for each set of metrics that it heads."""
+    groups: dict[str, dict[object, list[Result]]] = defaultdict(lambda: defaultdict(list))
+    for result in view.measured:
+        groups[words.title(result.metric)][result.workload.metrics].append(result)
+    sections: list[Section] = []
+    for title, tables in groups.items():
+        abouts = [result.workload.about for results in tables.values() for result in results]
+        about = " ".join(filter(None, dict.fromkeys([*abouts, "" if sections else _INTERVALS])))
+        sections.append(Section(title, [], [_figures(view, t) for t in tables.values()], about))
+    return sections
+
+
+def _figures(view: View, results: list[Result]) -> Table:
+    first, *others = results[0].workload.metrics
+
+    def mean(result: Result, metric: Metric) -> str:
+        estimate = result.metrics.get(metric.name)
+        return figure(estimate.mean if estimate else None)
+
     rows = [
         [
-            *(view.labels[one.id], view.place(one), figure(one.throughput.mean)),
-            *(
-                interval(one.throughput),
-                figure(one.tokens_per_second.mean if one.tokens_per_second else None),
-            ),
-            *(figure(one.ms_per_sample), percent(one.data_wait_share)),
-            _trials(one),
+            *(view.labels[result.id], view.place(result), mean(result, first)),
+            *(interval(result.figure), percent(result.share_of_peak)),
+            *(mean(result, metric) for metric in others),
+            *(figure(result.ms_per_sample), percent(result.data_wait_share), _trials(result)),
+            MISSING if result.throughput else result.conditions.get("transport", MISSING),
         ]
-        for one in results
-        if one.throughput
+        for result in results
     ]
     headings = [
-        "Case",
-        "Hardware",
-        "Samples/s#",
-        "95% interval#",
-        "Tokens/s#",
-        "ms/sample#",
-        "Data wait#",
-        "Trials#",
+        *("Case", "Hardware", f"{words.heading(first)}#", "95% interval#", "Of peak#"),
+        *(f"{words.heading(metric)}#" for metric in others),
+        *("ms/sample#", "Data wait#", "Trials#", "Transport"),
     ]
-    return Section(
-        "Throughput",
-        tables=[
-            Table(min(places) if len(places) == 1 else "", headings, rows, _notes(view, results))
-        ],
-        about="Samples per second over all of a case's devices. Each trial is a new process, and "
-        "the interval comes from the spread between trials and between cards.",
-    )
+    notes = [] if first.higher_is_better else ["Lower is better."]
+    title = "" if view.has_several_places else words.where(results[0])
+    return Table(title, headings, rows, notes + _notes(view, results))
+
+
+def peers(view: View) -> Section:
+    """A matrix for each node's pairs of GPUs."""
+    groups = defaultdict(list)
+    for result in view.measured:
+        if result.pair:
+            groups[result.run, result.node, view.names[result.id].without("devices")].append(result)
+    tables = []
+    for (run, node, label), results in groups.items():
+        cells = {
+            frozenset(result.gpus or ()): result.figure.mean for result in results if result.figure
+        }
+        gpus = sorted({gpu for pair in cells for gpu in pair})
+        rows = [
+            [f"GPU {a}", *("·" if a == b else figure(cells.get(frozenset((a, b)))) for b in gpus)]
+            for a in gpus
+        ]
+        title = f"{label} on {node}{f' ({run})' if run else ''}, in {results[0].metric.unit}"
+        tables.append(Table(title, ["", *(f"GPU {gpu}#" for gpu in gpus)], rows))
+    return Section("Peers", tables=tables)
 
 
 def latency(view: View) -> Section:
     rows = [
         [
-            *(view.labels[one.id], view.place(one), figure(one.throughput.mean)),
-            *(figure(ms) for _, ms in one.latency_ms),
+            *(view.labels[result.id], view.place(result), figure(result.throughput.mean)),
+            *(figure(ms) for _, ms in result.latency_ms),
         ]
-        for one in view.measured
-        if one.latency_ms and one.throughput and one.case.serves
+        for result in view.measured
+        if result.latency_ms and result.throughput and result.workload.has_latency
     ]
     headings = ["Case", "Hardware", "Samples/s#", "p50, ms#", "p90, ms#", "p99, ms#"]
     return Section("Latency", tables=[Table("", headings, rows)], about="The time for one batch.")
@@ -80,11 +110,11 @@ def latency(view: View) -> Section:
 def scaling(view: View) -> Section:
     rows = [
         [
-            *(view.labels[one.id], view.place(one), found.kind, percent(found.efficiency.mean)),
-            interval(found.efficiency.times(100)),
+            *(view.labels[result.id], view.place(result), way.kind, percent(way.efficiency.mean)),
+            interval(way.efficiency.times(100)),
         ]
-        for one in view.measured
-        for found in one.scaling or ()
+        for result in view.measured
+        for way in result.scaling or ()
     ]
     return Section(
         "Scaling efficiency",
@@ -102,12 +132,16 @@ def best_batches(view: View) -> Section:
         best = best_batch(family)
         if len(family) > 1 and best.throughput:
             low = best.throughput.low or best.throughput.mean
-            close = [one for one in family if one.throughput and (one.throughput.high or 0) >= low]
-            rivals = ", ".join(str(one.case.global_batch_size) for one in close if one is not best)
+            close = [
+                result
+                for result in family
+                if result.throughput and (result.throughput.high or 0) >= low
+            ]
+            rivals = ", ".join(str(result.size) for result in close if result is not best)
             rows.append(
                 [
-                    *(words.without_batch(view.labels[best.id]), view.place(best)),
-                    *(str(best.case.global_batch_size), figure(best.throughput.mean)),
+                    *(view.names[best.id].without("size"), view.place(best)),
+                    *(str(best.size), figure(best.throughput.mean)),
                     *(rivals or MISSING, "yes" if best is family[-1] else "no"),
                 ]
             )
@@ -115,41 +149,21 @@ def best_batches(view: View) -> Section:
     return Section("Best batch size", tables=[Table("", [*headings, "Largest measured"], rows)])
 
 
-def bandwidth(view: View) -> Section:
-    results = [result for result in view.measured if result.bandwidth]
-    rows = [
-        [
-            *(view.labels[one.id], words.where(one), figure(one.bandwidth.mean)),
-            *(interval(one.bandwidth), figure(1000 * (one.seconds_per_step or 0)), _trials(one)),
-            one.conditions.get("transport", MISSING),
-        ]
-        for one in results
-        if one.bandwidth
-    ]
-    headings = ["Case", "Hardware", "GB/s#", "95% interval#", "ms/step#", "Trials#", "Transport"]
-    return Section(
-        "Bandwidth",
-        tables=[Table("", headings, rows, _notes(view, results))],
-        about="With no compute: what each device pushes and pulls through a kvstore, or the bus "
-        "bandwidth of an all-reduce.",
-    )
-
-
 def energy(view: View) -> Section:
     rows = [
         [
-            *(view.labels[one.id], view.place(one), figure(use.power_w)),
+            *(view.labels[result.id], view.place(result), figure(use.power_w)),
             *(figure(use.joules_per_sample), figure(use.clock_mhz), figure(use.temperature_c)),
             *(percent(use.utilisation), figure(use.memory_mib and use.memory_mib / 1024)),
             ", ".join(f"{cause} {share:.0%}" for cause, share in (use.throttled or {}).items())
             or MISSING,
         ]
-        for one in view.measured
-        if (use := one.telemetry) and any(value is not None for _, value in use)
+        for result in view.measured
+        if (use := result.telemetry) and any(value is not None for _, value in use)
     ]
     headings = ["Case", "Hardware", "Watts#", "J/sample#", "MHz#", "°C#", "Busy#", "Memory, GiB#"]
     return Section(
         "Energy",
-        tables=[Table("", [*headings, "Held down by"], rows)],
+        tables=[Table("", [*headings, "Throttled by"], rows)],
         about="The GPUs during the timed steps. The host's own power is not included.",
     )

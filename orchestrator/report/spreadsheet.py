@@ -8,12 +8,15 @@ from typing import Any
 from orchestrator.records.result import Report, Result
 from orchestrator.report.safe import printable
 
+_ENDS = ("mean", "low", "high")
+
 
 def spreadsheet(report: Report) -> str:
-    rows = [{key: _cell(value) for key, value in _row(one).items()} for one in report.results]
+    rows = [{key: _cell(value) for key, value in _row(result).items()} for result in report.results]
+    columns = list(dict.fromkeys(column for row in rows for column in row))
     text = io.StringIO()
-    writer = csv.DictWriter(text, list(rows[0]) if rows else [], lineterminator="\n")
-    writer.writeheader()
+    writer = csv.DictWriter(text, columns, lineterminator="\n")
+    writer.writerow({column: _cell(column) for column in columns})
     writer.writerows(rows)
     return text.getvalue()
 
@@ -25,19 +28,29 @@ def _row(result: Result) -> dict[str, Any]:
     def own(*fields: str) -> dict[str, Any]:
         return {field: getattr(result, field) for field in fields}
 
-    case = result.case.model_dump(mode="json")
+    case = result.case.documented()
     return {
         **{key: case.pop(key) for key in ("model", "mode", "batch_size", "device_count")},
         **own("hardware", "status"),
-        **parts("throughput", "mean", "low", "high"),
+        **parts("throughput", *_ENDS),
         **parts("latency_ms", "p50", "p90", "p99"),
-        **parts("tokens_per_second", "mean", "low", "high"),
-        **parts("bandwidth", "mean", "low", "high"),
+        **parts("tokens_per_second", *_ENDS),
+        **parts("bandwidth", *_ENDS),
         **parts("telemetry", "power_w", "joules_per_sample", "memory_mib"),
         **own("trials", "targets", "within_tolerance", "disturbed", "parameters", "precision"),
         **own("peak_memory_mib", "compile_seconds"),
         **own("data_wait_share", "run", "node", "gpus", "runtime", "reason", "shortfall", "notes"),
         **case,
+        # The first metric, whichever it is, and then each by its name.
+        "metric": result.metric.name,
+        "unit": result.metric.unit,
+        **{field: getattr(result.figure, field, None) for field in _ENDS},
+        **own("share_of_peak"),
+        **{
+            f"{name}_{field}": getattr(estimate, field)
+            for name, estimate in result.metrics.items()
+            for field in _ENDS
+        },
     }
 
 

@@ -6,38 +6,38 @@ from orchestrator.records.trial import Operator
 from orchestrator.report import words
 from orchestrator.report.view import Section, Table, View
 from orchestrator.report.words import MISSING, figure, interval, percent
-from orchestrator.spec.case import STYLE_KEYS
 
 
 def rankings(view: View) -> Section:
     groups = style_rankings(view.measured)
+    styles = list(
+        dict.fromkeys(k for group in groups for k in group[0].result.workload.keys("style"))
+    )
     firsts = [
-        one.model_copy(update={"case": one.case.model_copy(update=dict.fromkeys(STYLE_KEYS))})
-        for one in (group[0].result for group in groups)
+        first.model_copy(
+            update={"case": first.case.with_params(first.case.params | dict.fromkeys(styles))}
+        )
+        for first in (group[0].result for group in groups)
     ]
     titles = words.labels(firsts)
     only = f"{titles[firsts[0].id]} on {words.where(firsts[0])}" if len(groups) == 1 else ""
     rows = [
-        [MISSING if only else titles[first.id], view.place(first), *_rank(rank, index)]
+        [MISSING if only else titles[first.id], view.place(first), *_rank(rank, index, styles)]
         for first, group in zip(firsts, groups, strict=True)
         for index, rank in enumerate(group)
     ]
-    headings = ["Case", "Hardware", "API", "static_alloc", "static_shape", "s/step#", "× fastest#"]
+    headings = ["Case", "Hardware", *styles, "s/step#", "× fastest#"]
     return Section(
         "API styles and hybridize flags",
         tables=[Table(only, [*headings, "95% interval#", "Rank"], rows)],
     )
 
 
-def _rank(rank: Rank, index: int) -> list[str]:
+def _rank(rank: Rank, index: int, styles: list[str]) -> list[str]:
     case, low = rank.result.case, rank.slowdown.low
     verdict = "no interval" if low is None else "slower" if low > 1 else "not clearly slower"
     return [
-        case.api or MISSING,
-        *(
-            MISSING if on is None else str(on).lower()
-            for on in (case.static_alloc, case.static_shape)
-        ),
+        *(str(case.params.get(key, MISSING)).lower() for key in styles),
         *(figure(rank.result.seconds_per_step), figure(rank.slowdown.mean)),
         *(interval(rank.slowdown), verdict if index else "fastest"),
     ]
@@ -64,15 +64,23 @@ def epochs(view: View) -> Section:
 
 
 def operators(view: View, most: int | None = None) -> Section:
-    tables = [_operators(view, one, one.operators, most) for one in view.measured if one.operators]
+    tables = [
+        _operators(view, result, result.operators, most)
+        for result in view.measured
+        if result.operators
+    ]
     return Section("Operators", tables=tables)
 
 
-def _operators(view: View, result: Result, found: list[Operator], most: int | None) -> Table:
-    backward = {one.backward_of: one for one in found if one.backward_of}
-    pairs = [(one, backward.get(one.name)) for one in found if not one.backward_of]
-    pairs.sort(key=lambda pair: -sum(one.total_ms for one in pair if one))
-    total = sum(one.total_ms for one in found) or 1
+def _operators(view: View, result: Result, operators: list[Operator], most: int | None) -> Table:
+    backward = {operator.backward_of: operator for operator in operators if operator.backward_of}
+    pairs = [
+        (operator, backward.get(operator.name))
+        for operator in operators
+        if not operator.backward_of
+    ]
+    pairs.sort(key=lambda pair: -sum(operator.total_ms for operator in pair if operator))
+    total = sum(operator.total_ms for operator in operators) or 1
     rows = [
         [
             *(forward.name, f"{forward.calls:,}", figure(forward.total_ms)),
@@ -82,9 +90,9 @@ def _operators(view: View, result: Result, found: list[Operator], most: int | No
         for forward, back in pairs[:most]
     ]
     notes = [
-        f"{one.name} has no backward pass: nothing before it needs a gradient."
-        for one in found
-        if one.needs_no_gradient
+        f"{operator.name} has no backward pass: nothing before it needs a gradient."
+        for operator in operators
+        if operator.needs_no_gradient
     ]
     notes.append(
         f"Over {words.plural(result.profile_steps or 0, 'step')}, summed over threads and "
@@ -97,15 +105,16 @@ def _operators(view: View, result: Result, found: list[Operator], most: int | No
 def shapes(view: View) -> Section:
     rows = {
         (
-            view.labels[one.id],
-            words.shapes(one.input_shapes),
-            words.shapes(one.output_shapes),
-            f"{one.parameters or 0:,}",
-            view.place(one) if one.peak_memory_mib else MISSING,
-            figure(one.peak_memory_mib),
-            figure(one.compile_seconds),
+            view.labels[result.id],
+            words.shapes(result.input_shapes),
+            words.shapes(result.output_shapes),
+            MISSING if result.parameters is None else f"{result.parameters:,}",
+            view.place(result) if result.peak_memory_mib else MISSING,
+            figure(result.peak_memory_mib),
+            figure(result.compile_seconds),
         )
-        for one in view.by_kind
+        for result in view.by_kind
+        if result.input_shapes
     }
     headings = [
         "Case",

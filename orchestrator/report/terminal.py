@@ -12,18 +12,18 @@ from orchestrator.report import health_tables, run_tables, speed_tables, study_t
 from orchestrator.report.abridging import abridge
 from orchestrator.report.view import Section, Table, View
 
-MOST_OPERATORS, MOST_ROWS = 12, 5000
+MAX_OPERATORS, MAX_ROWS = 12, 5000
 _UNLIMITED = 10_000
 
 
 def report_text(view: View) -> str:
     return _text(
-        speed_tables.throughput(view),
+        *speed_tables.by_metric(view),
+        speed_tables.peers(view),
         speed_tables.scaling(view),
-        speed_tables.bandwidth(view),
         study_tables.rankings(view),
         study_tables.epochs(view),
-        study_tables.operators(view, MOST_OPERATORS),
+        study_tables.operators(view, MAX_OPERATORS),
         health_tables.sustained(view),
         health_tables.fleet(view),
         run_tables.not_measured(view),
@@ -43,7 +43,7 @@ def _text(*sections: Section) -> str:
     screen = Console(
         file=text, width=width, markup=False, emoji=False, highlight=False, color_system=None
     )
-    for section in abridge(list(filter(None, sections)), MOST_ROWS):
+    for section in abridge(list(filter(None, sections)), MAX_ROWS):
         screen.print(f"\n{section.title}", *section.lines, sep="\n", soft_wrap=True)
         for table in section.tables:
             if section.lines or table is not section.tables[0]:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 from orchestrator.analysis.merging import by_kind
 from orchestrator.analysis.outliers import peer_groups
@@ -35,6 +36,8 @@ class Section:
     lines: list[str] = field(default_factory=list)
     tables: list[Table] = field(default_factory=list)
     about: str = ""
+    # Of those that open a report: how the page sets it off.
+    tone: Literal["plain", "failed"] | None = None
 
     def __post_init__(self) -> None:
         self.title, self.lines = printable(self.title), list(map(printable, self.lines))
@@ -51,16 +54,17 @@ class View:
         self.report, self.comparisons, self.folder = report, comparisons, folder or Path()
         self.measured = [result for result in report.results if result.speed]
         # One result for each kind, where the run has one for each node or device.
-        self.by_kind = [result for result in by_kind(report.results) if result.throughput]
+        self.by_kind = [result for result in by_kind(report.results) if result.speed]
         tried = [result for result in report.results if result.status != "skipped"]
-        self.labels = words.labels(report.results) | words.labels(tried)
+        self.names = words.names(report.results) | words.names(tried)
+        self.labels = {result: name.without() for result, name in self.names.items()}
         self.peer_groups = [] if report.runs else peer_groups(self.measured, report.kinds)
-        self._several_places = len({words.where(result) for result in self.measured}) > 1
+        self.has_several_places = len({words.where(result) for result in self.measured}) > 1
 
     def place(self, result: Result) -> str:
         """For a column that is left out where it would say the same in every row."""
-        return words.where(result) if self._several_places else words.MISSING
+        return words.where(result) if self.has_several_places else words.MISSING
 
     def name(self, result: Result) -> str:
-        place = f" on {words.where(result)}" if self._several_places else ""
+        place = f" on {words.where(result)}" if self.has_several_places else ""
         return self.labels[result.id] + place

@@ -2,24 +2,20 @@
 
 import json
 import math
-import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
+from orchestrator.core.case import Case
+from orchestrator.core.workload_spec import Metric
 from orchestrator.records.hardware import gpu_label
 from orchestrator.records.result import Estimate, Result
-from orchestrator.records.run import PlannedCase
+from orchestrator.records.run import PlacedCase, PlannedCase
 from orchestrator.report.safe import printable
-from orchestrator.spec.case import Case
-from orchestrator.spec.catalog import INPUTS
 
 MISSING = "–"
-Row = Result | PlannedCase
-
-# Keys that a label has in its own words, or that follow from others.
-_SPELT_OUT = {"model", "mode", "device", "device_count", "nodes", "batch_size", "global_batch_size"}
-_VALUE_SPEAKS = {"dtype", "api", "engine", "optimizer", "input", "memory_layout"}
+# Keys that a label has in its own words.
+_SPELT_OUT = {"model", "mode", "device", "device_count", "nodes"}
 
 
 def figure(value: float | None) -> str:
@@ -45,7 +41,21 @@ def percent(share: float | None) -> str:
 
 
 def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def some(names: list[str], most: int) -> str:
+    """Such as `a, b and 3 more`."""
+    shown = ", ".join(names[:most])
+    return f"{shown} and {len(names) - most} more" if names[most:] else shown
+
+
+def heading(metric: Metric) -> str:
+    return metric.heading or f"{title(metric)}, {metric.unit}"
+
+
+def title(metric: Metric) -> str:
+    return metric.title or metric.name.replace("_", " ").capitalize()
 
 
 def duration(seconds: float) -> str:
@@ -58,30 +68,10 @@ def shapes(sizes: list[list[int]] | None) -> str:
     return ", ".join("×".join(map(str, shape)) for shape in sizes) if sizes else MISSING
 
 
-def where(row: Row) -> str:
-    gpus = gpu_label(row.gpus)
+def where(row: PlacedCase) -> str:
+    gpus = None if row.pair else gpu_label(row.gpus)  # a pair is in the case's name
     run = f" ({row.run})" if isinstance(row, Result) and row.run else ""
     return printable((", ".join(filter(None, [row.hardware, row.node, gpus])) or MISSING) + run)
-
-
-def _settings(row: Row) -> dict[str, Any]:
-    case = row.case.model_dump(mode="json", exclude=_SPELT_OUT)
-    for key in ("args", "env"):
-        case |= {f"{key}.{name}": value for name, value in case.pop(key).items()}
-    return case | {f"measure.{key}": value for key, value in row.measure.of_the_loop().items()}
-
-
-def _setting(key: str, value: Any) -> str:
-    if key in _VALUE_SPEAKS and isinstance(value, str):
-        return value
-    if key == "message_size":
-        return f"{value / 2**20:,g} MiB" if value >= 2**20 else f"{value:,} bytes"
-    if key == "duration":
-        return f"for {duration(value)}"
-    if key == "sequence_length":
-        return f"{value} tokens"
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    return f"{key.rpartition('.')[2]}={text}"
 
 
 def devices(case: Case) -> str:
@@ -90,74 +80,85 @@ def devices(case: Case) -> str:
     return each if case.nodes == 1 else f"{case.nodes} nodes × {each}"
 
 
-def batch(case: Case) -> str:
-    return (
-        f"batch {case.batch_size}" if case.batch_size else f"global batch {case.global_batch_size}"
-    )
+class Name(NamedTuple):
+    """A case's label in parts, so that a table or a chart can leave out what it shows anyway."""
+
+    subject: str | None
+    mode: str | None
+    size: str | None
+    devices: str | None
+    variant: str
+
+    def without(self, *parts: str) -> str:
+        subject, mode, *rest = self._replace(**dict.fromkeys(parts))  # type: ignore[arg-type]
+        head = " ".join(filter(None, (subject, mode)))
+        return printable(", ".join(filter(None, (head, *rest)))) or self.without()
 
 
-def without_batch(label: str) -> str:
-    return re.sub(r", (global )?batch \d+", "", label, count=1)
+def names(rows: Sequence[PlacedCase]) -> dict[str, Name]:
+    """By the row's id. A name has what is unusual in a case, or sets it apart from its like."""
+    alike = defaultdict(list)
+    for row in rows:
+        alike[row.label.subject, row.case.mode].append((row, _settings(row)))
+    named = {}
+    for members in alike.values():
+        telling = _telling(members)
+        for row, settings in members:
+            case = row.case
+            keys = dict.fromkeys([*row.label.shown, "image", "duration", *telling])
+            variant = ", ".join(_setting(row, k, settings[k]) for k in keys if k in settings)
+            count = gpu_label(row.pair) or (devices(case) if case.devices != 1 else None)
+            named[row.id] = Name(row.label.subject, case.mode, row.label.size, count, variant)
+    return named
 
 
-def _telling(settings: list[dict[str, Any]]) -> list[str]:
-    """The keys that differ between rows. One that only some rows have says nothing."""
-    values = defaultdict(set)
-    for one in settings:
-        for key, value in one.items():
-            if value is not None:
-                values[key].add(str(value))
-    optional = {key for key in values if key.startswith(("args.", "env."))}
-    optional |= {"classes", "weights", "epochs", "xavier_magnitude", "image"}
-    return [
-        key
-        for key, seen in values.items()
-        if len(seen) > 1 or (key in optional and any(one.get(key) is None for one in settings))
-    ]
+def labels(rows: Sequence[PlacedCase]) -> dict[str, str]:
+    return {row_id: name.without() for row_id, name in names(rows).items()}
 
 
-def _unusual(case: Case) -> list[str]:
-    """Keys that change a figure so much that a reader must not assume their defaults."""
-    usual = {
-        "engine": "mxnet",
-        "dtype": "float32",
-        "data": "synthetic",
-        "image": None,
-        "sequence_length": None,
-        "message_size": None,
-        "duration": None,
-        "input": INPUTS.get(case.model, case.input),
-    }
-    return [key for key, value in usual.items() if getattr(case, key) != value]
+def _settings(row: PlacedCase) -> dict[str, Any]:
+    keys = row.case.model_dump(mode="json", exclude={*_SPELT_OUT, *row.workload.keys("size")})
+    for key in ("env", *row.workload.keys("arguments")):
+        if isinstance(mapping := keys.pop(key, None), dict):
+            keys |= {f"{key}.{name}": value for name, value in mapping.items()}
+    settings = {key: value for key, value in keys.items() if value is not None}
+    return settings | row.measure.of_the_loop()
 
 
-def variants(rows: Sequence[Row]) -> list[str]:
-    """For each row, what is unusual in it or sets it apart within its model and mode."""
-    settings = list(map(_settings, rows))
-    by_model = defaultdict(list)
-    for row, one in zip(rows, settings, strict=True):
-        by_model[row.case.model, row.case.mode].append(one)
-    telling = {model: _telling(own) for model, own in by_model.items()}
-    texts = []
-    for row, one in zip(rows, settings, strict=True):
-        keys = dict.fromkeys(_unusual(row.case) + telling[row.case.model, row.case.mode])
-        texts.append(", ".join(_setting(key, one[key]) for key in keys if one.get(key) is not None))
-    return list(map(printable, texts))
+def _setting(row: PlacedCase, key: str, value: Any) -> str:
+    if key == "duration":
+        return f"for {duration(value)}"
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    if key == "engine":
+        return text
+    if key in row.workload.wording and not isinstance(value, dict):
+        return row.workload.wording[key].replace("{}", text)
+    return f"{key.rpartition('.')[2]}={text}"
 
 
-def labels(rows: Sequence[Row]) -> dict[str, str]:
-    """A name for each row's case, by the row's id."""
-    names = {}
-    for row, variant in zip(rows, variants(rows), strict=True):
-        case = row.case
-        count = devices(case) if case.devices != 1 else None
-        size = batch(case) if case.computes else None
-        parts = [printable(" ".join(dict.fromkeys((case.model, case.mode)))), size, count, variant]
-        names[row.id] = ", ".join(filter(None, parts))
-    return names
+def _telling(members: list[tuple[PlacedCase, dict[str, Any]]]) -> list[str]:
+    """The keys that differ between rows.
+
+    A key that only some rows have mostly follows from another, and then says nothing.
+    """
+    values, counts = defaultdict(set), Counter[str]()
+    for _, settings in members:
+        counts.update(settings.keys())
+        for key, value in settings.items():
+            values[key].add(str(value))
+    partial = [key for key in values if counts[key] < len(members)]
+    telling = [key for key in values if len(values[key]) > 1 or ("." in key and key in partial)]
+    namesakes = defaultdict(set)
+    for row, settings in members if partial else ():
+        told = str([settings.get(key) for key in (*row.label.shown, "duration", *telling)])
+        present = frozenset(settings.keys() & partial)
+        namesakes[row.label.size, row.case.devices, row.case.device, told].add(present)
+    for sets in namesakes.values():
+        telling += sorted(frozenset.union(*sets) - frozenset.intersection(*sets))
+    return telling
 
 
-def skips(rows: Sequence[Row]) -> list[str]:
+def skips(rows: Sequence[Result | PlannedCase]) -> list[str]:
     """One line for each reason."""
     several = len({row.hardware for row in rows if row.hardware}) > 1
     counts = Counter(

@@ -1,28 +1,24 @@
 """What is wrong with a job whose keys are each valid."""
 
+import itertools
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from orchestrator.spec.case import BATCH_KEYS
-from orchestrator.spec.catalog import BUILT_IN, INPUTS, TRANSFORMERS
+from orchestrator.core.case import DOCUMENTED_KEYS, Case
+from orchestrator.core.network_keys import BATCH_KEYS, keys_for_no_model
+from orchestrator.core.workload import Axes, Workload
 from orchestrator.spec.document import Located
-from orchestrator.spec.engines import ENGINES
 from orchestrator.spec.expand import axes_of, count_cases
-from orchestrator.spec.job import Job
-from orchestrator.spec.models import is_function
+from orchestrator.spec.job import Entry, Job
+from orchestrator.spec.keys import DEFAULTS
 from orchestrator.spec.problems import Location, problem
-from orchestrator.spec.settle import engine_has
-from orchestrator.spec.values import suggestion
+from orchestrator.workloads import workload_for
 
 MAX_CASES = 100_000
 
 
 def check(root: Located, spec: Job) -> None:
-    _check_entries(root, spec)
-    _check_engines(root, spec)
-
-
-def _check_entries(root: Located, spec: Job) -> None:
     total = 0
     for number, entry in enumerate(spec.benchmarks):
         total += count_cases(spec, entry, MAX_CASES)
@@ -32,53 +28,67 @@ def _check_entries(root: Located, spec: Job) -> None:
 
     every_model: set[str] = set()
     for number, entry in enumerate(spec.benchmarks):
-        here: Location = ["benchmarks", number]
         axes = axes_of(spec, entry)
-        if "model" not in axes:
-            raise problem(root, [*here, "model"], "is missing. Add one, such as resnet18_v1.")
-        if not all(pattern.axes() for pattern in entry.exclude):
-            raise problem(root, [*here, "exclude"], "has an empty item. Give it keys to match.")
-        shapes = [shape for shape in axes.get("input", []) if isinstance(shape, str)]
-        if INPUTS.keys() & axes["model"] and any(shape.count("x") != 2 for shape in shapes):
-            raise problem(
-                root,
-                [*(here if "input" in entry.axes() else ["defaults"]), "input"],
-                "built-in models take channels x height x width. Write it like 3x224x224; "
-                "a list would sweep its items.",
-            )
-        _check_keys(root, here, entry.axes(), set(axes["model"]))
-        every_model.update(axes["model"])
-    _check_keys(root, ["defaults"], spec.defaults.axes(), every_model)
+        for key, cause in _entry_problems(entry, axes):
+            is_inherited = key in axes and key not in entry.axes()
+            here: Location = ["defaults"] if is_inherited else ["benchmarks", number]
+            raise problem(root, [*here, key], cause)
+        every_model.update(axes.get("model", ()))
+    for key, cause in _key_problems(spec.defaults.axes(), every_model):
+        raise problem(root, ["defaults", key], cause)
 
 
-def _check_keys(root: Located, here: Location, axes: dict[str, Any], models: set[str]) -> None:
+def _entry_problems(entry: Entry, axes: Axes) -> Iterator[tuple[str, str]]:
+    """Each as a key and a message."""
+    workloads = _workloads_of(axes)
+    for workload in workloads:
+        for key, field in workload.Params.model_fields.items():
+            if field.is_required() and key not in axes:
+                example = ", such as resnet18_v1" if key == "model" else ""
+                yield key, f"is missing. Add one{example}."
+    if not all(pattern.axes() for pattern in entry.exclude):
+        yield "exclude", "has an empty item. Give it keys to match."
+    yield from _keys_of_other_modes(entry, list(workloads))
+    yield from _key_problems(entry.axes(), set(axes.get("model", ())))
+    if entry.min_throughput and entry.limit:
+        yield "limit", "contradicts min_throughput. Keep one."
+    for workload, models in workloads.items():
+        first = workload.metrics[0]
+        if entry.min_throughput and not first.higher_is_better:
+            yield "min_throughput", f"is a floor, and a lower {first.name} is better. Use limit."
+        yield from workload.check({"engine": [workload.engines[0]], **axes, "model": models})
+
+
+def _workloads_of(axes: Axes) -> dict[Workload[Any], list[Any]]:
+    """Each with the models that it gets."""
+    modes, models = (axes.get(key, [DEFAULTS[key]]) for key in ("mode", "model"))
+    workloads = defaultdict(list)
+    for mode, model in itertools.product(modes, models):
+        workloads[workload_for({"mode": mode, "model": model})].append(model)
+    return workloads
+
+
+def _keys_of_other_modes(entry: Entry, workloads: list[Workload[Any]]) -> Iterator[tuple[str, str]]:
+    """Among the workloads that take a model, a documented key may be without effect."""
+    taken = {key for workload in workloads for key in workload.defaults}
+    allowed = {*Case.model_fields, *taken, *(DOCUMENTED_KEYS if "model" in taken else ())}
+    for key in entry.axes():
+        if key not in allowed:
+            modes = " or ".join(workload.mode for workload in workloads)
+            hint = "" if "model" in taken else f" It takes: {', '.join(sorted(taken))}."
+            yield key, f"has no effect on {modes}. Remove it.{hint}"
+
+
+def _key_problems(axes: Axes, models: set[str]) -> Iterator[tuple[str, str]]:
     if axes.keys() >= set(BATCH_KEYS):
-        raise problem(root, [*here, "global_batch_size"], "contradicts batch_size. Keep one.")
-    if any(axes.get("args", [])) and not any(map(is_function, models)):
-        cause = "go to a file.py:function model, and there is none here. Remove them."
-        raise problem(root, [*here, "args"], cause)
-    if any(axes.get("classes", [])) and not models & INPUTS.keys():
-        raise problem(root, [*here, "classes"], "is for built-in image models. Pass it in args.")
-    if any(axes.get("sequence_length", [])) and not models & TRANSFORMERS.keys():
-        cause = "is for the built-in transformers. Give your own model an input."
-        raise problem(root, [*here, "sequence_length"], cause)
+        yield "global_batch_size", "contradicts batch_size. Keep one."
+    yield from keys_for_no_model(axes, models)
 
 
-def _check_engines(root: Located, spec: Job) -> None:
-    """With several engines, a model that one lacks is only skipped there."""
-    engines = [axes_of(spec, entry).get("engine", ["mxnet"]) for entry in spec.benchmarks]
-    for number, location, model in given_values(spec, "model"):
-        if not any(engine_has(engine, model) for engine in engines[number]):
-            own, other = engines[number][0], next(one for one in ENGINES if engine_has(one, model))
-            hint = suggestion(model, sorted(ENGINES[own].models)) if model in BUILT_IN else ""
-            cause = f"{model!r} is not a network of {own}. {hint} For {model}, use engine: {other}."
-            raise problem(root, location, " ".join(cause.split()))
-
-
-def given_values(spec: Job, key: str) -> Iterator[tuple[int, Location, str]]:
-    """Each value of a case key that some entry uses, with the entry's number and its place."""
+def given_values(spec: Job, key: str) -> Iterator[tuple[Location, str]]:
+    """Each value of a case key that some entry uses, with where it stands in the job."""
     for number, entry in enumerate(spec.benchmarks):
         here: Location = ["benchmarks", number] if key in entry.axes() else ["defaults"]
         for index, value in enumerate(axes_of(spec, entry).get(key, [])):
             if value is not None:
-                yield number, [*here, key, index], value
+                yield [*here, key, index], value

@@ -73,11 +73,11 @@ def replace_in_urls(text: str, replace: Callable[[str], str]) -> str:
 
 
 def found_in_urls(text: str) -> list[str]:
-    found: list[str] = []
+    credentials: list[str] = []
 
     def note(credential: str) -> str:
-        found.append(credential)
+        credentials.append(credential)
         return ""
 
     replace_in_urls(text, note)
-    return found
+    return credentials

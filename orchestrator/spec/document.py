@@ -147,7 +147,7 @@ class _Reader:
 
 
 def _mapping(items: list[Located]) -> dict[str, Located]:
-    own: dict[str, Located] = {}
+    written: dict[str, Located] = {}
     merged: dict[str, Located] = {}
     for key, value in zip(items[::2], items[1::2], strict=True):
         if key.text is None:
@@ -157,11 +157,11 @@ def _mapping(items: list[Located]) -> dict[str, Located]:
                 if not isinstance(source.value, dict):
                     raise InputError(f"{key.origin}: << merges mappings only, as in <<: *base.")
                 merged = source.value | merged
-        elif key.text in own:
+        elif key.text in written:
             raise InputError(
-                f"{key.origin}: {key.text}: repeated key, first at {own[key.text].origin}. "
+                f"{key.origin}: {key.text}: repeated key, first at {written[key.text].origin}. "
                 "Keep one; to sweep several values, write a list."
             )
         else:
-            own[key.text] = replace(value, origin=key.origin)
-    return merged | own
+            written[key.text] = replace(value, origin=key.origin)
+    return merged | written

@@ -5,18 +5,23 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from orchestrator.spec.case import BATCH_KEYS, Case
+from orchestrator.core.case import Case
+from orchestrator.core.network_keys import BATCH_KEYS
 from orchestrator.spec.job import MAPPING_KEYS, Entry, Job, Sweep
+from orchestrator.spec.keys import DEFAULTS
+from orchestrator.workloads import workload_for
+
+_COMMON_KEYS = frozenset(Case.model_fields)
 
 
 def axes_of(job: Job, entry: Entry) -> dict[str, list[Any]]:
     """The entry's keys over the job's defaults. `args` and `env` merge name by name."""
-    shared, own = job.defaults.axes(), entry.axes()
-    if own.keys() & BATCH_KEYS:
+    shared, given = job.defaults.axes(), entry.axes()
+    if given.keys() & BATCH_KEYS:
         shared = {key: items for key, items in shared.items() if key not in BATCH_KEYS}
-    axes = shared | own
-    for key in shared.keys() & own.keys() & MAPPING_KEYS:
-        axes[key] = [below | above for below in shared[key] for above in own[key]]
+    axes = shared | given
+    for key in shared.keys() & given.keys() & MAPPING_KEYS:
+        axes[key] = [below | above for below in shared[key] for above in given[key]]
     return axes
 
 
@@ -41,11 +46,16 @@ def cases_of(job: Job, entry: Entry) -> Iterator[Case]:
         ]
     if "global_batch_size" in axes:
         axes["batch_size"] = [None]
-    blank = Case.model_construct(model="")
+    blank = Case.model_construct(mode="", engine="mxnet")
     for point in _points(axes):
-        case = blank.model_copy(update=point)
-        if not any(_matches(case, pattern) for pattern in entry.exclude):
-            yield case
+        workload = workload_for(point)
+        keys = {"engine": workload.engines[0], **point}
+        if not any(
+            _matches(DEFAULTS | workload.defaults | keys, pattern) for pattern in entry.exclude
+        ):
+            common = {key: value for key, value in keys.items() if key in _COMMON_KEYS}
+            params = {key: keys.get(key, default) for key, default in workload.defaults.items()}
+            yield blank.model_copy(update=common | {"mode": workload.mode}).with_params(params)
 
 
 def _points(axes: dict[str, list[Any]]) -> Iterator[dict[str, Any]]:
@@ -53,11 +63,11 @@ def _points(axes: dict[str, list[Any]]) -> Iterator[dict[str, Any]]:
         yield dict(zip(axes, point, strict=True))
 
 
-def _matches(case: Case, pattern: Sweep) -> bool:
+def _matches(keys: dict[str, Any], pattern: Sweep) -> bool:
     def agrees(key: str, wanted: list[Any]) -> bool:
-        value = getattr(case, key)
+        value = keys[key]
         if key == "static_shape" and value is None:
-            value = case.static_alloc
+            value = keys["static_alloc"]
         if key not in MAPPING_KEYS:
             return value in wanted
         return any(

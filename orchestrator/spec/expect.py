@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, Field, TypeAdapter
 
-from orchestrator.spec import values
+from orchestrator.core import values
 
 
 def _with_unit(unit: str) -> Any:
@@ -40,4 +40,6 @@ class Expect(BaseModel):
     pcie_width: values.Count | None = None
     rdma: values.Flag = Field(False, description="Whether each node has an RDMA device.")
     reference: values.Text | None = Field(None, description="A run of this job on good hardware.")
-    margin: values.Share = Field(0.05, description="Allowed below the reference, and for fading.")
+    margin: values.Share = Field(
+        0.05, description="Allowed below the reference, and for degradation under load."
+    )

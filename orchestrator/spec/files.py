@@ -5,13 +5,13 @@ import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from orchestrator.core.models import is_function, model_file
+from orchestrator.core.values import suggestion
 from orchestrator.spec.checks import given_values
 from orchestrator.spec.document import Located
 from orchestrator.spec.job import Job
-from orchestrator.spec.models import is_function, model_file
 from orchestrator.spec.problems import Location, problem
 from orchestrator.spec.sources import Source, exported_weights, read_source
-from orchestrator.spec.values import suggestion
 
 
 @dataclass
@@ -47,17 +47,17 @@ def read_files(root: Located, spec: Job, job: JobFiles, folder: Path) -> dict[st
     extra: list[Path] = []
     for index, pattern in enumerate(spec.files):
         names = glob.glob(os.path.expanduser(pattern), root_dir=folder, recursive=True)  # noqa: PTH111, PTH207
-        found = [path for name in names if (path := locate([], name)).is_file()]
-        if not found:
+        paths = [path for name in names if (path := locate([], name)).is_file()]
+        if not paths:
             cause = f"no file matches {pattern!r}. Paths are relative to the job."
             raise problem(root, ["files", index], cause)
-        extra += found
+        extra += paths
 
     if spec.expect and spec.expect.reference:
         job.reference = locate(["expect", "reference"], spec.expect.reference)
 
     exported = {}
-    for _, location, model in given_values(spec, "model"):
+    for location, model in given_values(spec, "model"):
         if (name := model_file(model)) and model not in job.models:
             path = locate(location, name)
             job.models[model] = read(location, path)
@@ -65,10 +65,10 @@ def read_files(root: Located, spec: Job, job: JobFiles, folder: Path) -> dict[st
             if not is_function(model) and (weights := exported_weights(path)):
                 exported[model] = str(Path(name).with_name(weights.name))
                 job.weights[exported[model]] = read(location, weights)
-    for _, location, name in given_values(spec, "weights"):
+    for location, name in given_values(spec, "weights"):
         if name not in job.weights:
             job.weights[name] = read(location, locate(location, name))
-    for _, location, name in given_values(spec, "data"):
+    for location, name in given_values(spec, "data"):
         if name not in ("synthetic", "mnist"):
             job.data_folders[name] = str(locate(location, name))
     return exported

@@ -5,18 +5,24 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from orchestrator.core.catalog import BUILT_IN, ZOO
+from orchestrator.core.models import parse_model
 from orchestrator.errors import InputError
-from orchestrator.spec.catalog import BUILT_IN, ZOO
 from orchestrator.spec.document import Located, parse
 from orchestrator.spec.load import LoadedJob, load_document
-from orchestrator.spec.models import parse_model
+from orchestrator.workloads.network import SCRIPT_MODES
 
 SWEPT_BATCHES = [1, 32, 64, 128, 256]
 WARMUP_STEPS = 10
 
 
 def job_from_flags(
-    model: str, batch_size: int, num_batches: int, gpus: str, mode: str, overrides: Sequence[str]
+    model: str,
+    batch_size: int,
+    num_batches: int,
+    gpus: str,
+    mode: str | None,
+    overrides: Sequence[str],
 ) -> LoadedJob:
     def flag(name: str, value: Any) -> Located:
         return parse(json.dumps(value, ensure_ascii=False).encode(), lambda _: name)
@@ -27,9 +33,11 @@ def job_from_flags(
     ids = [part.strip() for part in gpus.split(",") if part.strip()]
     if len(set(ids)) < len(ids):
         raise InputError(f"--gpus {gpus}: name each GPU once, as in 0,1.")
+    if mode not in (None, "all", *SCRIPT_MODES):
+        raise InputError(f"--type {mode}: use {', '.join(SCRIPT_MODES)} or all.")
     entry = mapping(
         model=flag("--model", list(ZOO) if model == "all" else model),
-        mode=flag("--type", ["inference", "training"] if mode == "all" else mode),
+        mode=flag("--type", SCRIPT_MODES if mode == "all" else mode or SCRIPT_MODES[0]),
         global_batch_size=flag("--batch-size", batch_size or SWEPT_BATCHES),
         device=flag("--gpus", "gpu" if ids else "cpu"),
         device_count=flag("--gpus", len(ids) or 1),

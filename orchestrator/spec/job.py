@@ -4,10 +4,12 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, Field, JsonValue, create_model
 
-from orchestrator.spec import values
-from orchestrator.spec.case import BATCH_KEYS, Case, Variable, VariableValue
+from orchestrator.core import values
+from orchestrator.core.case import Variable, VariableValue
+from orchestrator.core.network_keys import BATCH_KEYS
+from orchestrator.core.values import choice
 from orchestrator.spec.expect import Expect
-from orchestrator.spec.values import choice
+from orchestrator.spec.keys import FIELDS, value_types
 
 Placement = Literal["each_kind", "each_node", "each_device"]
 Isolation = Literal["device", "node"]
@@ -39,7 +41,7 @@ class TrialMeasure(BaseModel):
     timeout: values.Seconds = Field(600.0, description="For one trial.")
 
     @property
-    def most_trials(self) -> int:
+    def max_trials(self) -> int:
         return self.max_repeats if self.repeats == "auto" else self.repeats
 
     def of_the_loop(self) -> dict[str, Any]:
@@ -65,9 +67,7 @@ def axis(item: Any, may_be_null: bool = False) -> Any:
 
 
 def _axes() -> dict[str, Any]:
-    items: dict[str, Any] = {
-        name: field.rebuild_annotation() for name, field in Case.model_fields.items()
-    }
+    items = value_types()
     items["args"] = dict.__class_getitem__((str, axis(JsonValue, may_be_null=True)))
     items["env"] = dict.__class_getitem__((Variable, axis(VariableValue)))
     return {
@@ -75,7 +75,7 @@ def _axes() -> dict[str, Any]:
             axis(items[name], field.default is None and name not in BATCH_KEYS),
             Field(None, description=field.description),
         )
-        for name, field in Case.model_fields.items()
+        for name, field in FIELDS.items()
     }
 
 
@@ -93,7 +93,7 @@ class Sweep(_Axes):
     def axes(self) -> dict[str, list[Any]]:
         """The case keys that were given."""
         given = self.model_fields_set
-        return {name: getattr(self, name) for name in Case.model_fields if name in given}
+        return {name: getattr(self, name) for name in FIELDS if name in given}
 
 
 class Entry(Sweep):
@@ -103,6 +103,9 @@ class Entry(Sweep):
     measure: TrialMeasure | None = None
     weight: values.Amount = Field(1, description="Of each of its cases, in a comparison.")
     min_throughput: values.Amount | None = Field(None, description="Below it, the run fails.")
+    limit: values.Amount | None = Field(
+        None, description="The worst that its first metric may be, whichever way is better."
+    )
     required: values.Flag = Field(False, description="Hardware that cannot run it cannot win.")
 
 
@@ -153,5 +156,7 @@ class Job(BaseModel):
     measure: Measure = Field(default_factory=Measure)
 
     def measure_of(self, entry: Entry) -> TrialMeasure:
-        own = entry.measure.model_dump(exclude_unset=True) if entry.measure else {}
-        return TrialMeasure(**self.measure.model_dump(include=set(TrialMeasure.model_fields)) | own)
+        given = entry.measure.model_dump(exclude_unset=True) if entry.measure else {}
+        return TrialMeasure(
+            **self.measure.model_dump(include=set(TrialMeasure.model_fields)) | given
+        )

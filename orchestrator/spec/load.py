@@ -10,9 +10,9 @@ from typing import NamedTuple
 import yaml
 from pydantic import ValidationError
 
+from orchestrator.core.case import Case
 from orchestrator.errors import InputError
 from orchestrator.spec import document
-from orchestrator.spec.case import Case
 from orchestrator.spec.checks import check
 from orchestrator.spec.document import Located
 from orchestrator.spec.expand import cases_of
@@ -35,7 +35,7 @@ class Wanted(NamedTuple):
     measure: TrialMeasure
     weight: float
     required: bool
-    min_throughput: float | None
+    limit: float | None
 
 
 @dataclass(kw_only=True)
@@ -93,9 +93,10 @@ def _validate(root: Located, overrides: Sequence[str], secrets: Secrets) -> tupl
         spec = Job.model_validate(secrets.conceal_job(root.plain()))
     except ValidationError as error:
         raise invalid(root, error) from None
-    # A bare `expect:`, or a least throughput, asks for the gate too.
+    # A bare `expect:`, or a limit, asks for the gate too.
     asked = "expect" in root.value and root.value["expect"].text == ""
-    if spec.expect is None and (asked or any(entry.min_throughput for entry in spec.benchmarks)):
+    has_limits = any(entry.min_throughput or entry.limit for entry in spec.benchmarks)
+    if spec.expect is None and (asked or has_limits):
         spec = spec.model_copy(update={"expect": Expect()})
     if "expect" in root.value and spec.expect and "placement" not in spec.model_fields_set:
         spec = spec.model_copy(update={"placement": "each_device"})
@@ -112,13 +113,14 @@ def load_document(root: Located, file: Path, overrides: Sequence[str]) -> Loaded
     for entry in spec.benchmarks:
         measure = spec.measure_of(entry)
         for case in cases_of(spec, entry):
-            if case.model in exported and not case.weights:
-                case = case.model_copy(update={"weights": exported[case.model]})
-            own = measure
+            if (weights := exported.get(case.path("model"))) and not case.path("weights"):
+                case = case.with_params(case.params | {"weights": weights})
+            adjusted = measure
             if case.duration:
-                own = _for_sustained_load(measure, entry, case.duration)
+                adjusted = _for_sustained_load(measure, entry, case.duration)
                 case = case.model_copy(update={"device_count": "all"})
-            job.cases.append(Wanted(case, own, entry.weight, entry.required, entry.min_throughput))
+            limit = entry.limit or entry.min_throughput
+            job.cases.append(Wanted(case, adjusted, entry.weight, entry.required, limit))
     if not job.cases:
         raise problem(root, ["benchmarks"], "exclude leaves no case. Narrow it.")
     return job

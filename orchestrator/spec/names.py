@@ -10,11 +10,13 @@ def words_of(name: str) -> set[str]:
 def matching(given: str, names: list[str]) -> str:
     """Whole words must match, so that A10 is not an A100."""
     exact = [name for name in names if words_of(name) == words_of(given)]
-    found = exact or [
+    matches = exact or [
         name for name in names if words_of(given) and words_of(given) <= words_of(name)
     ]
-    if len(found) == 1:
-        return found[0]
-    if found:
-        raise ValueError(f"{given!r} matches several: {'; '.join(found)}. Write more of the name.")
+    if len(matches) == 1:
+        return matches[0]
+    if matches:
+        raise ValueError(
+            f"{given!r} matches several: {'; '.join(matches)}. Write more of the name."
+        )
     raise ValueError(f"{given!r} matches no hardware. There is: {'; '.join(names)}.")

@@ -3,11 +3,12 @@
 import os
 from dataclasses import replace
 
+from orchestrator.core.network_keys import BATCH_KEYS
 from orchestrator.errors import InputError
-from orchestrator.spec.case import BATCH_KEYS, Case
 from orchestrator.spec.credentials import is_credential, replace_in_urls
 from orchestrator.spec.document import Located, parse
 from orchestrator.spec.job import Job, Measure
+from orchestrator.spec.keys import FIELDS
 
 
 def override(document: Located, setting: str) -> Located:
@@ -24,7 +25,7 @@ def override(document: Located, setting: str) -> Located:
         raise InputError(f"{origin}: {path[0]} belongs under measure. Write measure.{setting}.")
     if path[0] == "benchmarks" and len(path) > 1:
         raise InputError(f"{origin}: a case key overrides every entry. Write {path[-1]}={text}.")
-    if len(path) > 1 and path[0] in Case.model_fields.keys() - {"args", "env", "input"}:
+    if len(path) > 1 and path[0] in FIELDS.keys() - {"args", "env", "input"}:
         raise InputError(f"{origin}: {path[0]} has no keys of its own. Write {path[0]}=VALUE.")
     # YAML would take a pattern that begins with * for an alias.
     is_pattern = text.startswith("*")

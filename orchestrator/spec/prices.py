@@ -9,8 +9,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ValidationError
 
+from orchestrator.core import values
 from orchestrator.errors import InputError
-from orchestrator.spec import document, values
+from orchestrator.spec import document
 from orchestrator.spec.amounts import amount, currency_code, currency_of
 from orchestrator.spec.document import Located
 from orchestrator.spec.problems import invalid, problem
@@ -76,12 +77,13 @@ class Price(BaseModel):
 
     @property
     def unit(self) -> str:
-        return f"a {self.per}" + " and hour" * (self.hourly is not None)
+        return f"a {self.per}" if self.hourly is None else f"a {self.per} and hour"
 
     def describe(self, server_size: int) -> str:
         """Every figure that a cost rests on, defaults too."""
         parts = [f"{self.price or self.hourly:,.12g} {self.unit}", f"{self.utilisation:.0%} in use"]
-        parts += [f"{server_size} devices a server"] * (server_size > 1)
+        if server_size > 1:
+            parts.append(f"{server_size} devices a server")
         if self.hourly is None:
             parts.append(f"{self.lifetime_years:g} years")
             if self.electricity is None:
@@ -147,7 +149,7 @@ def _yaml_rows(root: Located) -> list[Located]:
     if not (
         items
         and isinstance(items.value, list)
-        and all(isinstance(one.value, dict) for one in items.value)
+        and all(isinstance(item.value, dict) for item in items.value)
     ):
         raise InputError(
             f"{root.origin}: write the prices as hardware: [{{name: A100, price: 9000}}]."

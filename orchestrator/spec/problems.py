@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from orchestrator.core.network_keys import NamedInput
+from orchestrator.core.values import suggestion
 from orchestrator.errors import InputError
-from orchestrator.spec.case import NamedInput
 from orchestrator.spec.document import Located
 from orchestrator.spec.expect import Expect
 from orchestrator.spec.job import Entry, Job, Measure, Only, Sweep, TrialMeasure
-from orchestrator.spec.values import suggestion
 
-MOST_SHOWN = 10
+MAX_SHOWN = 10
 EXAMPLE = "benchmarks: [{model: resnet18_v1}]"
 Location = Sequence[str | int]
 
@@ -38,11 +38,10 @@ def problem(document: Located, location: Location, message: str) -> InputError:
 def invalid(document: Located, error: ValidationError, model: type[BaseModel] = Job) -> InputError:
     errors = error.errors(include_url=False)
     lines = [
-        _line(document, item["loc"], _explain(document, item, model))
-        for item in errors[:MOST_SHOWN]
+        _line(document, item["loc"], _explain(document, item, model)) for item in errors[:MAX_SHOWN]
     ]
-    if len(errors) > MOST_SHOWN:
-        lines.append(f"... and {len(errors) - MOST_SHOWN} more.")
+    if len(errors) > MAX_SHOWN:
+        lines.append(f"... and {len(errors) - MAX_SHOWN} more.")
     return InputError("\n".join(dict.fromkeys(lines)))
 
 
@@ -63,7 +62,8 @@ def _explain(document: Located, error: ErrorDetails, model: type[BaseModel]) -> 
             return f"unknown key. {suggestion(str(location[-1]), model.model_fields)}"
         return _unknown_key(_keys(location))
     if error["type"] == "missing":
-        return f"is missing. Add it{f', as in {EXAMPLE}' * (location[-1] == 'benchmarks')}."
+        example = f", as in {EXAMPLE}" if location[-1] == "benchmarks" else ""
+        return f"is missing. Add it{example}."
     if error["type"] == "value_error":
         text = document.find(location).text
         cause = str(error["ctx"]["error"])

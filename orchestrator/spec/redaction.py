@@ -48,7 +48,7 @@ class Redactor:
         if any(form[-MIN_PART_LENGTH:] in text for form, _ in long):
             backwards = [(form[::-1], name[::-1]) for form, name in long]
             text = _without_starts(text[::-1], backwards)[::-1]
-        return without_home(replace_in_urls(text, lambda one: one if has_secret(one) else "***"))
+        return without_home(replace_in_urls(text, lambda part: part if has_secret(part) else "***"))
 
 
 def _forms(secret: str) -> Iterator[str]:
@@ -59,11 +59,11 @@ def _forms(secret: str) -> Iterator[str]:
 
 
 def _without_starts(text: str, forms: list[tuple[str, str]]) -> str:
-    """Replaces each stretch of the text that begins as one of the secrets does."""
+    """Replaces each interval of the text that begins as one of the secrets does."""
     for start, replacement in {form[:MIN_PART_LENGTH]: name for form, name in forms}.items():
         endings = [form.removeprefix(start) for form, _ in forms if form.startswith(start)]
         first, *rest = text.split(start)
-        kept = (part[max(_common_length(part, one) for one in endings) :] for part in rest)
+        kept = (part[max(_common_length(part, ending) for ending in endings) :] for part in rest)
         text = replacement.join([first, *kept])
     return text
 

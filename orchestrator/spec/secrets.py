@@ -98,7 +98,7 @@ class Secrets:
     def _conceal(self, text: str, keys: tuple[str, ...]) -> str:
         for name in _PLACEHOLDER.findall(text):  # a stored job has them already
             self._values.setdefault(name, None)
-        key, is_passed_on = keys[-1], any(one in _PASSED_ON for one in keys[:-1])
+        key, is_passed_on = keys[-1], any(key in _PASSED_ON for key in keys[:-1])
         variable = key if keys[-2:-1] == ("env",) else f"ARGS_{key.upper()}"
         if is_passed_on and text and (key in self._declared or is_credential(key, text)):
             return self._keep(variable, text)

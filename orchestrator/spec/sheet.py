@@ -46,5 +46,7 @@ def read_rows(path: Path, column: Callable[[str], str], wanted: str) -> list[Loc
 def _row(keys: list[str], origin: str, cells: list[str]) -> Located:
     if any(cell for index, cell in enumerate(cells) if index >= len(keys) or not keys[index]):
         raise InputError(f"{origin}: a cell has no heading. Put quotes round a value with a comma.")
-    own = {key: Located(cell, origin, cell) for key, cell in zip(keys, cells, strict=False) if cell}
-    return Located(own, origin)
+    filled = {
+        key: Located(cell, origin, cell) for key, cell in zip(keys, cells, strict=False) if cell
+    }
+    return Located(filled, origin)

@@ -1,11 +1,12 @@
 """Runs the worker from its folder, wherever that is: `python path/to/worker REQUEST`.
 
-A REQUEST of `-` is read from standard input, and a second argument overrides keys of it. With no
-request, it is the parent of those that come on standard input.
+A REQUEST of `-` is read from standard input. With no request, it is the parent of those that come
+on standard input. `--trial` and `--rank` are for the processes that a worker starts itself.
 """
 
 import importlib
 import importlib.util
+import json
 import sys
 from pathlib import Path
 
@@ -21,10 +22,21 @@ def _import_package() -> None:
     sys.modules[PACKAGE] = importlib.util.module_from_spec(spec)
 
 
+def _main(arguments: list[str]) -> None:
+    if not arguments:
+        importlib.import_module(f"{PACKAGE}.parent").serve()
+        return
+    trial = importlib.import_module(f"{PACKAGE}.main").trial
+    if arguments[0] in ("--trial", "--rank"):
+        owner = importlib.import_module(f"{PACKAGE}.owner")
+        owner.connect(is_parent=arguments[0] == "--trial")
+        trial(
+            owner.next_request(), owner.next_request, **json.loads("".join(arguments[1:]) or "{}")
+        )
+    request = sys.stdin.read() if arguments[0] == "-" else arguments[0]
+    trial(request, lambda: request)
+
+
 if __name__ == "__main__":
     _import_package()
-    if sys.argv[1:]:
-        request = sys.stdin.read() if sys.argv[1] == "-" else sys.argv[1]
-        importlib.import_module(f"{PACKAGE}.main").trial(request, *sys.argv[2:3])
-    else:
-        importlib.import_module(f"{PACKAGE}.parent").serve()
+    _main(sys.argv[1:])

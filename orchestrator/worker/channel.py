@@ -7,7 +7,7 @@ import io
 import os
 import sys
 import threading
-from typing import NoReturn, TextIO
+from typing import Callable, NoReturn, TextIO
 
 from .helpers import stop_helpers
 
@@ -21,6 +21,11 @@ def take_stdout() -> TextIO:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True)
     return replies
+
+
+def failing(replies: TextIO) -> Callable[[str], None]:
+    """A function that ends the trial with a failure's reply."""
+    return lambda reply: reply_and_exit(replies, reply, 1)
 
 
 def reply_and_exit(replies: TextIO, reply: str, code: int) -> NoReturn:

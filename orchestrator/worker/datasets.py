@@ -95,14 +95,14 @@ def _image_folders(folder: Path) -> Images:
     if unknown:
         raise CaseError(f"data: the validation class {min(unknown)} is not in {folder / 'train'}")
     number = {name: index for index, name in enumerate(training)}
-    found = [
+    images = [
         (file, number[name])
         for part in (training, validation)
         for name, files in part.items()
         for file in files
     ]
     count = sum(map(len, training.values()))
-    return Images([label for _, label in found], count, [file for file, _ in found])
+    return Images([label for _, label in images], count, [file for file, _ in images])
 
 
 def _classes(folder: Path) -> dict[str, list[str]]:

@@ -7,9 +7,12 @@ import dis
 import re
 import traceback
 from pathlib import Path
-from typing import Iterator
+from typing import TYPE_CHECKING, Any, Iterator
 
 from .request import Request
+
+if TYPE_CHECKING:
+    from .workloads.network import NetworkRequest
 
 # The engines' own words. Neither has an exception of its own for all of these.
 _OUT_OF_MEMORY = re.compile(
@@ -37,12 +40,6 @@ class ImpossibleCaseError(CaseError):
     status = "skipped"
 
 
-class NotFiniteError(CaseError):
-    def __init__(self, request: Request) -> None:
-        hint = "; try a lower learning_rate" if request.mode == "training" else ""
-        super().__init__(f"the output or loss is not finite (NaN or infinity){hint}")
-
-
 class LostError(CaseError):
     """No fault of the case's, so the trial is worth another attempt."""
 
@@ -55,6 +52,14 @@ class NodeError(LostError):
 
 class PeerGoneError(LostError):
     fault = "peer"
+
+
+def required(request: Request, *names: str) -> list[Any]:
+    """The values of a workload's keys. The driver gives them all, so there are no defaults."""
+    missing = [name for name in names if request.params.get(name) is None]
+    if missing:
+        raise CaseError(f"a request for {request.mode} needs: {', '.join(missing)}")
+    return [request.params[name] for name in names]
 
 
 def is_out_of_memory(error: BaseException, request: Request) -> bool:
@@ -79,7 +84,9 @@ def _is_an_engines(error: BaseException, request: Request) -> bool:
 
 
 @contextlib.contextmanager
-def explaining_shapes(request: Request, failures: tuple[type[Exception], ...]) -> Iterator[None]:
+def explaining_shapes(
+    request: NetworkRequest, failures: tuple[type[Exception], ...]
+) -> Iterator[None]:
     """For a model's first pass, where an engine's complaint is mostly about the input."""
     try:
         yield

@@ -15,7 +15,7 @@ import numpy as np
 
 from .datasets import Images, find_images, is_whole
 from .failures import CaseError
-from .request import Request
+from .workloads.network import NetworkRequest
 
 NO_LABEL = -1
 
@@ -77,7 +77,10 @@ class Feeder:
     """
 
     def __init__(
-        self, request: Request, codec: Codec, make_loader: Callable[[Any, Any], Iterable[Any]]
+        self,
+        request: NetworkRequest,
+        codec: Codec,
+        make_loader: Callable[[Any, Any], Iterable[Any]],
     ) -> None:
         self._batch, self._own = request.global_batch_size, request.own_rows
         self._images = find_images(Path(request.data))
@@ -100,8 +103,8 @@ class Feeder:
         needed = max(self._images.labels) + 1
         for shape in output_shapes:
             if len(shape) != 2 or shape[1] < needed:
-                found = "x".join(map(str, shape[1:])) or "one value"
-                raise CaseError(f"the data has {needed} classes, and the model's output is {found}")
+                given = "x".join(map(str, shape[1:])) or "one value"
+                raise CaseError(f"the data has {needed} classes, and the model's output is {given}")
 
     def begin_cycling(self) -> None:
         """Shuffled training data without end."""
@@ -113,10 +116,10 @@ class Feeder:
     def begin_epoch(self, steps: int) -> None:
         self._begin(self._shuffled(steps))
 
-    def begin_validation(self, most_steps: int | None) -> int:
+    def begin_validation(self, max_steps: int | None) -> int:
         """Returns the number of batches. The last is padded with samples that have no label."""
         indexes = list(range(self._images.training, len(self._images.labels)))
-        batches = self._parts(indexes + [-1] * (-len(indexes) % self._batch))[:most_steps]
+        batches = self._parts(indexes + [-1] * (-len(indexes) % self._batch))[:max_steps]
         self._begin(batches)
         return len(batches)
 

@@ -13,7 +13,7 @@ from typing import IO, Any
 
 from .failures import LostError, PeerGoneError
 
-MEETING_SECONDS = 120
+RENDEZVOUS_SECONDS = 120
 
 
 class Group:
@@ -53,24 +53,24 @@ class Group:
         return values, now
 
     def _host(self, host: str, port: int, token: str) -> None:
-        found: dict[int, IO[bytes]] = {}
+        streams: dict[int, IO[bytes]] = {}
         with socket.create_server((host, port), backlog=self.size) as server:
-            server.settimeout(MEETING_SECONDS)
-            while len(found) < self.size - 1:
+            server.settimeout(RENDEZVOUS_SECONDS)
+            while len(streams) < self.size - 1:
                 connection = server.accept()[0]
-                connection.settimeout(MEETING_SECONDS)
+                connection.settimeout(RENDEZVOUS_SECONDS)
                 stream = _stream(connection)
                 given, _, rank = stream.readline(200).partition(b" ")
                 if given == token.encode():
                     connection.settimeout(None)
-                    found[int(rank)] = stream
-        self._peers = [found[rank] for rank in sorted(found)]
+                    streams[int(rank)] = stream
+        self._peers = [streams[rank] for rank in sorted(streams)]
 
     def _join(self, host: str, port: int, token: str) -> None:
-        deadline = time.monotonic() + MEETING_SECONDS
+        deadline = time.monotonic() + RENDEZVOUS_SECONDS
         while not self._peers:
             try:
-                connection = socket.create_connection((host, port), MEETING_SECONDS)
+                connection = socket.create_connection((host, port), RENDEZVOUS_SECONDS)
             except ConnectionRefusedError:
                 if time.monotonic() > deadline:
                     raise

@@ -18,10 +18,10 @@ def start_helper(
     arguments: list[str],
     env: dict[str, str],
     on_failure: Callable[[str], None] | None = None,
-    stdin: str = "",
-) -> None:
-    """Runs this Python. Nothing times out in a kvstore, so its death must end the worker.
+) -> Callable[[str], None]:
+    """Runs this Python, and returns a function that sends it a request.
 
+    Nothing times out in a kvstore or a collective, so a helper's death must end the worker.
     A helper that is itself a worker has its reply passed to `on_failure`, unless that is ok.
     """
     helper = subprocess.Popen(
@@ -30,9 +30,6 @@ def start_helper(
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE if on_failure else None,
     )
-    assert helper.stdin
-    with helper.stdin:
-        helper.stdin.write(stdin.encode())
     _started.append(helper)
 
     def watch() -> None:
@@ -48,6 +45,13 @@ def start_helper(
             os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
+
+    def send(request: str) -> None:
+        assert helper.stdin
+        helper.stdin.write(json.dumps(json.loads(request)).encode() + b"\n")  # as one line
+        helper.stdin.flush()
+
+    return send
 
 
 def stop_helpers() -> None:

@@ -1,11 +1,10 @@
-"""Starts a process for each request on standard input, for as long as trials succeed.
+"""Runs a fresh interpreter for each request on standard input, for as long as trials succeed.
 
-This keeps a container alive across trials, and lets a trial be forked with its engine imported.
+This keeps a container alive across trials, and lets an interpreter start up ahead of its turn.
 """
 
 from __future__ import annotations
 
-import contextlib
 import ctypes
 import json
 import os
@@ -15,46 +14,39 @@ import signal
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
-from . import forking
-from .main import trial
+from . import owner
+from .interpreters import Interpreter, Interpreters
 from .processes import statuses
-from .request import Request
-from .stops import wait_and_watch
+from .stops import LOOK_EVERY_SECONDS, StopWatcher
+from .workloads import parse_request
 
 # Written to both streams when nothing of a trial is left.
 IDLE = b"\0idle\n"
 # After a reply, it begins the line that says when the trial was stopped.
 STOPS = "\0stops "
-# In place of a request: become a new parent. Input is not buffered, so what follows is kept.
-RENEW = b"renew\n"
-_COMMAND = [sys.executable, str(Path(__file__).parent)]
 _SET_CHILD_SUBREAPER = 36
 
 
 def serve() -> None:
     _die_with_owner()
-    at_first = dict(os.environ)
     ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    temporary = tempfile.gettempdir()
-    # A container's HOME is its /tmp, where engines keep caches that no later trial may find.
-    places = ["TMPDIR", *["HOME"] * (os.environ.get("HOME") == temporary)]
-    for line in sys.stdin.buffer.raw:  # type: ignore[union-attr]
-        if line == RENEW:
-            os.chdir(temporary)
-            os.execve(sys.executable, _COMMAND, at_first)
-        scratch = tempfile.mkdtemp(dir=temporary)
-        os.chdir(scratch)
-        os.environ.update(dict.fromkeys(places, scratch))
+    signal.signal(signal.SIGTERM, _stop)
+    temporary, child_changed = tempfile.gettempdir(), _readable_on_sigchld()
+    interpreters = Interpreters(temporary)
+    for line in sys.stdin.buffer:
         request, copies = json.loads(line), tempfile.mkdtemp(dir=temporary)
-        request["model"] = _own_copy(Request(**request), Path(copies))
-        pid = _start(json.dumps(request))
-        signal.signal(signal.SIGTERM, _stop)
-        status, stops = wait_and_watch(pid)
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        _kill_leftovers()
-        for folder in (scratch, copies):
-            shutil.rmtree(folder, ignore_errors=True)
+        if request.get("cpus"):  # an interpreter keeps off other trials' cores from its start
+            os.sched_setaffinity(0, request["cpus"])
+        trial = interpreters.take(request)
+        trial.send(json.dumps(_with_own_model(request, Path(copies))).encode() + b"\n")
+        status, stops = _attend(trial, request, interpreters, child_changed)
+        if status:
+            interpreters.waiting.clear()
+        _kill_leftovers({interpreter.pid for interpreter in interpreters.waiting})
+        trial.discard()
+        shutil.rmtree(copies, ignore_errors=True)
         if status:
             killed = os.WIFSIGNALED(status)
             os._exit(128 + os.WTERMSIG(status) if killed else os.WEXITSTATUS(status))
@@ -64,32 +56,54 @@ def serve() -> None:
             os.write(stream, IDLE)
 
 
-def _own_copy(request: Request, folder: Path) -> str:
-    """The request's model in a copy of its folder, so what it writes reaches no later trial."""
-    if not request.model_file:
-        return request.model
-    shared = Path(request.model_file).parent
-    if not os.access(shared, os.W_OK):  # as in a container
-        return request.model
+def _attend(
+    trial: Interpreter, request: dict[str, Any], interpreters: Interpreters, child_changed: int
+) -> tuple[int, list[list[float]]]:
+    """Answers the trial until it ends. Returns its exit status, and when it was stopped."""
+    watcher, sources = StopWatcher(trial.pid), [child_changed, trial.channel.fileno()]
+    while True:
+        for source in select.select(sources, [], [], LOOK_EVERY_SECONDS)[0]:
+            word = _read_byte(source)
+            if source == child_changed:
+                continue
+            if word == owner.WARMING:
+                interpreters.start_up(request)
+            elif word == owner.QUIET:
+                interpreters.pause()
+                watcher.look(interpreters.paused())  # so that the time this took is no stop
+                trial.send(word)
+            else:
+                sources.remove(source)
+        watcher.look(interpreters.paused())
+        ended, status = os.waitpid(trial.pid, os.WNOHANG)
+        if ended:
+            return status, watcher.stops
+
+
+def _read_byte(source: int) -> bytes:
+    try:
+        return os.read(source, 1)
+    except ConnectionError:
+        return b""
+
+
+def _readable_on_sigchld() -> int:
+    """A pipe that gets a byte when a child ends, stops or goes on."""
+    reading, writing = os.pipe()
+    os.set_blocking(writing, False)
+    signal.set_wakeup_fd(writing, warn_on_full_buffer=False)
+    signal.signal(signal.SIGCHLD, lambda *_: None)
+    return reading
+
+
+def _with_own_model(request: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """With its model in a copy of its folder, so that what it writes reaches no later trial."""
+    model_file = parse_request(request).model_file
+    if not model_file or not os.access(Path(model_file).parent, os.W_OK):  # as in a container
+        return request
+    shared = Path(model_file).parent
     shutil.copytree(shared, folder / shared.name)
-    return str(folder / shared.name) + request.model[len(str(shared)) :]
-
-
-def _start(line: str) -> int:
-    request = Request(**json.loads(line))
-    if request.fork and forking.get_ready(request):
-        pid = forking.fork()
-        if not pid:
-            os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-            tempfile.tempdir = None
-            trial(line, forked=True)
-        return pid
-    # Not as an argument, where every user of the machine could read its token.
-    with tempfile.TemporaryFile("w+", dir=".") as file:
-        file.write(line)
-        file.seek(0)
-        as_stdin = [(os.POSIX_SPAWN_DUP2, file.fileno(), 0)]
-        return os.posix_spawn(sys.executable, [*_COMMAND, "-"], os.environ, file_actions=as_stdin)
+    return {**request, "model": str(folder / shared.name) + request["model"][len(str(shared)) :]}
 
 
 def _die_with_owner() -> None:
@@ -113,16 +127,16 @@ def _die_with_owner() -> None:
 
 def _stop(number: int, _: object) -> None:
     """Ends after its trial, so that whoever waits for this process has waited for that too."""
-    _kill_leftovers()
+    _kill_leftovers(set())
     os._exit(128 + number)
 
 
-def _kill_leftovers() -> None:
+def _kill_leftovers(spared: set[int]) -> None:
     """A trial's orphans become our children. When none is left, its devices are free."""
-    with contextlib.suppress(ChildProcessError):
-        while True:
-            if not os.waitpid(-1, os.WNOHANG)[0]:
-                for pid, fields in statuses():
-                    if int(fields[1]) == os.getpid():
-                        os.kill(pid, signal.SIGKILL)
-                os.wait()
+    while True:
+        children = {pid for pid, fields in statuses() if int(fields[1]) == os.getpid()} - spared
+        if not children:
+            return
+        for pid in children:
+            os.kill(pid, signal.SIGKILL)
+            os.waitpid(pid, 0)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Iterator
 
 # The kernel counts in hundredths of a second, which is too coarse for a shorter window.
-SHORTEST_SECONDS = 0.5
+MIN_SECONDS = 0.5
 
 
 def statuses(session: int | None = None) -> Iterator[tuple[int, list[bytes]]]:
@@ -24,6 +24,32 @@ def status_of(pid: int) -> list[bytes]:
     return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
 
 
+def _state(pid: int) -> bytes | None:
+    with contextlib.suppress(OSError):
+        return status_of(pid)[0]
+    return None
+
+
+def is_stopped(pid: int) -> bool:
+    """By a signal, or by a debugger."""
+    return _state(pid) in (b"T", b"t")
+
+
+def is_running(pid: int) -> bool:
+    return _state(pid) not in (b"T", b"t", b"Z", None)
+
+
+def descendants(root: int) -> set[int]:
+    """Within our session, and with the root itself."""
+    parents = {pid: int(fields[1]) for pid, fields in statuses(os.getsid(0))}
+    family = {root}
+    while True:
+        children = {pid for pid, parent in parents.items() if parent in family} - family
+        if not children:
+            return family
+        family |= children
+
+
 def foreign_seconds() -> float:
     """A running total: CPU time on our cores, less that of our own session's processes."""
     ours = {f"cpu{cpu}" for cpu in os.sched_getaffinity(0)}
@@ -34,7 +60,7 @@ def foreign_seconds() -> float:
 
 
 def peak_own_mib() -> float:
-    """This process's peak size, less its libraries, of which a forked one maps fewer pages."""
+    """This process's peak size, less the libraries that it maps."""
     rows = (line.split() for line in Path("/proc/self/status").read_text().splitlines())
     sizes = {row[0]: int(row[1]) for row in rows if row[-1] == "kB"}
     return (sizes["VmHWM:"] - sizes["RssFile:"]) / 2**10

@@ -7,21 +7,21 @@ import time
 from dataclasses import dataclass, replace
 from typing import Any, Callable
 
-from . import processes, warmup
-from .failures import NotFiniteError
+from . import owner, processes, warmup
+from .failures import CaseError
 from .request import Request
+from .stepped import Learner, Scores, Stepped
 from .warmup import Clock, GpuClocks, Warmup
-from .workload import Scores, Workload
 
 WINDOW_SECONDS = 2.0
-FEWEST_STEPS = 5
+MIN_STEPS = 5
 # A window this much faster than the steps before it shows that warm-up was not over.
 STILL_WARMING = 0.10
-MOST_RETAKES = 4
+MAX_RETAKES = 4
 # A trial is not steady if its timed steps differ this much among themselves, or from warm-up's.
 DRIFT, SLOWER_THAN_WARMUP = 0.10, 0.20
-STRETCHES, FEWEST_STRETCHES = 60, 5
-PROFILE_WARMUP, PROFILE_STEPS, MOST_PROFILE_STEPS = 3, 10, 100
+INTERVALS, MIN_INTERVALS = 60, 5
+PROFILE_WARMUP, PROFILE_STEPS, MAX_PROFILE_STEPS = 3, 10, 100
 
 
 @dataclass(frozen=True)
@@ -35,22 +35,22 @@ class Window:
     foreign_seconds: float
 
 
-def time_window(workload: Workload, steps: int, wait_each: bool, clock: Clock) -> Window:
+def time_window(workload: Stepped, steps: int, wait_each: bool, clock: Clock) -> Window:
     """Engines return before their work is done, so a wait precedes both clock reads."""
     step_times = []
     waited = workload.data_wait
-    workload.wait()
+    workload.synchronize()
     foreign = processes.foreign_seconds()
     started = last = clock()
     here = time.monotonic()
     for _ in range(steps):
         workload.step()
         if wait_each:
-            workload.wait()
+            workload.synchronize()
             now = clock()
             step_times.append(now - last)
             last = now
-    workload.wait()
+    workload.synchronize()
     ended = clock()
     data_wait = None if waited is None else (workload.data_wait or 0) - waited
     seconds, foreign = ended - started, processes.foreign_seconds() - foreign
@@ -58,41 +58,31 @@ def time_window(workload: Workload, steps: int, wait_each: bool, clock: Clock) -
 
 
 def measure(
-    workload: Workload,
+    workload: Stepped,
     request: Request,
     gpu_clocks: GpuClocks | None = None,
     clock: Clock = time.monotonic,
-    gather: Callable[[Any], list[Any]] = lambda own: [own],
+    gather: Callable[[Any], list[Any]] = lambda value: [value],
 ) -> dict[str, Any]:
-    # Without an optimizer nothing ties a step to the one before, and queued steps would overlap.
-    wait_each = request.mode not in ("training", "all_reduce") or request.sync == "step"
+    wait_each = workload.waits_each_step or request.sync == "step"
+    owner.allow_startups()
     if isinstance(request.warmup, int):
         warm = warmup.fixed(workload, request.warmup, clock)
     else:
         warm = warmup.until_steady(workload, clock, gpu_clocks)
+    owner.pause_startups()
 
     workload.peak_memory_mib()  # so far it is autotuning's, which takes whatever is free
 
-    epochs = []
-    if request.epochs and workload.steps_per_epoch:
-        most = request.steps if isinstance(request.steps, int) else None
-        steps = min(workload.steps_per_epoch, most or workload.steps_per_epoch)
-        windows = []
-        for _ in range(request.epochs):
-            workload.begin_epoch(steps)
-            windows.append(time_window(workload, steps, wait_each, clock))
-            workload.check()
-            samples = steps * request.global_batch_size
-            scores = Scores._make(map(sum, zip(*gather(workload.end_epoch(most)))))
-            if not math.isfinite(scores.loss):
-                raise NotFiniteError(request)
-            epochs.append(_epoch(windows[-1].seconds, samples, scores))
+    epochs: list[dict[str, float | None]] = []
+    if isinstance(workload, Learner) and workload.epochs and workload.steps_per_epoch:
+        windows, epochs = _train_epochs(workload, request, wait_each, clock, gather)
     elif request.duration:
         windows = _sustain(workload, request.duration, warm.step_seconds, wait_each, clock)
-        workload.check()
+        workload.verify()
     else:
         window, warm = _steady_window(workload, request, warm, wait_each, clock)
-        workload.check()
+        workload.verify()
         windows = [window]
 
     steps = sum(window.steps for window in windows)
@@ -101,22 +91,41 @@ def measure(
     waits = [window.data_wait for window in windows if window.data_wait is not None]
     return {
         "steps": steps,
-        "samples": steps * request.global_batch_size,
+        "work": workload.work,
         "seconds": seconds,
         "windows": [window.span for window in windows],
-        "foreign_cores": foreign / seconds if seconds >= processes.SHORTEST_SECONDS else None,
+        "foreign_cores": foreign / seconds if seconds >= processes.MIN_SECONDS else None,
         "warmup_steps": warm.steps,
         "steady": False if _has_drifted(windows, warm) else warm.steady,
         "latency_ms": _percentiles([step for window in windows for step in window.step_times]),
         "data_wait_seconds": sum(waits) if waits else None,
         "epochs": epochs,
-        "stretches": [
-            [one.seconds, one.steps * request.global_batch_size]
-            for one in windows
-            if request.duration
-        ],
+        "intervals": [[window.seconds, window.steps] for window in windows if request.duration],
         "peak_memory_mib": max(gather(workload.peak_memory_mib() or 0)) or None,
     }
+
+
+def _train_epochs(
+    workload: Learner,
+    request: Request,
+    wait_each: bool,
+    clock: Clock,
+    gather: Callable[[Any], list[Any]],
+) -> tuple[list[Window], list[dict[str, float | None]]]:
+    assert workload.epochs
+    assert workload.steps_per_epoch
+    max_steps = request.steps if isinstance(request.steps, int) else None
+    steps = min(workload.steps_per_epoch, max_steps or workload.steps_per_epoch)
+    windows, epochs = [], []
+    for _ in range(workload.epochs):
+        workload.begin_epoch(steps)
+        windows.append(time_window(workload, steps, wait_each, clock))
+        workload.verify()
+        scores = Scores._make(map(sum, zip(*gather(workload.end_epoch(max_steps)))))
+        if not math.isfinite(scores.loss):
+            raise CaseError("an epoch's loss is not finite; try a lower learning_rate")
+        epochs.append(_epoch(windows[-1].seconds, steps * int(workload.work), scores))
+    return windows, epochs
 
 
 def _epoch(seconds: float, samples: int, scores: Scores) -> dict[str, float | None]:
@@ -131,27 +140,27 @@ def _epoch(seconds: float, samples: int, scores: Scores) -> dict[str, float | No
 
 
 def _sustain(
-    workload: Workload, duration: float, pace: float | None, wait_each: bool, clock: Clock
+    workload: Stepped, duration: float, pace: float | None, wait_each: bool, clock: Clock
 ) -> list[Window]:
     """Window after window, each sized by those before. One pause does not shrink the next."""
     windows: list[Window] = []
-    while len(windows) < FEWEST_STRETCHES or sum(one.seconds for one in windows) < duration:
-        steps = max(1, round(duration / STRETCHES / pace)) if pace else 1
+    while len(windows) < MIN_INTERVALS or sum(window.seconds for window in windows) < duration:
+        steps = max(1, round(duration / INTERVALS / pace)) if pace else 1
         windows.append(time_window(workload, steps, wait_each, clock))
-        pace = min(one.seconds / one.steps for one in windows[-2:])
+        pace = min(window.seconds / window.steps for window in windows[-2:])
     return windows
 
 
 def _steady_window(
-    workload: Workload, request: Request, warm: Warmup, wait_each: bool, clock: Clock
+    workload: Stepped, request: Request, warm: Warmup, wait_each: bool, clock: Clock
 ) -> tuple[Window, Warmup]:
     """A window that turns out to be warm-up, or too short, joins the warm-up."""
     expected = warm.step_seconds
-    for retakes_left in range(MOST_RETAKES, -1, -1):
+    for retakes_left in range(MAX_RETAKES, -1, -1):
         if isinstance(request.steps, int):
             steps = request.steps
         else:
-            steps = max(FEWEST_STEPS, math.ceil(WINDOW_SECONDS / expected) if expected else 0)
+            steps = max(MIN_STEPS, math.ceil(WINDOW_SECONDS / expected) if expected else 0)
         window = time_window(workload, steps, wait_each, clock)
         pace = window.seconds / steps
         warming = request.warmup == "auto" and pace < (1 - STILL_WARMING) * (expected or 0)
@@ -169,7 +178,7 @@ def _steady_window(
 def _has_drifted(windows: list[Window], warm: Warmup) -> bool:
     """Whether step time changed after warm-up. That is reported, and is no reason to retake."""
     times = [step for window in windows for step in window.step_times]
-    if len(times) >= 2 * FEWEST_STEPS and not warmup.is_even(times, DRIFT):
+    if len(times) >= 2 * MIN_STEPS and not warmup.is_even(times, DRIFT):
         return True
     # Queued steps have no times of their own, but together they are no slower than waited ones.
     busy = sum(window.seconds - (window.data_wait or 0) for window in windows)
@@ -185,10 +194,10 @@ def _percentiles(times: list[float]) -> dict[str, float] | None:
     return {f"p{p}": 1000 * ordered[math.ceil(len(ordered) * p / 100) - 1] for p in (50, 90, 99)}
 
 
-def profile(workload: Workload, request: Request, clock: Clock) -> dict[str, Any]:
+def profile(workload: Learner, request: Request, clock: Clock) -> dict[str, Any]:
     steps = request.steps if isinstance(request.steps, int) else PROFILE_STEPS
-    steps = min(steps, MOST_PROFILE_STEPS)
+    steps = min(steps, MAX_PROFILE_STEPS)
     warmup.fixed(workload, PROFILE_WARMUP, clock)
-    found = workload.profile(lambda: time_window(workload, steps, True, clock))
-    workload.check()
-    return {"steps": steps, **found}
+    profiled = workload.profile(lambda: time_window(workload, steps, True, clock))
+    workload.verify()
+    return {"steps": steps, **profiled}

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from .failures import CaseError
-from .request import Request
+from .workloads.network import NetworkRequest
 
 
-def call_model_function(request: Request) -> Any:
+def call_model_function(request: NetworkRequest) -> Any:
     file, _, name = request.model.rpartition(":")
     path = Path(file).resolve()
     sys.dont_write_bytecode = True
@@ -29,13 +29,13 @@ def call_model_function(request: Request) -> Any:
     try:
         spec.loader.exec_module(module)
         if not callable(getattr(module, name, None)):
-            own = [
+            named = [
                 key
                 for key, value in vars(module).items()
                 if callable(value) and getattr(value, "__module__", None) == module_name
             ]
             raise CaseError(
-                f"{path.name} has no function {name}; it has: {', '.join(own) or 'none'}"
+                f"{path.name} has no function {name}; it has: {', '.join(named) or 'none'}"
             )
         return getattr(module, name)(**request.args)
     finally:

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from statistics import fmean, median
 from typing import Callable, List
 
-from .workload import Workload
+from . import owner
+from .stepped import Stepped
 
 Clock = Callable[[], float]
 GpuClocks = Callable[[], List[int]]
@@ -16,7 +17,7 @@ GpuClocks = Callable[[], List[int]]
 CPU_SECONDS = 1.0
 GPU_SECONDS = 5.0
 GIVE_UP_SECONDS = 30.0
-FEWEST_LOOKS = 8
+MIN_LOOKS = 8
 # Equally slow first steps look steady, so this many are taken unless they last that long.
 WANTED_STEPS, WANTED_SECONDS = 25, 4.0
 LOOK_EVERY_SECONDS = 0.1
@@ -33,14 +34,14 @@ class Warmup:
     steady: bool | None
 
 
-def fixed(workload: Workload, steps: int, clock: Clock) -> Warmup:
+def fixed(workload: Stepped, steps: int, clock: Clock) -> Warmup:
     times = [_timed_step(workload, clock) for _ in range(steps)]
     return Warmup(steps, _recent(times) if steps > 1 else None, _recent_mean(times), None)
 
 
-def until_steady(workload: Workload, clock: Clock, gpu_clocks: GpuClocks | None) -> Warmup:
+def until_steady(workload: Stepped, clock: Clock, gpu_clocks: GpuClocks | None) -> Warmup:
     _timed_step(workload, clock)
-    workload.check()
+    workload.verify()
     started = looked = clock()
     times: list[float] = []
     megahertz: list[list[int]] = []
@@ -51,11 +52,11 @@ def until_steady(workload: Workload, clock: Clock, gpu_clocks: GpuClocks | None)
         looked = clock()
         megahertz.append(gpu_clocks() if gpu_clocks else [])
         elapsed = looked - started
-        if (
-            len(megahertz) >= FEWEST_LOOKS
-            and elapsed >= (GPU_SECONDS if gpu_clocks else CPU_SECONDS)
-            and (len(times) >= WANTED_STEPS or elapsed >= WANTED_SECONDS)
-        ):
+        # A CPU's cores are the device, so steadiness is judged with nothing else on them.
+        if not gpu_clocks and _has_lasted(len(times), elapsed, CPU_SECONDS, share=0.5):
+            owner.pause_startups()
+        least = GPU_SECONDS if gpu_clocks else CPU_SECONDS
+        if len(megahertz) >= MIN_LOOKS and _has_lasted(len(times), elapsed, least):
             steady = _level(times, STEP_DRIFT) and all(
                 _level(list(card), CLOCK_DRIFT) for card in zip(*megahertz)
             )
@@ -63,10 +64,16 @@ def until_steady(workload: Workload, clock: Clock, gpu_clocks: GpuClocks | None)
                 return Warmup(len(times) + 1, _recent(times), _recent_mean(times), steady)
 
 
-def _timed_step(workload: Workload, clock: Clock) -> float:
+def _has_lasted(steps: int, seconds: float, least_seconds: float, share: float = 1) -> bool:
+    """Whether warm-up has had this share of its least length."""
+    has_steps = steps >= share * WANTED_STEPS or seconds >= share * WANTED_SECONDS
+    return has_steps and seconds >= share * least_seconds
+
+
+def _timed_step(workload: Stepped, clock: Clock) -> float:
     started = clock()
     workload.step()
-    workload.wait()
+    workload.synchronize()
     return clock() - started
 
 
@@ -79,28 +86,28 @@ def _recent_mean(times: list[float]) -> float | None:
     recent = times[len(times) // 2 :]
     if len(times) < 3:
         return None
-    return fmean(recent) if len(times) >= FEWEST_LOOKS else max(recent)
+    return fmean(recent) if len(times) >= MIN_LOOKS else max(recent)
 
 
-def _level(series: list[float], drift: float) -> bool:
+def _level(state: list[float], drift: float) -> bool:
     """Whether the last two quarters agree."""
-    size = max(2, len(series) // 4)
-    recent = series[-2 * size :]
+    size = max(2, len(state) // 4)
+    recent = state[-2 * size :]
     return _agree(fmean(recent[:size]), fmean(recent[size:]), size, recent, drift)
 
 
-def is_even(series: list[float], drift: float) -> bool:
+def is_even(state: list[float], drift: float) -> bool:
     """Whether each fifth agrees with the first. Medians leave a single slow step out of it."""
-    size = max(3, len(series) // 5)
+    size = max(3, len(state) // 5)
     first, *others = (
-        median(series[end - size : end]) for end in [size, *range(len(series), size, -size)]
+        median(state[end - size : end]) for end in [size, *range(len(state), size, -size)]
     )
-    return all(_agree(first, other, size, series, drift) for other in others)
+    return all(_agree(first, other, size, state, drift) for other in others)
 
 
-def _agree(before: float, after: float, size: int, series: list[float], drift: float) -> bool:
+def _agree(before: float, after: float, size: int, state: list[float], drift: float) -> bool:
     """For two averages of `size` values each: within the drift allowed, or within their noise."""
     # Second differences measure noise and are blind to a trend or a single jump.
-    wobble = median(abs(a - 2 * b + c) for a, b, c in zip(series, series[1:], series[2:]))
+    wobble = median(abs(a - 2 * b + c) for a, b, c in zip(state, state[1:], state[2:]))
     noise = 0.6 * wobble * math.sqrt(2 / size)
     return abs(after - before) <= max(drift * after, 2 * noise)

@@ -4,7 +4,7 @@ import random
 import pytest
 from fleet_errors import rates
 from support import simulated
-from support.simulated import Simulation, by_case, node, steady
+from support.simulated import NEIGHBOUR, Simulation, by_case, node, steady
 
 from orchestrator import InputError, load_job, render
 from orchestrator.analysis.merging import merge
@@ -107,7 +107,7 @@ def test_changing_partners_pin_a_slow_link_on_its_node(count):
     nodes, draw, met = [node(f"n{index}", 2) for index in range(count)], random.Random(0), set()
 
     def behave(one):
-        met.add(names := tuple(seat.node for seat in one.target))
+        met.add(names := tuple(allocation.node for allocation in one.target))
         return "ok", draw.gauss(1, 0.01) * (50 if "n1" in names else 100), 1
 
     (fault,) = faults(PAIRS, behave, nodes)
@@ -267,14 +267,14 @@ def test_a_retake_on_hot_cards_does_not_hide_the_fade_of_the_attempt_before():
     (trial,) = simulation.trials
 
     def attempt(number, speeds, disturbed):
-        timing = trial.timing.model_copy(update={"stretches": [(1, one) for one in speeds]})
+        timing = trial.timing.model_copy(update={"intervals": [(1, one) for one in speeds]})
         return trial.model_copy(
-            update={"attempt": number, "timing": timing, "disturbed": disturbed}
+            update={"attempt": number, "timing": timing, "disturbed": disturbed and NEIGHBOUR}
         )
 
     simulation.trials = [attempt(1, [100] * 20 + [68] * 40, "a pause"), attempt(2, [68] * 60, None)]
     (fault,) = simulation.report().acceptance.faults
-    assert "fading: up to 32% slower" in fault.text
+    assert "degraded under load: up to 32% slower" in fault.text
 
 
 def slow(cards, speed=70, purposes=("timing", "retest")):
@@ -309,7 +309,7 @@ def test_a_suspect_whose_node_has_gone_is_named_without_a_retest():
     simulation = Simulation(job(), FLEET, slow("b-1"))
     timed = [one for one in simulation.trials if one.purpose == "timing"]
     schedule = Schedule(simulation.plan, "device", None, 0, by_case(timed))
-    schedule.drop("b", "it left")
+    schedule.quarantine("b", "it left")
     assert schedule.start(0) == []
     assert [one.outcome for one in summarise(simulation.run, by_case(timed)).suspects] == [
         "not measured again"

@@ -1,14 +1,11 @@
 import random
 
 import pytest
-from support.simulated import Simulation, node, steady
+from support.simulated import NEIGHBOUR, Simulation, node, steady
 from verdict_errors import verdicts
 
 from orchestrator import compare
-from orchestrator.analysis.intervals import estimate
 from orchestrator.analysis.merging import merge
-from orchestrator.analysis.speedup import speedup
-from orchestrator.spec.job import TrialMeasure
 
 TWO_KINDS = [node("a", 4, gpu="Old"), node("b", 4, gpu="New")]
 
@@ -180,24 +177,7 @@ def test_a_disturbed_side_and_one_nodes_other_driver_stand_beside_the_verdict():
         )
         for own in (("535", "535"), ("535", "580"))
     )
-    after.trials = [one.model_copy(update={"disturbed": "a neighbour"}) for one in after.trials]
+    after.trials = [one.model_copy(update={"disturbed": NEIGHBOUR}) for one in after.trials]
     (one,) = compare(runs(before, after)).comparisons
     assert one.differences == ["driver: 535 against 535, 580"]
-    assert "disturbed in 5 of 5 trials: a neighbour" in one.cautions[0]
-
-
-def test_cases_that_were_forked_from_the_same_parents_are_not_independent_evidence():
-    draw, measure = random.Random(0), TrialMeasure()
-    (blank,) = Simulation("benchmarks: [{model: vgg11}]", [node()]).report().results
-
-    def side():
-        parents = [draw.gauss(100, 1) for _ in range(5)]
-        for _ in range(20):
-            values = [luck + draw.gauss(0, 1) for luck in parents]
-            speed = estimate(values, ["a"] * 5, measure, forked=True)
-            yield blank.model_copy(
-                update={"throughput": speed, "trial_speeds": {"a": values}, "forked": True}
-            )
-
-    ratios = [speedup(list(zip(side(), side(), strict=True))).estimate() for _ in range(200)]
-    assert sum(not one.low <= 1 <= one.high for one in ratios) <= 10
+    assert "disturbed in 10 of 10 trials: a neighbour" in one.cautions[0]

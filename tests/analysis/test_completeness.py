@@ -14,7 +14,7 @@ TWO = "benchmarks: [{model: vgg11}, {model: vgg13}]\n"
 def test_a_run_that_lost_its_only_node_is_incomplete():
     simulation = Simulation(TWO + "measure: {repeats: 6}", [node()])
     schedule = Schedule(simulation.plan, "device", None, 0, by_case(simulation.trials[:2]))
-    schedule.drop("a", "it left the cluster")
+    schedule.quarantine("a", "it left the cluster")
     assert schedule.ending() == "incomplete"
     # The first release called such a run complete.
     del simulation.trials[2:]

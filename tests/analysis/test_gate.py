@@ -8,7 +8,7 @@ from gate_errors import FAULTS, Fleet
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.commands import orchestrate
-from support.simulated import Simulation, node
+from support.simulated import NEIGHBOUR, Simulation, node
 
 from orchestrator import compare
 from orchestrator.analysis.merging import merge
@@ -152,7 +152,7 @@ def test_a_whole_kind_gone_fails():
 def test_cards_that_no_trial_reached_are_counted_beside_a_pass():
     top = "measure: {repeats: 5}"
     found = gate(run(1, top=top), run(1, top=top, seed=1))
-    assert "trials ran on 5 of its 8 devices" in found.notes[0]
+    assert "trials ran on 5 of its 8 devices" in found.notes[0].text
 
 
 @pytest.mark.parametrize("ending", [None, "interrupted"])
@@ -183,7 +183,7 @@ def test_a_case_that_failed_on_both_sides_fails():
 
 def test_a_disturbed_baseline_is_undecided():
     before = run()
-    before.trials = [one.model_copy(update={"disturbed": "a neighbour"}) for one in before.trials]
+    before.trials = [one.model_copy(update={"disturbed": NEIGHBOUR}) for one in before.trials]
     assert gate(before, run(seed=1)).outcome == "undecided"
 
 
@@ -207,7 +207,7 @@ def without(simulation, trials, cases, cards, tidily):
     less.trials = [
         one
         for index, one in enumerate(simulation.trials)
-        if index not in trials and one.case_id not in gone and one.unit not in uuids
+        if index not in trials and one.case_id not in gone and one.target not in uuids
     ]
     if tidily:
         (machine,) = record.nodes

@@ -1,9 +1,7 @@
-import random
-
 import pytest
 from interval_coverage import SHAPES, simulate
 
-from orchestrator.analysis.intervals import cohort_of, estimate, ratio, trials_wanted
+from orchestrator.analysis.intervals import estimate, ratio, trials_wanted
 from orchestrator.records.result import Estimate
 from orchestrator.spec.job import TrialMeasure
 
@@ -35,23 +33,10 @@ def test_a_fixed_count_gets_students_interval_with_a_longer_slow_side():
     )
 
 
-@pytest.mark.parametrize("finished", [100, 30, 10])
-def test_many_repeats_from_few_parents_cover_the_truth_even_if_cut_short(finished):
-    measure, draw = TrialMeasure(repeats=100), random.Random(0)
-    cohorts = [cohort_of(number, measure) for number in range(finished)]
-    assert cohorts == sorted(list(range(10)) * 10)[:finished]
-    covered = 0
-    for _ in range(1000):
-        luck = [draw.gauss(100, 1) for _ in range(10)]
-        values = [luck[cohort] + draw.gauss(0, 1) for cohort in cohorts]
-        found = estimate(values, ["a"] * finished, measure, forked=True)
-        covered += found.low <= 100 <= found.high
-    assert 935 <= covered <= 990
-
-
-@pytest.mark.parametrize("repeats", ["auto", 10])
-def test_otherwise_each_trial_is_a_cohort_of_its_own(repeats):
-    assert [cohort_of(n, TrialMeasure(repeats=repeats)) for n in range(10)] == list(range(10))
+def test_where_lower_is_better_the_interval_reaches_further_up():
+    values, measure = [98, 102, 100, 99, 101], TrialMeasure()
+    rate, delay = (estimate(values, ["a"] * 5, measure, higher) for higher in (True, False))
+    assert (delay.low, delay.high) == pytest.approx((200 - rate.high, 200 - rate.low))
 
 
 def test_one_trial_has_no_interval():

@@ -51,7 +51,7 @@ def test_a_sweep_over_each_node_and_across_both(cluster):
     assert synchronous["case"]["kvstore"] == "dist_sync"
     for timing in (timings[synchronous["id"]], timings[device_sync["id"]]):
         assert timing["weights_after"][0] == timing["weights_after"][1] != timing["weights_before"]
-        assert timing["samples"] == 20 * 64
+        assert (timing["steps"], timing["work"]) == (20, 64)
     (scaling,) = synchronous["scaling"]
     speedup = synchronous["throughput"]["mean"] / single["throughput"]["mean"]
     assert (scaling["kind"], scaling["efficiency"]["mean"]) == ("weak", pytest.approx(speedup / 2))
@@ -138,7 +138,7 @@ def test_a_killed_nodes_trials_move_unless_they_are_about_that_node(cluster):
     assert list(report["set_aside"]) == ["worker-2"]
     assert (alone["status"], alone["trials"]) == ("ok", 2)
     assert together["status"] == "failed"
-    assert "worker-2 was set aside" in together["reason"]
+    assert "worker-2 was quarantined" in together["reason"]
     assert_idle(cluster, "worker-1")
 
     docker("start", cluster.container("worker-2"))
@@ -154,6 +154,6 @@ def test_a_node_that_is_cut_off_stops_its_worker_and_is_named(cluster):
     docker("network", "disconnect", cluster.network, cluster.container("worker-1"))
     cut, other = cluster.finish(run, "cut", code=1)["results"]
     assert (cut["node"], cut["status"], cut["throughput"]) == ("worker-1", "failed", None)
-    assert "worker-1 was set aside" in cut["reason"]
+    assert "worker-1 was quarantined" in cut["reason"]
     assert (other["status"], other["trials"]) == ("ok", 1)
     assert_idle(cluster, *WORKERS)

@@ -45,7 +45,10 @@ def test_a_known_delay_is_reported_at_its_true_speed(run, mode):
 def test_two_devices_count_all_their_samples(run):
     result = run.result(device_count=2)
     (trial,) = (one for one in run.trials if one["case_id"] == result["id"])
-    assert (trial["timing"]["samples"], result["case"]["kvstore"]) == (80, "local")
+    assert (trial["timing"]["steps"] * trial["timing"]["work"], result["case"]["kvstore"]) == (
+        80,
+        "local",
+    )
     assert (result["throughput"]["low"], result["within_tolerance"]) == (None, False)
 
 
@@ -90,7 +93,7 @@ def test_gpu_cases_are_skipped_in_one_line(run):
 def test_a_trial_records_what_produced_it_and_no_more(run):
     trial = next(one for one in run.trials if one["env"])
     assert trial["setup"]["versions"]["mxnet"] == "1.9.1"
-    assert "sha256:" in trial["places"][0]["environment"]
+    assert "sha256:" in trial["contexts"][0]["environment"]
     assert (run.folder / "models" / trial["model_hash"][:12] / "delay.py").is_file()
     assert not any(
         "hunter2" in path.read_text() for path in run.folder.rglob("*") if path.is_file()
@@ -119,9 +122,9 @@ def test_a_moved_run_folder_gives_the_same_report(run, tmp_path):
 @pytest.mark.parametrize(
     ("name", "before", "after", "message"),
     [
-        ("run.json", '"format": 1', '"format": 2', "has format 2"),
+        ("run.json", '"format": 2', '"format": 3', "has format 3"),
         ("trials.jsonl", '"steps":10', '"steps":"', "is damaged"),
-        ("trials.jsonl", '"samples":', '"samples":1', "do not add up"),
+        ("trials.jsonl", '"work":', '"work":1', "do not add up"),
         ("run.json", '"device": "', '"other": "', "must name its device"),
         ("trials.jsonl", '"seconds":', '"seconds":-', "timing.seconds"),
     ],

@@ -31,7 +31,7 @@ def test_a_users_model_learns_real_data_in_a_container_that_can_do_nothing_else(
     """
     run = submit(home, job, env=IMAGES, code=1)
     learnt, in_named_image, no_data = run.results
-    assert "docker (a Docker engine answers)" in run.done.stderr
+    assert "docker (its engine answers)" in run.done.stderr
     assert (learnt["runtime"], in_named_image["status"]) == ("docker", "ok")
     assert learnt["epochs"][0]["validation_accuracy"] > 0.6
     assert no_data["reason"].startswith(f"data: {home}/nowhere is not a folder")

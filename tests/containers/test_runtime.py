@@ -10,6 +10,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from support.commands import MODELS
@@ -23,13 +24,13 @@ from orchestrator.node.containers.runtime import HOST, DockerRuntime, container_
 from orchestrator.node.environments import ENVIRONMENTS, Environment
 from orchestrator.node.runtime import WORKER, Launch
 from orchestrator.node.supervise import supervise
-from orchestrator.records.hardware import Seat
+from orchestrator.planning.resolve import resolve
+from orchestrator.records.hardware import Allocation
 from orchestrator.records.run import Software
-from orchestrator.records.trial import Meeting, Order
-from orchestrator.spec.settle import settle
+from orchestrator.records.trial import Rendezvous, TrialRequest
 
 GPUS = ("GPU-aaaa", "GPU-bbbb")
-LAUNCH = Launch(Seat(node="a", gpus=GPUS, cpus=(4, 5), threads=1), {}, [WORKER], 4096, False)
+LAUNCH = Launch(Allocation(node="a", gpus=GPUS, cpus=(4, 5), threads=1), {}, [WORKER], 4096, False)
 SOFTWARE = Software(hardware="any", name="mxnet-cpu", is_image=False, runtime="docker")
 
 
@@ -63,7 +64,7 @@ def test_cdi_is_asked_for_exactly_the_assigned_gpus(tmp_path):
 
 
 def test_a_cpu_trial_gets_no_gpu_even_from_an_nvidia_default_runtime():
-    launch = replace(LAUNCH, seat=LAUNCH.seat.model_copy(update={"gpus": ()}))
+    launch = replace(LAUNCH, allocation=LAUNCH.allocation.model_copy(update={"gpus": ()}))
     options = container_options("image", launch, {"Runtimes": {"nvidia": {}}}, "owner")
     assert options["host_config"]["device_requests"] == []
     assert options["environment"]["NVIDIA_VISIBLE_DEVICES"] == "void"
@@ -78,8 +79,12 @@ def test_a_trial_across_nodes_gets_rdma_devices_and_locked_memory():
 
 def test_the_containers_memory_limit_is_out_of_memory(image):
     request = json.dumps({"model": f"{HOST}{MODELS}/looks_around.py:greedy"})
-    launch = Launch(Seat(node="a", gpus=(), cpus=(0,), threads=1), {}, [WORKER, MODELS], 500, False)
-    with closing(DockerRuntime(SOFTWARE, "test", print).start(launch)) as worker:
+    launch = Launch(
+        Allocation(node="a", gpus=(), cpus=(0,), threads=1), {}, [WORKER, MODELS], 500, False
+    )
+    with closing(
+        DockerRuntime(SOFTWARE, SimpleNamespace(name="test"), print).start(launch)
+    ) as worker:
         reply = supervise(worker, request, 60, lambda: None).reply
     assert reply.status == "out_of_memory"
 
@@ -93,16 +98,16 @@ def test_two_containers_train_through_a_distributed_kvstore(image):
     agent.prepare([SOFTWARE], False)
 
     def rank(number):
-        order = Order(
+        order = TrialRequest(
             trial=str(number),
-            case_id="case",
-            cohort=0,
             purpose="timing",
-            case=settle(case, "cpu", 1, 2),
+            case=resolve(case, "cpu", 1, 2),
             measure=measure,
-            seat=Seat(node=str(number), gpus=(), cpus=(number,), threads=1),
+            allocation=Allocation(node=str(number), gpus=(), cpus=(number,), threads=1),
             node_rank=number,
-            meeting=Meeting(address="127.0.0.1", root_address="127.0.0.1", port=29876, token="t"),
+            rendezvous=Rendezvous(
+                address="127.0.0.1", root_address="127.0.0.1", port=29876, token="t"
+            ),
             runtime="docker",
             model_hash=None,
             weights_hash=None,

@@ -3,9 +3,9 @@
 import pytest
 from support.commands import submit
 
+from orchestrator.core.engines import ENGINES
 from orchestrator.node.inventory import take_inventory
-from orchestrator.planning.preflight import obstacle
-from orchestrator.spec.engines import ENGINES
+from orchestrator.planning.preflight import incompatibility
 
 pytestmark = pytest.mark.gpu
 
@@ -15,7 +15,7 @@ def run(request, home, monkeypatch):
     node = take_inventory()
     if not node.gpus:
         pytest.skip("needs an NVIDIA GPU")
-    if reason := obstacle(request.param, node, node.gpus[0]):
+    if reason := incompatibility(request.param, node, node.gpus[0]):
         pytest.skip(reason)
     monkeypatch.setenv("ORCHESTRATE_IMAGES", "orchestrate")
 

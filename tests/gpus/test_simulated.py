@@ -10,7 +10,8 @@ from support.commands import MODELS, orchestrate, standing_ray, start, submit, u
 from support.fake_gpus import build_libcuda, gpu, nvml
 
 from orchestrator.node.environments import ENVIRONMENTS
-from orchestrator.node.telemetry import Sample, summarise
+from orchestrator.node.nvml import Sample
+from orchestrator.node.telemetry import summarise
 
 JOB = """
 placement: each_device
@@ -52,9 +53,9 @@ def test_trials_run_side_by_side_and_never_share_a_gpu_or_a_core(eight):
         if a_from < b_to and b_from < a_to:
             together += 1
             for part in ("gpus", "cpus"):
-                assert not set(a["seats"][0][part]) & set(b["seats"][0][part])
+                assert not set(a["allocations"][0][part]) & set(b["allocations"][0][part])
     assert together
-    assert max(one["places"][0]["beside"] for one in eight.trials) >= 1
+    assert max(one["contexts"][0]["beside"] for one in eight.trials) >= 1
 
 
 def test_telemetry_gives_energy_per_sample(eight):
@@ -67,14 +68,14 @@ def test_telemetry_gives_energy_per_sample(eight):
 
 
 def test_throttling_is_named(eight):
-    assert "clocks were held down (power cap) for 100% of the time" in on(eight, 5)["notes"]
+    assert "clocks were throttled (power cap) for 100% of the time" in on(eight, 5)["notes"]
 
 
 def test_a_shared_gpu_is_tried_again_and_then_reported_as_disturbed(eight):
     result = on(eight, 6)
     assert [one["attempt"] for one in eight.trials if one["case_id"] == result["id"]] == [1, 2, 3]
     assert (result["disturbed"], result["trials"]) == (True, 1)
-    assert "another process used GPU 6" in eight.done.stdout
+    assert re.search(r"another process used \S+ GPU 6", eight.done.stdout)
 
 
 def test_missing_fields_are_null_and_make_a_kind_of_their_own(eight):
@@ -99,7 +100,7 @@ def test_a_node_that_lacks_a_gpu_and_fades_fails_acceptance(driver, home):
     """
     run = submit(home, job, env=driver | nvml(*map(gpu, range(7))), code=1)
     assert "has 7 GPUs, expected 8." in run.done.stdout
-    assert re.search(r"fading: up to \d+% slower", run.done.stdout)
+    assert re.search(r"degraded under load: up to \d+% slower", run.done.stdout)
     (result,) = run.results
     assert (result["case"]["device_count"], result["trials"]) == (7, 1)
     assert 1410 in {moment["clock_mhz"] for moment in result["sustained"]["timeline"]}

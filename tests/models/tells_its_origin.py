@@ -13,6 +13,11 @@ import numpy as np
 from small import dense
 
 
+def _born():
+    ticks = Path("/proc/self/stat").read_text().rpartition(")")[2].split()[19]
+    return int(ticks) / os.sysconf("SC_CLK_TCK")
+
+
 def net(leave=False, hang=False, stale=None):
     if stale and Path(stale).exists():  # as a container that has lost its GPUs
         Path(stale).unlink()
@@ -24,7 +29,8 @@ def net(leave=False, hang=False, stale=None):
         "pid": os.getpid(),
         "parent": os.getppid(),
         # Drawn anew by each Python that starts, as its memory layout is.
-        "luck": hash("text"),
+        "hash_seed": hash("text"),
+        "age": time.clock_gettime(time.CLOCK_BOOTTIME) - _born(),
         "host": os.uname().nodename,
         "nice": os.nice(0),
         "openmp": ctypes.CDLL("libgomp.so.1").omp_get_max_threads(),

@@ -7,7 +7,7 @@ from support.simulated import Simulation, by_case, node, plan, trial
 
 from orchestrator.planning.plan import replan
 from orchestrator.planning.schedule import Schedule
-from orchestrator.records.trial import MOST_ATTEMPTS
+from orchestrator.records.trial import MAX_ATTEMPTS
 from orchestrator.spec.job import Only
 
 MODELS = "benchmarks: [{model: [vgg11, vgg13, vgg16, vgg19]}]\n"
@@ -45,19 +45,22 @@ def test_nothing_is_double_booked_and_every_case_ends(shapes, placement, isolati
 
     uses = {}
     for start, end, assignment in simulation.spans:
-        for seat in assignment.target:
-            machine = next(one for one in nodes if one.name == seat.node)
-            alone = isolation == "node" or not seat.gpus
+        for allocation in assignment.target:
+            machine = next(one for one in nodes if one.name == allocation.node)
+            alone = isolation == "node" or not allocation.gpus
             parts = [*range(len(machine.cores)), *(gpu.uuid for gpu in machine.gpus)]
-            for part in parts if alone else (*seat.gpus, *seat.cpus):
-                uses.setdefault((seat.node, part), []).append((start, end))
+            for part in parts if alone else (*allocation.gpus, *allocation.cpus):
+                uses.setdefault((allocation.node, part), []).append((start, end))
         if assignment.planned.node:
-            assert "+".join(seat.node for seat in assignment.target) == assignment.planned.node
+            assert (
+                "+".join(allocation.node for allocation in assignment.target)
+                == assignment.planned.node
+            )
     assert all(a[1] <= b[0] for spans in uses.values() for a, b in itertools.pairwise(spans))
 
     attempts = [(one.id, one.attempt) for one in simulation.trials]
     assert len(attempts) == len(set(attempts))
-    assert all(attempt <= MOST_ATTEMPTS for _, attempt in attempts)
+    assert all(attempt <= MAX_ATTEMPTS for _, attempt in attempts)
     assert simulation.schedule.left() == 0
     results = simulation.report().results
     for planned, result in zip(simulation.plan.cases, results, strict=True):
@@ -78,17 +81,17 @@ def test_a_node_that_fails_where_others_succeed_is_set_aside_and_named():
 
 def test_a_models_own_error_sets_no_node_aside():
     simulation = Simulation(MODELS, PAIR, lambda _: ("failed", 0, 1))
-    assert simulation.schedule.set_aside == {}
+    assert simulation.schedule.quarantined == {}
     assert max(one.attempt for one in simulation.trials) == 2
 
 
 def test_one_case_cannot_set_a_node_aside_but_three_can():
     schedule = Schedule(plan(MODELS, *PAIR), "device", None, 0)
     for case in ("one", "one", "one", "two"):
-        schedule.strike("a", "it sees no GPU", case)
-    assert not schedule.set_aside
-    schedule.strike("a", "it sees no GPU", "three")
-    assert list(schedule.set_aside) == ["a"]
+        schedule.record_failure("a", "it sees no GPU", case)
+    assert not schedule.quarantined
+    schedule.record_failure("a", "it sees no GPU", "three")
+    assert list(schedule.quarantined) == ["a"]
 
 
 def test_a_slow_node_delays_only_itself():
@@ -102,9 +105,9 @@ def test_a_slow_node_delays_only_itself():
 def test_the_nodes_that_are_left_are_grouped_anew():
     nodes = [node(name, 1) for name in "abc"]
     schedule = Schedule(plan("benchmarks: [{model: vgg11, nodes: 2}]", *nodes), "device", None, 0)
-    schedule.drop("a", "it left")
+    schedule.quarantine("a", "it left")
     (assignment,) = schedule.start(0)
-    assert [seat.node for seat in assignment.target] == ["b", "c"]
+    assert [allocation.node for allocation in assignment.target] == ["b", "c"]
 
 
 @given(kept=st.integers(0, 60), seed=st.integers(0, 100))

@@ -66,16 +66,18 @@ def test_each_gpu_gets_cores_of_its_own_near_it():
     machine = node(gpus=2, cores=8)
     near = ([4, 5, 6, 7], [0, 1, 2, 3])
     gpus = [gpu.model_copy(update={"near_cpus": near[gpu.index]}) for gpu in machine.gpus]
-    seats = plan(entry("device: gpu"), machine.model_copy(update={"gpus": gpus})).seats()
-    assert {seat.gpus: seat.cpus for seat in seats} == {
+    allocations = plan(
+        entry("device: gpu"), machine.model_copy(update={"gpus": gpus})
+    ).allocations()
+    assert {allocation.gpus: allocation.cpus for allocation in allocations} == {
         ("GPU-a-0",): (4, 5, 6, 7),
         ("GPU-a-1",): (0, 1, 2, 3),
     }
 
 
 def test_a_job_may_keep_to_some_gpus():
-    seats = plan(entry("device_count: 2", "only: {gpus: [1, 3]}"), node(gpus=4)).seats()
-    assert [seat.gpus for seat in seats] == [("GPU-a-1", "GPU-a-3")]
+    allocations = plan(entry("device_count: 2", "only: {gpus: [1, 3]}"), node(gpus=4)).allocations()
+    assert [allocation.gpus for allocation in allocations] == [("GPU-a-1", "GPU-a-3")]
     with pytest.raises(InputError, match=r"no node has a GPU 7\. Choose from 0, 1"):
         plan(entry("device: gpu", "only: {gpus: [7]}"), node(gpus=2))
 
@@ -92,8 +94,10 @@ def test_cards_in_slots_of_different_widths_still_work_together():
 
 
 def test_node_isolation_keeps_other_runs_off_the_whole_node():
-    (seat,) = plan(entry("device: gpu", "only: {gpus: 0}"), node(gpus=2, cores=4)).seats("node")
-    assert (len(seat.gpus), seat.cpus) == (2, (0, 1, 2, 3))
+    (allocation,) = plan(
+        entry("device: gpu", "only: {gpus: 0}"), node(gpus=2, cores=4)
+    ).allocations("node")
+    assert (len(allocation.gpus), allocation.cpus) == (2, (0, 1, 2, 3))
 
 
 def test_a_job_may_keep_to_nodes_by_name_or_label():

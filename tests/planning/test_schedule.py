@@ -20,12 +20,12 @@ def test_repeats_go_in_rounds_that_are_shuffled():
 
 def test_a_cases_trials_spread_over_the_cards_of_its_kind():
     trials = Simulation("benchmarks: [{model: vgg11}]", [node("a", 4), node("b", 4)]).trials
-    assert len({one.unit for one in trials}) == len(trials) == 8
+    assert len({one.target for one in trials}) == len(trials) == 8
 
 
 def test_cards_that_take_turns_on_an_isolated_node_are_each_used_too():
     text = "isolation: node\nbenchmarks: [{model: vgg11, batch_size: [1, 2]}]"
-    assert len({one.unit for one in Simulation(text, [node(gpus=8)]).trials}) == 8
+    assert len({one.target for one in Simulation(text, [node(gpus=8)]).trials}) == 8
 
 
 def test_they_spread_in_a_long_sweep_too_where_one_card_comes_free_at_a_time():

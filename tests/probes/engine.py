@@ -5,11 +5,16 @@ import numpy as np
 
 from orchestrator.worker.mxnet_engine import graphs
 from orchestrator.worker.mxnet_engine.catalog import built_in
-from orchestrator.worker.mxnet_engine.feeds import Share
+from orchestrator.worker.mxnet_engine.feeds import DeviceBatch
 from orchestrator.worker.mxnet_engine.network import as_block, load_model
 from orchestrator.worker.mxnet_engine.weights import is_counted
-from orchestrator.worker.mxnet_engine.workload import MxnetWorkload
-from orchestrator.worker.request import Request
+from orchestrator.worker.mxnet_engine.workload import MxnetNetwork
+from orchestrator.worker.workloads import parse_request
+from orchestrator.worker.workloads.network import NetworkRequest
+
+
+def _request(**keys):
+    return NetworkRequest.of(parse_request(keys))
 
 
 def _weights(workload):
@@ -43,7 +48,7 @@ def two_devices(requests):
     """How far the devices' weights are apart after training, and how far they moved."""
     found = []
     for request in requests:
-        workload = MxnetWorkload(Request(mode="training", device_count=2, **request))
+        workload = MxnetNetwork(_request(mode="training", device_count=2, **request))
         before = _weights(workload)
         for _ in range(3):
             workload.step()
@@ -64,15 +69,15 @@ def one_step(requests):
     """Outputs and gradients from equal weights and one batch, relative to the first request's."""
     found = []
     for given in requests:
-        request = Request(mode="training", learning_rate=1, **given)
-        workload = MxnetWorkload(request)
+        request = _request(mode="training", learning_rate=1, **given)
+        workload = MxnetNetwork(request)
         random = np.random.RandomState(1)
         inputs = random.uniform(-1, 1, (request.global_batch_size, *request.inputs[0].shape))
         labels = random.randint(0, 10, request.global_batch_size)
-        cuts = np.cumsum(request.shares)[:-1]
+        cuts = np.cumsum(request.device_batches)[:-1]
         parts = zip(np.split(inputs, cuts), np.split(labels, cuts), strict=True)
         batch = [
-            Share([mx.nd.array(x, mx.cpu(i))], [mx.nd.array(y, mx.cpu(i))])
+            DeviceBatch([mx.nd.array(x, mx.cpu(i))], [mx.nd.array(y, mx.cpu(i))])
             for i, (x, y) in enumerate(parts)
         ]
         before = _weights(workload)
@@ -91,8 +96,8 @@ def one_step(requests):
 
 def activations(name, shape):
     """Over the layers of an inference pass: the least and the most of each one's largest value."""
-    request = Request(model=name, input=shape, batch_size=2, api="imperative")
-    workload, peaks = MxnetWorkload(request), []
+    request = _request(model=name, input=shape, batch_size=2, api="imperative")
+    workload, peaks = MxnetNetwork(request), []
 
     def watch(block):
         if isinstance(block, mx.gluon.nn.Conv2D | mx.gluon.nn.Dense | mx.gluon.nn.BatchNorm):
@@ -100,13 +105,13 @@ def activations(name, shape):
 
     workload._network.block.apply(watch)
     workload.step()
-    workload.check()
+    workload.verify()
     return [float(min(peaks)), float(max(peaks))]
 
 
 def compute_types(request):
     """The types that the heavy operators would run in. No CPU can run them in float16."""
-    request = Request(**request)
+    request = _request(**request)
     block, names, _ = as_block(load_model(request), request)
     if request.dtype == "amp":
         mx.contrib.amp.init()
@@ -123,7 +128,7 @@ def compute_types(request):
 
 def save(model, shape, folder):
     """Writes `saved.params`, and the export `net-symbol.json` with `net-0000.params`."""
-    block = load_model(Request(model=model))
+    block = load_model(_request(model=model))
     block.initialize(mx.init.Constant(0.01))
     block.hybridize()
     block(mx.nd.ones((1, *shape)))
@@ -133,7 +138,7 @@ def save(model, shape, folder):
 
 
 def first_weights(requests):
-    workloads = (MxnetWorkload(Request(batch_size=2, **request)) for request in requests)
+    workloads = (MxnetNetwork(_request(batch_size=2, **request)) for request in requests)
     return [
         [round(float(c[0].flat[0]), 6) for c in _weights(one) if c[0].ndim > 1] for one in workloads
     ]

@@ -2,16 +2,20 @@
 
 import torch
 
-from orchestrator.worker.request import Request
 from orchestrator.worker.torch_engine.models import load_model
 from orchestrator.worker.torch_engine.transformers import DECODERS, Decoder
-from orchestrator.worker.torch_engine.workload import TorchWorkload
+from orchestrator.worker.torch_engine.workload import TorchNetwork
+from orchestrator.worker.workloads.network import NetworkRequest
+
+
+def _request(model, **keys):
+    return NetworkRequest("inference", "torch", keys, model=model, **keys)
 
 
 def parameter_counts(names):
     """On the meta device, which holds shapes and no values."""
     with torch.device("meta"):
-        made = {name: load_model(Request(name), "meta") for name in names}
+        made = {name: load_model(_request(name), "meta") for name in names}
     return {name: sum(one.numel() for one in model.parameters()) for name, model in made.items()}
 
 
@@ -36,10 +40,10 @@ def convolution_inputs(dtypes):
     """What the first convolution really computes in, for each case."""
     found = {}
     for dtype in dtypes:
-        request = Request(
+        request = _request(
             "resnet18_v1", input="3x32x32", batch_size=2, dtype=dtype, memory_layout="channels_last"
         )
-        workload, seen = TorchWorkload(request), []
+        workload, seen = TorchNetwork(request), []
         workload.model.conv1.register_forward_hook(lambda _, __, out, seen=seen: seen.append(out))
         workload.step()
         found[dtype] = {

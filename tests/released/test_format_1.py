@@ -8,6 +8,7 @@ import pytest
 from orchestrator import load_report, render
 
 RUNS = Path(__file__).with_name("format-1")
+REWORDED = ("fading: up to", "degraded under load: up to")
 NAMES = [
     *("engines", "profile", "epochs", "nodes", "acceptance"),
     *("interrupted", "disturbed", "failures", "simulated-gpus"),
@@ -27,11 +28,23 @@ def assert_kept(released, today, path=""):
         assert today == (pytest.approx(released) if isinstance(released, float) else released), path
 
 
+def forget_the_made_up_network(result):
+    """What only moves data had a batch, and an all-reduce had all of a network's keys."""
+    keys = ["batch_size", "global_batch_size", "data"]
+    if result["case"]["mode"] == "all_reduce":
+        keys += ["args", "dtype"]
+    result["case"] |= dict.fromkeys(keys)
+
+
 @pytest.mark.parametrize("name", NAMES)
 def test_it_opens_with_every_field_and_figure(name):
-    released = json.loads((RUNS / name / "report.json").read_text())
+    released = json.loads((RUNS / name / "report.json").read_text().replace(*REWORDED))
     today = json.loads(render(load_report(RUNS / name), "json"))
+    assert (released.pop("format"), today["format"]) == (1, 2)
     for result in released["results"]:
+        del result["forked"]
+        if result["bandwidth"] or result["case"]["mode"] in ("kvstore", "all_reduce"):
+            forget_the_made_up_network(result)
         # An interval's slow side has since grown by 1.6, which may take it out of tolerance.
         for speed in filter(
             None, map(result.get, ("throughput", "bandwidth", "tokens_per_second"))

@@ -86,7 +86,7 @@ def test_no_link_in_a_folder_is_written_through(tmp_path, victim):
 def test_a_case_cannot_name_a_file_outside_the_folder(run):
     case = json.loads((run / "run.json").read_text())["cases"][0]["id"]
     (run / "run.json").write_text((run / "run.json").read_text().replace(case, "../../x"))
-    with pytest.raises(InputError, match=r"cases\.0\.id"):
+    with pytest.raises(InputError, match=r"id: String should match"):
         resume(run)
 
 

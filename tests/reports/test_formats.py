@@ -94,7 +94,7 @@ def test_markup_stays_text_in_markdown_and_on_the_terminal(run):
 
 
 def test_a_page_that_is_too_long_cuts_its_long_tables_and_says_so(run, monkeypatch):
-    monkeypatch.setattr("orchestrator.report.html.MOST_ROWS", 80)
+    monkeypatch.setattr("orchestrator.report.html.MAX_ROWS", 80)
     page = render(load_report(run), "html")
     assert page.count("<tr><td") + page.count("<li>") <= 80 + 8
     assert re.search(r"\d+ more rows are left out here", page)

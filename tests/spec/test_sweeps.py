@@ -79,5 +79,5 @@ def test_the_schema_accepts_the_shipped_jobs_and_rejects_a_typo():
     validator = jsonschema.Draft202012Validator(job_schema())
     for text in (SWEEP, *(path.read_text() for path in shipped_jobs().values())):
         validator.validate(yaml.safe_load(text))
-    for entry in ({"batchsize": 1}, {"mode": "trian"}, {"dtype": ["float32", "float8"]}):
+    for entry in ({"batchsize": 1}, {"mode": "trian"}, {"dtype": ["float32", "float4"]}):
         assert not validator.is_valid({"benchmarks": [{"model": "vgg11", **entry}]})

@@ -69,7 +69,7 @@ class Submitted:
 
 _HEAD = """
 import sys
-from orchestrator.cluster.connect import embedded
+from orchestrator.cluster.launchers import embedded
 with embedded(int(sys.argv[1])) as address:
     print(address, flush=True)
     sys.stdin.read()

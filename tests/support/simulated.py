@@ -8,15 +8,20 @@ from datetime import datetime, timedelta, timezone
 from pathlib import Path
 
 from orchestrator.analysis.results import summarise
+from orchestrator.core.workload import Measured
 from orchestrator.planning.plan import make_plan
 from orchestrator.planning.schedule import Schedule
+from orchestrator.records.figures import figures_of
+from orchestrator.records.findings import finding
 from orchestrator.records.hardware import Gpu, Node
 from orchestrator.records.run import Run
-from orchestrator.records.trial import Place, Reply, Setup, Telemetry, Timing, Trial
+from orchestrator.records.trial import NodeContext, Reply, Setup, Telemetry, Timing, Trial
 from orchestrator.spec.document import parse
 from orchestrator.spec.load import load_document
+from orchestrator.workloads import of_case
 
 WHEN = datetime(2026, 1, 1, tzinfo=timezone.utc)
+NEIGHBOUR = finding("recorded_disturbance", text="a neighbour")
 _RUNS = itertools.count()
 
 
@@ -42,69 +47,65 @@ def plan(text, *nodes):
     return make_plan(job(text), list(nodes))
 
 
-def reply(case, status, throughput):
-    measured = status == "ok"
-    setup = Setup(
-        api=case.api or "hybrid",
-        parameters=1000,
-        precision=case.dtype,
-        threads=1,
-        input_shapes=[[1, 8]],
-        output_shapes=[[1, 2]],
-        bytes_per_step=case.message_size,
-        versions={case.engine: "1.0"},
-    )
-    samples = 10 * case.global_batch_size
-    timing = measured and Timing(
+def reply(case, status, figure):
+    """Its timing gives this figure for the first metric."""
+    if status != "ok":
+        return Reply(status=status, reason=f"simulated {status}")
+    setup = Setup(threads=1, versions={case.engine: "1.0"}, precision=case.dtype)
+    if case.input or case.sequence_length:
+        network = {"parameters": 1000, "input_shapes": [[1, 8]], "output_shapes": [[1, 2]]}
+        setup = setup.model_copy(update=network | {"api": case.api or "hybrid"})
+    workload, params = of_case(case)
+    work, first = case.global_batch_size or case.message_size or 1e12, workload.metrics[0]
+    in_a_second = workload.values(params, case, Measured(1, work))[first.name]
+    step = first.speed(in_a_second) / first.speed(figure)
+    timing = Timing(
         steps=10,
-        samples=samples,
-        seconds=samples / throughput,
+        work=work,
+        seconds=10 * step,
         windows=[],
         warmup_steps=1,
         steady=True,
-        latency_ms=dict.fromkeys(("p50", "p90", "p99"), 100 * samples / throughput)
-        if case.mode == "inference"
+        latency_ms=dict.fromkeys(("p50", "p90", "p99"), 1000 * step)
+        if workload.has_latency
         else None,
         data_wait_seconds=None,
         epochs=[],
     )
-    return Reply(
-        status=status,
-        reason=None if measured else f"simulated {status}",
-        setup=setup if measured else None,
-        timing=timing or None,
-    )
+    return Reply(status="ok", setup=setup, timing=timing)
 
 
 def trial(assignment, nodes, status, throughput, seconds, disturbed=None):
-    places = [
-        Place(
-            node=seat.node,
+    contexts = [
+        NodeContext(
+            node=allocation.node,
             cpu="Simulated CPU",
-            gpus=[gpu for gpu in nodes[seat.node].gpus if gpu.uuid in seat.gpus],
-            driver=nodes[seat.node].driver,
+            gpus=[gpu for gpu in nodes[allocation.node].gpus if gpu.uuid in allocation.gpus],
+            driver=nodes[allocation.node].driver,
             runtime="process",
             environment="simulated",
             beside=0,
         )
-        for seat in assignment.target
+        for allocation in assignment.target
     ]
+    case = assignment.planned.case
+    replied = reply(case, status, throughput)
     return Trial(
         id=assignment.id,
         attempt=assignment.attempt,
         case_id=assignment.planned.id,
         number=assignment.number,
         purpose=assignment.purpose,
-        **dict(reply(assignment.planned.case, status, throughput)),
+        **dict(replied) | figures_of(case, replied),
         started=WHEN,
         wall_seconds=seconds,
-        seats=list(assignment.target),
-        places=places,
+        allocations=list(assignment.target),
+        contexts=contexts,
         env={},
         model_hash=None,
         weights_hash=None,
         log=None,
-        disturbed=disturbed,
+        disturbed=disturbed and finding("recorded_disturbance", text=disturbed),
     )
 
 
@@ -150,7 +151,7 @@ class Simulation:
             expect=loaded.spec.expect,
             nodes=nodes,
             kinds=self.plan.kinds,
-            set_aside=self.schedule.set_aside,
+            set_aside=self.schedule.quarantined,
             stranded=self.schedule.stranded,
             cases=self.plan.cases,
         )
@@ -182,7 +183,7 @@ def with_power(simulation, watts):
     """Adds what NVML would have told: `watts` for each GPU, by its name."""
     blank = dict.fromkeys(Telemetry.model_fields.keys() - {"timeline"})
     for one in simulation.trials:
-        for place in one.places:
-            readings = ({"uuid": gpu.uuid, "power_w": watts.get(gpu.name)} for gpu in place.gpus)
-            place.telemetry.extend(Telemetry(**blank | reading) for reading in readings)
+        for context in one.contexts:
+            readings = ({"uuid": gpu.uuid, "power_w": watts.get(gpu.name)} for gpu in context.gpus)
+            context.telemetry.extend(Telemetry(**blank | reading) for reading in readings)
     return simulation

@@ -13,12 +13,14 @@ from pathlib import Path
 from unittest import mock
 
 from orchestrator.cluster.actor import NodeActor
-from orchestrator.cluster.connect import embedded
-from orchestrator.records.health import Health
-from orchestrator.records.trial import Outcome, Place, Telemetry
+from orchestrator.cluster.connect import connected
+from orchestrator.cluster.launchers import embedded
+from orchestrator.records.health import Health, Problem, RuntimeHealth
+from orchestrator.records.trial import NodeContext, Telemetry, TrialResponse
 from support import simulated
 
 COMMAND = [sys.executable, "-m", "support.simulated_cluster"]
+NO_DOCKER = RuntimeHealth(runs_images=True, problem=Problem(cause="simulated", remedy="none"))
 SPEEDS = {"Simulated A": 1000, "Simulated B": 1500}
 
 
@@ -29,22 +31,22 @@ class SimulatedActor(NodeActor):
         self._node = simulated.node(name, int(gpus), 2 * int(gpus), kind)
 
     def health(self, thorough=False):
-        return Health()
+        return Health(runtimes={"docker": NO_DOCKER, "process": RuntimeHealth()})
 
-    def try_lock(self, seats):
+    def try_lock(self, allocations):
         return None
 
     def prepare(self, needs, *_):
         return ["simulated"] * len(needs)
 
-    def run(self, order):
-        time.sleep(float(order.case.env.get("SECONDS", 0)))
-        gpus = [gpu for gpu in self._node.gpus if gpu.uuid in order.seat.gpus]
-        speed = SPEEDS[gpus[0].name] * order.case.devices * random.gauss(1, 0.005)
+    def run(self, request):
+        time.sleep(float(request.case.env.get("SECONDS", 0)))
+        gpus = [gpu for gpu in self._node.gpus if gpu.uuid in request.allocation.gpus]
+        speed = SPEEDS[gpus[0].name] * request.case.devices * random.gauss(1, 0.005)
         readings = {"power_w": 250, "clock_mhz": 1410, "temperature_c": 60, "utilisation": 0.97}
         readings |= {"memory_mib": 4096, "throttled": {}, "processes": 1}
-        place = Place(
-            node=order.seat.node,
+        context = NodeContext(
+            node=request.allocation.node,
             cpu=self._node.cpu,
             gpus=gpus,
             driver=None,
@@ -53,14 +55,16 @@ class SimulatedActor(NodeActor):
             beside=0,
             telemetry=[Telemetry(uuid=gpu.uuid, **readings) for gpu in gpus],
         )
-        return Outcome(reply=simulated.reply(order.case, "ok", speed), place=place, log="simulated")
+        return TrialResponse(
+            reply=simulated.reply(request.case, "ok", speed), context=context, log="simulated"
+        )
 
 
 @contextlib.contextmanager
 def cluster(nodes, gpus):
     """Yields the variables and the option that reach it. Half of its nodes are of each kind."""
     tests = {"PYTHONPATH": str(Path(__file__).parents[1])}
-    with embedded(0, cpus=0) as address, contextlib.ExitStack() as stack:
+    with embedded(0, cpus=0) as address, connected(address), contextlib.ExitStack() as stack:
         from ray._private.node import Node
         from ray._private.parameter import RayParams
 

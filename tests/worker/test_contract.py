@@ -2,16 +2,18 @@
 
 import json
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 from support.workers import model
 
-from orchestrator.node.environments import ENVIRONMENTS
+from orchestrator.core.engines import ENGINES
+from orchestrator.node.locks import Owner
 from orchestrator.node.process import ProcessRuntime
 from orchestrator.node.runtime import Launch
 from orchestrator.node.supervise import supervise
-from orchestrator.records.hardware import Seat
-from orchestrator.spec.engines import ENGINES
+from orchestrator.records.hardware import Allocation
+from orchestrator.records.run import Software
 from orchestrator.worker.failures import describe
 from orchestrator.worker.request import Request
 
@@ -34,10 +36,12 @@ MODELS = {
 
 
 @pytest.fixture(params=ENGINES)
-def trial(request, tmp_path):
+def trial(request):
     engine = request.param
     request.getfixturevalue(engine)
-    runtime = ProcessRuntime(ENVIRONMENTS[ENGINES[engine].environments["cpu"]], tmp_path, print)
+    name, owner = ENGINES[engine].environments["cpu"], Owner(Path("/tmp"))
+    software = Software(hardware="a", name=name, is_image=False, runtime="process")
+    runtime = ProcessRuntime(software, owner, print)
 
     def run(name, **keys):
         keys = {
@@ -46,22 +50,21 @@ def trial(request, tmp_path):
             "input": "8",
             "steps": 4,
             "warmup": 1,
-            "fork": "device_count" not in keys and "purpose" not in keys,
         } | keys
-        launch = Launch(Seat(node="a", gpus=(), cpus=(), threads=1), {}, [], 0, False)
+        launch = Launch(Allocation(node="a", gpus=(), cpus=(), threads=1), {}, [], 0, False)
         with closing(runtime.start(launch)) as worker:
             reply, log, _ = supervise(worker, json.dumps(keys), 120, lambda: None)
         print(log)
         return reply
 
-    return run
+    yield run
+    owner.release()
 
 
 @pytest.mark.parametrize("mode", ["inference", "training"])
 def test_a_known_delay_is_reported_at_its_true_speed_after_slow_first_steps(trial, mode):
     reply = trial("delay", mode=mode, args={"ms": 40, "slow": 15}, warmup="auto", steps="auto")
     timing = reply.timing
-    assert reply.setup.forked
     # Never faster than the sleep allows, and slower only by the engine's small overhead.
     assert 0.040 <= timing.seconds / timing.steps < 0.048
 
@@ -79,7 +82,7 @@ def test_two_devices_learn_real_data_and_end_with_equal_weights(trial, fashion):
         data_workers=1,
     ).timing
     assert timing.weights_after[0] == timing.weights_after[1] != timing.weights_before
-    assert timing.samples == 2 * 100 * 101
+    assert (timing.steps, timing.work) == (2 * 100, 101)
     assert 0.65 < timing.epochs[1].validation_accuracy < 0.9
     assert timing.epochs[1].loss < timing.epochs[0].loss
 
@@ -111,8 +114,8 @@ def test_a_models_own_error_fails_whatever_its_words(mxnet, text):
     ],
 )
 def test_the_words_that_engines_use_for_a_full_gpu_are_known(text):
-    assert describe(RuntimeError(text), Request("m"))["status"] == "out_of_memory"
-    assert describe(ValueError(text), Request("m"))["status"] == "failed"
+    assert describe(RuntimeError(text), Request("training", "torch"))["status"] == "out_of_memory"
+    assert describe(ValueError(text), Request("training", "torch"))["status"] == "failed"
 
 
 def test_the_profile_pairs_forward_with_backward_and_explains_a_missing_one(trial):
@@ -122,3 +125,7 @@ def test_the_profile_pairs_forward_with_backward_and_explains_a_missing_one(tria
     paired = {one.backward_of: one.calls for one in profile.operators}
     assert paired.get("FullyConnected", paired.get("aten::linear")) == 4
     assert json.loads(profile.trace)["traceEvents"]
+
+
+def test_a_retest_is_timed_as_any_trial_is(trial):
+    assert trial("dense", purpose="retest").timing.steps == 4

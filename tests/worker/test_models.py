@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from support.workers import model
 
-from orchestrator.spec.catalog import STUDIES, ZOO
+from orchestrator.core.catalog import STUDIES, ZOO
 
 ZOO_PARAMETERS = json.loads(Path(__file__).with_name("zoo-parameters.json").read_text())
 SMALLEST_NORMAL_HALF, LARGEST_HALF = 6.1e-5, 65504

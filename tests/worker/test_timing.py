@@ -9,7 +9,7 @@ from orchestrator.worker.request import Request
 
 
 class Queueing:
-    steps_per_epoch = data_wait = None
+    data_wait, work = None, 8
 
     def __init__(self, cost):
         self.cost, self.now, self.queued, self.steps, self.waits = cost, 0.0, 0.0, 0, 0
@@ -18,20 +18,23 @@ class Queueing:
         self.queued += self.cost(self.steps, self.now + self.queued)
         self.steps += 1
 
-    def wait(self):
+    def synchronize(self):
         self.now, self.queued, self.waits = self.now + self.queued, 0.0, self.waits + 1
 
     def peak_memory_mib(self):
         return None
 
-    def check(self):
+    def verify(self):
         pass
 
 
-def measure(cost, clocks=None, **request):
+def measure(cost, clocks=None, mode="inference", **request):
     workload = Queueing(cost)
+    workload.waits_each_step = mode != "training"
     reader = clocks and (lambda: [clocks(workload.now)])
-    found = timing.measure(workload, Request("m", **request), reader, lambda: workload.now)
+    found = timing.measure(
+        workload, Request(mode, "torch", **request), reader, lambda: workload.now
+    )
     return found | {
         "step": found["seconds"] / found["steps"],
         "waits": workload.waits,
@@ -104,8 +107,8 @@ def test_ordinary_noise_is_not_taken_for_a_slowdown():
 
 
 def test_fixed_counts_are_taken_as_given():
-    found = measure(lambda step, now: 0.01, warmup=3, steps=7, batch_size=4, device_count=2)
-    assert (found["warmup_steps"], found["steps"], found["samples"]) == (3, 7, 56)
+    found = measure(lambda step, now: 0.01, warmup=3, steps=7)
+    assert (found["warmup_steps"], found["steps"], found["work"]) == (3, 7, 8)
 
 
 def test_training_keeps_its_pipeline_unless_asked_to_wait():

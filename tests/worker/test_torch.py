@@ -7,7 +7,7 @@ from support.simulated import node, plan
 from support.workers import model
 
 from orchestrator.api.examples import shipped_jobs
-from orchestrator.spec.catalog import SHARED, TORCHVISION, TRANSFORMERS
+from orchestrator.core.catalog import SHARED, TORCHVISION, TRANSFORMERS
 
 ZOO_PARAMETERS = json.loads(Path(__file__).with_name("zoo-parameters.json").read_text())
 

@@ -41,7 +41,9 @@ def build_engine(client: Any, environment: Environment, base: str | None, say: S
 
 
 def build_node(client: Any, baked: Sequence[Environment], base: str | None, say: Say) -> str:
-    default = next((one.base for one in baked if one.base != DRIVER.base), DRIVER.base)
+    default = next(
+        (environment.base for environment in baked if environment.base != DRIVER.base), DRIVER.base
+    )
     _, base_id, python = _base(client, base, default, say)
     context = {"Dockerfile": shipped("docker") / "Dockerfile.node", "orchestrator": PACKAGE}
     context |= {f"orchestrator/{name}": shipped(name) for name in ("jobs", "docker")}

@@ -9,17 +9,24 @@ from typing import Any
 import docker
 
 from orchestrator.errors import OrchestrateError
+from orchestrator.records.health import Problem
 
-NO_TOOLKIT = (
-    "Docker has no NVIDIA runtime or CDI devices; install the NVIDIA Container Toolkit, "
-    "run `nvidia-ctk runtime configure` and restart Docker"
+NO_TOOLKIT = Problem(
+    cause="Docker has no NVIDIA runtime or CDI devices",
+    remedy="install the NVIDIA Container Toolkit, run `nvidia-ctk runtime configure` and restart "
+    "Docker",
 )
 # What the SDK raises: its own errors, and those of requests, which are OSErrors.
 FAILURES = (docker.errors.DockerException, OSError)
 
 
 class DockerUnusableError(OrchestrateError):
-    """The message reads "cause; remedy"."""
+    def __init__(self, cause: str, remedy: str) -> None:
+        super().__init__(cause, remedy)
+        self.problem = Problem(cause=cause, remedy=remedy)
+
+    def __str__(self) -> str:
+        return str(self.problem)
 
 
 @contextlib.contextmanager
@@ -35,22 +42,23 @@ def connect() -> Iterator[Any]:
                 if is_local:
                     yield client.api
     except FAILURES as error:
-        raise DockerUnusableError(_explain(error)) from error
+        raise DockerUnusableError(*_explain(error)) from error
     if not is_local:
         raise DockerUnusableError(
-            "the Docker engine is on another machine or in a VM, whose hardware is not this "
-            "node's; unset DOCKER_HOST, or run `docker context use default`"
+            "the Docker engine is on another machine or in a VM, whose hardware is not this node's",
+            "unset DOCKER_HOST, or run `docker context use default`",
         )
 
 
-def _explain(error: Exception) -> str:
+def _explain(error: Exception) -> tuple[str, str]:
+    """The cause and the remedy. The SDK wraps what went wrong in text."""
     if isinstance(error, docker.errors.APIError):
-        return f"Docker refused: {error.explanation}"
+        return f"Docker refused: {error.explanation}", "see what `docker info` says"
     if "PermissionError" in str(error):
-        return "you may not use Docker's socket; join the docker group and log in again"
+        return "you may not use Docker's socket", "join the docker group and log in again"
     if "FileNotFoundError" in str(error) or "ConnectionRefusedError" in str(error):
-        return "no Docker engine answers; install or start Docker"
-    return f"Docker failed ({error}); see what `docker info` says"
+        return "no Docker engine answers", "install or start Docker"
+    return f"Docker failed ({error})", "see what `docker info` says"
 
 
 def gpu_driver(info: dict[str, Any], uuids: list[str]) -> str | None:

@@ -13,11 +13,12 @@ import docker
 from orchestrator.node.containers import engine, images
 from orchestrator.node.containers.build import build_engine
 from orchestrator.node.environments import ENVIRONMENTS
-from orchestrator.node.locks import is_abandoned
+from orchestrator.node.locks import Owner, is_abandoned
 from orchestrator.node.relay import Say
 from orchestrator.node.runtime import SIGNALLED, WORKER, Exit, Launch
+from orchestrator.records.hardware import Node
+from orchestrator.records.health import Level, RuntimeHealth
 from orchestrator.records.run import Software
-from orchestrator.records.trial import RuntimeName
 
 OWNER = "orchestrate.owner"
 # The host's folders appear below this one, where no folder of the image can hide them.
@@ -26,11 +27,42 @@ _FRAME = struct.Struct(">BxxxI")
 
 
 class DockerRuntime:
-    name: RuntimeName = "docker"
     root = HOST
 
-    def __init__(self, software: Software, owner: str, say: Say) -> None:
-        self._owner = owner
+    @staticmethod
+    def probe(node: Node, thorough: bool) -> RuntimeHealth:
+        try:
+            with engine.connect() as client:
+                info = client.info()
+                built = [
+                    name
+                    for name, environment in ENVIRONMENTS.items()
+                    if images.current(client, environment)
+                ]
+        except engine.DockerUnusableError as error:
+            text = f"{error}. Until then trials run as processes"
+            return RuntimeHealth(
+                runs_images=True, problem=error.problem, checks=[("note", "Docker", text)]
+            )
+        listed = ", ".join(built) or "none (see orchestrate image build)"
+        checks: list[tuple[Level, str, str]] = [
+            ("ok", "Docker", f"engine {info['ServerVersion']}; current images: {listed}")
+        ]
+        has_toolkit = engine.gpu_driver(info, [gpu.uuid for gpu in node.gpus]) is not None
+        if node.gpus and has_toolkit:
+            checks.append(("ok", "toolkit", "containers can be given GPUs"))
+        elif node.gpus:
+            checks.append(("note", "toolkit", str(engine.NO_TOOLKIT)))
+        return RuntimeHealth(
+            runs_images=True,
+            gpu_problem=None if has_toolkit else engine.NO_TOOLKIT,
+            ready=built,
+            folders=[info["DockerRootDir"]],
+            checks=checks,
+        )
+
+    def __init__(self, software: Software, owner: Owner, say: Say) -> None:
+        self._owner = owner.name
         with engine.connect() as client:
             self._info = client.info()
             sweep(client)
@@ -44,11 +76,13 @@ class DockerRuntime:
                 )
                 self.identity = images.identity(environment, image)
         self.image: str | None = image["Id"]
-        self._variables = dict(one.split("=", 1) for one in image["Config"].get("Env") or ())
+        self._variables = dict(
+            setting.split("=", 1) for setting in image["Config"].get("Env") or ()
+        )
 
     def start(self, launch: Launch) -> "DockerWorker":
         # The image's own libraries come first, as the environment's do in the process runtime.
-        paths = [own.get("LD_LIBRARY_PATH") for own in (self._variables, launch.env)]
+        paths = [variables.get("LD_LIBRARY_PATH") for variables in (self._variables, launch.env)]
         if all(paths):
             launch = replace(launch, env=launch.env | {"LD_LIBRARY_PATH": f"{paths[0]}:{paths[1]}"})
         options = container_options(self.image or "", launch, self._info, self._owner)
@@ -58,7 +92,7 @@ class DockerRuntime:
 def container_options(
     image: str, launch: Launch, info: dict[str, Any], owner: str
 ) -> dict[str, Any]:
-    gpus = list(launch.seat.gpus)
+    gpus = list(launch.allocation.gpus)
     driver = engine.gpu_driver(info, gpus) if gpus else None
     requests = []
     if driver == "cdi":
@@ -71,6 +105,7 @@ def container_options(
     # In a rootless engine, the container's root is the user.
     rootless = any("rootless" in option for option in info.get("SecurityOptions") or ())
     memory = f"{launch.memory_mib}m"
+    memlock = docker.types.Ulimit(name="memlock", soft=-1, hard=-1)
     return {
         "image": image,
         "entrypoint": ["python3", f"{HOST}{WORKER}"],
@@ -88,7 +123,7 @@ def container_options(
         },
         "host_config": {
             "device_requests": requests,
-            "cpuset_cpus": ",".join(map(str, launch.seat.cpus)),
+            "cpuset_cpus": ",".join(map(str, launch.allocation.cpus)),
             "mem_limit": memory,
             "memswap_limit": memory,
             # Data loaders pass batches through it; Docker's own 64 MB makes them time out.
@@ -103,8 +138,7 @@ def container_options(
             ],
             "devices": [f"{path}:{path}:rw" for path in launch.rdma_devices],
             # RDMA pins the memory that it sends from.
-            "ulimits": [docker.types.Ulimit(name="memlock", soft=-1, hard=-1)]
-            * bool(launch.rdma_devices),
+            "ulimits": [memlock] if launch.rdma_devices else [],
             "network_mode": "host" if launch.spans_nodes else "none",
             "log_config": {"type": "none"},
             "init": True,

@@ -1,4 +1,4 @@
-"""Where batches come from. A batch is one `Share` for each device."""
+"""Where batches come from. A batch is one `DeviceBatch` for each device."""
 
 from __future__ import annotations
 
@@ -6,22 +6,22 @@ from typing import Any, NamedTuple
 
 import mxnet as mx
 
-from ..request import InputSpec, Request
+from ..workloads.network import InputSpec, NetworkRequest
 from .objective import Output
 
 
-class Share(NamedTuple):
+class DeviceBatch(NamedTuple):
     inputs: list[Any]
     labels: list[Any]
 
 
-def input_dtype(spec: InputSpec, request: Request) -> str:
+def input_dtype(spec: InputSpec, request: NetworkRequest) -> str:
     if spec.dtype != "float":
         return spec.dtype
     return "float16" if request.dtype == "float16" else "float32"
 
 
-def input_symbols(names: list[str], request: Request) -> list[Any]:
+def input_symbols(names: list[str], request: NetworkRequest) -> list[Any]:
     """Typed, because a SymbolBlock's weights take their types from its inputs."""
     return [
         mx.sym.var(name, dtype=input_dtype(spec, request))
@@ -29,7 +29,7 @@ def input_symbols(names: list[str], request: Request) -> list[Any]:
     ]
 
 
-def random_inputs(request: Request, batch: int, device: Any) -> list[Any]:
+def random_inputs(request: NetworkRequest, batch: int, device: Any) -> list[Any]:
     def draw(spec: InputSpec) -> Any:
         shape, dtype = (batch, *spec.shape), input_dtype(spec, request)
         if spec.dtype == "float":
@@ -40,8 +40,8 @@ def random_inputs(request: Request, batch: int, device: Any) -> list[Any]:
 
 
 def synthetic_batch(
-    request: Request, outputs: dict[int, list[Output]], devices: list[Any]
-) -> list[Share]:
+    request: NetworkRequest, outputs: dict[int, list[Output]], devices: list[Any]
+) -> list[DeviceBatch]:
     """One random batch that stays on the devices, so that nothing but compute is timed."""
 
     def labels(output: Output, device: Any) -> Any:
@@ -51,9 +51,9 @@ def synthetic_batch(
         return drawn.astype("float32")
 
     return [
-        Share(
+        DeviceBatch(
             random_inputs(request, size, device),
             [labels(output, device) for output in outputs[size]],
         )
-        for size, device in zip(request.shares, devices)
+        for size, device in zip(request.device_batches, devices)
     ]

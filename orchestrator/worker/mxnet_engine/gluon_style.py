@@ -8,22 +8,26 @@ import mxnet as mx
 from mxnet import autograd, gluon
 from mxnet.contrib import amp
 
-from ..failures import NotFiniteError
-from ..request import Request
+from ..workloads.network import NetworkRequest
 from . import objective
-from .feeds import Share, input_symbols
+from .feeds import DeviceBatch, input_symbols
 from .graphs import flatten
-from .network import Network
+from .network import PreparedModel
 
 
 class GluonStyle:
     def __init__(
-        self, api: str, request: Request, network: Network, devices: list[Any], optimizer: Any
+        self,
+        api: str,
+        request: NetworkRequest,
+        network: PreparedModel,
+        devices: list[Any],
+        optimizer: Any,
     ) -> None:
         self._request, self._outputs = request, network.outputs
         self._trainable = {name: network.parameters[name] for name in network.trainable}
         for parameter in network.parameters.values():
-            if request.mode == "inference":
+            if not request.has_backward:
                 parameter.grad_req = "null"
             parameter.reset_ctx(devices)
 
@@ -40,7 +44,7 @@ class GluonStyle:
             )
 
         self._trainer = None
-        if request.mode == "training":
+        if request.has_optimizer:
             self._trainer = gluon.Trainer(
                 # By name, as `collect_params()` gives them. The Trainer then sorts them, and its
                 # fused updates, which take four weights at a time, are faster than in layer order.
@@ -53,16 +57,16 @@ class GluonStyle:
             if request.dtype == "amp":
                 amp.init_trainer(self._trainer)
 
-    def infer(self, batch: list[Share]) -> list[list[Any]]:
+    def infer(self, batch: list[DeviceBatch]) -> list[list[Any]]:
         return [flatten(self._block(*share.inputs)) for share in batch]
 
-    def learn(self, batch: list[Share]) -> list[list[Any]]:
+    def learn(self, batch: list[DeviceBatch]) -> list[list[Any]]:
         half = self._request.dtype in ("float16", "amp")
         with autograd.record():
             outputs = self.infer(batch)
             losses = [
-                objective.loss(mx.nd, self._outputs[size], found, share.labels, half)
-                for size, found, share in zip(self._request.shares, outputs, batch)
+                objective.loss(mx.nd, self._outputs[size], on_device, share.labels, half)
+                for size, on_device, share in zip(self._request.device_batches, outputs, batch)
             ]
             if self._trainer is not None and self._request.dtype == "amp":
                 # Of the mean, for which the first scale is made; a sum would overflow for long.
@@ -71,7 +75,7 @@ class GluonStyle:
                     autograd.backward(scaled)
             else:
                 autograd.backward(losses)
-        return [[loss, *found] for loss, found in zip(losses, outputs)]
+        return [[loss, *on_device] for loss, on_device in zip(losses, outputs)]
 
     def update(self) -> None:
         assert self._trainer is not None
@@ -79,7 +83,7 @@ class GluonStyle:
         is_mean = self._request.dtype == "amp"
         self._trainer.step(1 / self._request.global_batch_size if is_mean else 1, True)
         if is_mean and self._trainer._amp_loss_scaler.loss_scale < 1:
-            raise NotFiniteError(self._request)  # every step overflows, and none is applied
+            raise self._request.not_finite()  # every step overflows, and none is applied
 
     def weights(self) -> dict[str, list[Any]]:
         return {name: parameter.list_data() for name, parameter in self._trainable.items()}

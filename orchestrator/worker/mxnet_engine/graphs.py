@@ -9,7 +9,7 @@ from typing import Any
 import mxnet as mx
 
 from ..failures import CaseError
-from ..request import InputSpec
+from ..workloads.network import InputSpec
 
 # What each training head computes when it has no label.
 _HEADS = {

@@ -7,8 +7,8 @@ from typing import Any
 import mxnet as mx
 
 from ..feeding import Feeder
-from ..request import Request
-from .feeds import Share, input_dtype
+from ..workloads.network import NetworkRequest
+from .feeds import DeviceBatch, input_dtype
 
 
 class _OpenCv:
@@ -21,7 +21,7 @@ class _OpenCv:
         return mx.image.imresize(mx.nd.array(image, dtype="uint8"), width, height).asnumpy()
 
 
-def make_feeder(request: Request) -> Feeder:
+def make_feeder(request: NetworkRequest) -> Feeder:
     """Call it before making the network: the workers are forked, and should not inherit a GPU."""
 
     def make_loader(samples: Any, order: Any) -> Any:
@@ -32,13 +32,17 @@ def make_feeder(request: Request) -> Feeder:
     return Feeder(request, _OpenCv(), make_loader)
 
 
-def next_batch(feeder: Feeder, request: Request, devices: list[Any], outputs: int) -> list[Share]:
+def next_batch(
+    feeder: Feeder, request: NetworkRequest, devices: list[Any], outputs: int
+) -> list[DeviceBatch]:
     pixels, labels = feeder.next(mx.nd.waitall)
     shares, start = [], 0
-    for size, device in zip(request.shares, devices):
+    for size, device in zip(request.device_batches, devices):
         part = pixels[start : start + size].as_in_context(device)
         part = part.astype(input_dtype(request.inputs[0], request))
         answers = labels[start : start + size].as_in_context(device)
-        shares.append(Share([part / 255 if request.scale_pixels else part], [answers] * outputs))
+        shares.append(
+            DeviceBatch([part / 255 if request.scale_pixels else part], [answers] * outputs)
+        )
         start += size
     return shares

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,9 +12,8 @@ from mxnet import autograd, gluon
 from mxnet.contrib import amp
 
 from ..failures import CaseError, explaining_shapes, one_line
-from ..request import Request
 from ..user_code import call_model_function
-from ..workload import calibration_batch
+from ..workloads.network import NetworkRequest
 from . import graphs, weights
 from .catalog import built_in
 from .feeds import input_symbols, random_inputs
@@ -21,12 +21,14 @@ from .objective import Output
 
 
 @dataclass
-class Network:
+class PreparedModel:
     block: Any
     input_names: list[str]
     # For each size of a device's batch.
     outputs: dict[int, list[Output]]
     trainable: list[str]
+    # Taken before a style for inference turns the gradients off.
+    parameter_count: int
     # None for a block that cannot be hybridized, with the reason.
     symbol: Any
     why_no_symbol: str | None
@@ -36,8 +38,12 @@ class Network:
         """Without layers that the network holds but never runs."""
         return {n: p for n, p in self.block.collect_params().items() if weights.ready(p)}
 
+    def need_weights(self, request: NetworkRequest) -> None:
+        if not self.trainable:
+            raise CaseError(f"the model has no trainable weights, which {request.mode} needs")
 
-def load_model(request: Request) -> Any:
+
+def load_model(request: NetworkRequest) -> Any:
     if request.model.endswith(".json"):
         try:
             return mx.sym.load(request.model)
@@ -53,7 +59,7 @@ def load_model(request: Request) -> Any:
     return model
 
 
-def prepare(model: Any, request: Request, device: Any) -> Network:
+def prepare(model: Any, request: NetworkRequest, device: Any) -> PreparedModel:
     block, names, arrays = as_block(model, request)
     block.hybridize(False)
     for parameter in block.collect_params().values():
@@ -73,14 +79,14 @@ def prepare(model: Any, request: Request, device: Any) -> Network:
 
     def train_once() -> None:
         with autograd.record():
-            outputs = run(calibration_batch(request))
+            outputs = run(request.calibration_batch)
         # On the CPU, MXNet updates BatchNorm's statistics in the backward pass.
         autograd.backward(outputs)
 
     with explaining_shapes(request, (mx.MXNetError, ValueError)):
         outputs = {
             size: [Output.of(output.asnumpy()) for output in run(size)]
-            for size in set(request.shares)
+            for size in set(request.device_batches)
         }
     if request.weights:
         arrays = weights.read_weights(request.weights)
@@ -95,12 +101,14 @@ def prepare(model: Any, request: Request, device: Any) -> Network:
         for name, parameter in block.collect_params().items()
         if parameter.grad_req != "null" and weights.ready(parameter)
     ]
-    network = Network(block, names, outputs, trainable, *_try_tracing(block, names))
+    used = filter(weights.ready, block.collect_params().values())
+    count = sum(math.prod(parameter.shape) for parameter in filter(weights.is_counted, used))
+    network = PreparedModel(block, names, outputs, trainable, count, *_try_tracing(block, names))
     _confirm_precision(network, request)
     return network
 
 
-def as_block(model: Any, request: Request) -> tuple[Any, list[str], dict[str, Any]]:
+def as_block(model: Any, request: NetworkRequest) -> tuple[Any, list[str], dict[str, Any]]:
     """A block in the case's precision, its inputs' names, and weights still to be put in it."""
     arrays = {}
     if isinstance(model, gluon.SymbolBlock):
@@ -120,7 +128,7 @@ def as_block(model: Any, request: Request) -> tuple[Any, list[str], dict[str, An
     return gluon.SymbolBlock(symbol, input_symbols(names, request)), names, arrays
 
 
-def _new_head(block: Any, request: Request) -> set[str]:
+def _new_head(block: Any, request: NetworkRequest) -> set[str]:
     """With `classes`, the last layer need not match pretrained weights."""
     if not request.classes:
         return set()
@@ -137,10 +145,10 @@ def _try_tracing(block: Any, names: list[str]) -> tuple[Any, str | None]:
         return None, one_line(error)
 
 
-def _confirm_precision(network: Network, request: Request) -> None:
+def _confirm_precision(network: PreparedModel, request: NetworkRequest) -> None:
     """A model that fixes its own types would be reported in a precision that it does not have."""
     wanted = "float16" if request.dtype == "float16" else "float32"
     for name, parameter in network.parameters.items():
-        found = parameter.data().dtype.__name__
-        if name in network.trainable and len(parameter.shape) > 1 and found != wanted:
-            raise CaseError(f"dtype is {request.dtype}, but the model keeps {name} in {found}")
+        actual = parameter.data().dtype.__name__
+        if name in network.trainable and len(parameter.shape) > 1 and actual != wanted:
+            raise CaseError(f"dtype is {request.dtype}, but the model keeps {name} in {actual}")

@@ -43,23 +43,30 @@ def profile(run: Callable[[], object], without_gradient: set[str]) -> dict[str, 
         totals = json.loads(mx.profiler.dumps(format="json"))["Time"]
         trace = file.read_text()
 
-    found = {**totals.get("operator", {}), **totals.get("Custom Operator", {})}
+    by_name = {**totals.get("operator", {}), **totals.get("Custom Operator", {})}
     operators = [
         {
             "name": name,
             "calls": item["Count"],
             "total_ms": item["Total"],
-            "backward_of": _forward_of(name, found),
-            "needs_no_gradient": name in without_gradient and f"_backward_{name}" not in found,
+            "backward_of": _forward_of(name, by_name),
+            "needs_no_gradient": name in without_gradient and f"_backward_{name}" not in by_name,
         }
-        for name, item in found.items()
+        for name, item in by_name.items()
         if name not in _BOOKKEEPING
     ]
     return {"operators": sorted(operators, key=lambda item: -item["total_ms"]), "trace": trace}
 
 
-def _forward_of(name: str, found: dict[str, Any]) -> str | None:
+def _forward_of(name: str, operators: dict[str, Any]) -> str | None:
     if not name.startswith("_backward_"):
         return None
     stem = name[len("_backward_") :]
-    return next((one for one in (_FORWARD_OF.get(name), stem, f"_{stem}") if one in found), None)
+    return next(
+        (
+            candidate
+            for candidate in (_FORWARD_OF.get(name), stem, f"_{stem}")
+            if candidate in operators
+        ),
+        None,
+    )

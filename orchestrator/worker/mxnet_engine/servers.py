@@ -5,11 +5,13 @@ from __future__ import annotations
 import os
 
 from ..helpers import start_helper
-from ..request import Request
+from ..workloads.network import NetworkRequest
 
 
-def start_servers(request: Request) -> None:
-    """Call it before MXNet is imported. In these roles, importing MXNet runs the server."""
+def start_servers(request: NetworkRequest) -> None:
+    """For a distributed kvstore, before it is made. In these roles, importing MXNet serves."""
+    if not request.kvstore.startswith("dist"):
+        return
     os.environ.pop("PORT", None)  # MXNet would take it for its own
     os.environ.update(
         DMLC_ROLE="worker",

@@ -7,18 +7,18 @@ from typing import Any, Protocol
 import mxnet as mx
 
 from ..failures import ImpossibleCaseError
-from ..request import Request
-from .feeds import Share
-from .network import Network
+from ..workloads.network import NetworkRequest
+from .feeds import DeviceBatch
+from .network import PreparedModel
 
 
 class Style(Protocol):
     """Each method takes and returns one item per device, and only queues its work."""
 
-    def infer(self, batch: list[Share]) -> list[list[Any]]:
+    def infer(self, batch: list[DeviceBatch]) -> list[list[Any]]:
         """The outputs."""
 
-    def learn(self, batch: list[Share]) -> list[list[Any]]:
+    def learn(self, batch: list[DeviceBatch]) -> list[list[Any]]:
         """Forward and backward. Returns the loss, then the outputs."""
 
     def update(self) -> None:
@@ -28,7 +28,7 @@ class Style(Protocol):
         """Each device's copy of each trainable weight."""
 
 
-def choose_api(request: Request, network: Network) -> str:
+def choose_api(request: NetworkRequest, network: PreparedModel) -> str:
     is_graph = isinstance(network.block, mx.gluon.SymbolBlock)
     if request.api is None:
         return "symbol_block" if is_graph else "imperative" if network.symbol is None else "hybrid"
@@ -44,7 +44,7 @@ def choose_api(request: Request, network: Network) -> str:
     return request.api
 
 
-def make_optimizer(request: Request) -> Any:
+def make_optimizer(request: NetworkRequest) -> Any:
     options = {"momentum": request.momentum} if request.optimizer == "sgd" else {}
     return mx.optimizer.create(
         request.optimizer,

@@ -6,25 +6,25 @@ from typing import Any
 
 import mxnet as mx
 
-from ..request import Request
+from ..workloads.network import NetworkRequest
 from . import objective
-from .feeds import Share, input_dtype
-from .network import Network
+from .feeds import DeviceBatch, input_dtype
+from .network import PreparedModel
 
 
 class _Graph:
     """The network's Symbol with the loss on top, and what binding it takes."""
 
-    def __init__(self, request: Request, network: Network) -> None:
+    def __init__(self, request: NetworkRequest, network: PreparedModel) -> None:
         self._request, self._network = request, network
-        self.learns = request.mode != "inference"
+        self.learns = request.has_backward
         self.symbol = network.symbol
         self.label_names: list[str] = []
         if self.learns:
             outputs = list(network.symbol)
             self.label_names = [f"target{index}_label" for index in range(len(outputs))]
             labels = [mx.sym.var(name) for name in self.label_names]
-            kinds = network.outputs[request.shares[0]]
+            kinds = network.outputs[request.device_batches[0]]
             loss = objective.loss(mx.sym, kinds, outputs, labels, request.dtype == "float16")
             self.symbol = mx.sym.Group([mx.sym.make_loss(loss), *map(mx.sym.BlockGrad, outputs)])
 
@@ -57,31 +57,36 @@ class _Graph:
 
 class ModuleStyle:
     def __init__(
-        self, api: str, request: Request, network: Network, devices: list[Any], optimizer: Any
+        self,
+        api: str,
+        request: NetworkRequest,
+        network: PreparedModel,
+        devices: list[Any],
+        optimizer: Any,
     ) -> None:
         graph = _Graph(request, network)
         self._trainable, self._learns = graph.trainable, graph.learns
-        self._is_even = len(set(request.shares)) == 1
+        self._is_even = len(set(request.device_batches)) == 1
         self._module = mx.mod.Module(
             graph.symbol,
             data_names=network.input_names,
             label_names=graph.label_names,
             context=devices,
-            work_load_list=request.shares,
+            work_load_list=request.device_batches,
             fixed_param_names=[name for name in graph.arguments if name not in graph.trainable],
         )
-        labels = graph.labels(request.shares) or None
-        self._module.bind(graph.inputs(request.shares), labels, for_training=graph.learns)
+        labels = graph.labels(request.device_batches) or None
+        self._module.bind(graph.inputs(request.device_batches), labels, for_training=graph.learns)
         self._module.set_params(graph.arguments, graph.states)
         graph.release_block()
-        if request.mode == "training":
+        if request.has_optimizer:
             self._module.init_optimizer(kvstore=request.kvstore, optimizer=optimizer)
 
-    def infer(self, batch: list[Share]) -> list[list[Any]]:
+    def infer(self, batch: list[DeviceBatch]) -> list[list[Any]]:
         self._module.forward(self._data(batch), is_train=False)
-        return [found[int(self._learns) :] for found in self._outputs()]
+        return [outputs[int(self._learns) :] for outputs in self._outputs()]
 
-    def learn(self, batch: list[Share]) -> list[list[Any]]:
+    def learn(self, batch: list[DeviceBatch]) -> list[list[Any]]:
         self._module.forward_backward(self._data(batch))
         return self._outputs()
 
@@ -90,13 +95,19 @@ class ModuleStyle:
 
     def weights(self) -> dict[str, list[Any]]:
         executors = self._module._exec_group.execs
-        return {name: [one.arg_dict[name] for one in executors] for name in self._trainable}
+        return {
+            name: [executor.arg_dict[name] for executor in executors] for name in self._trainable
+        }
 
     def _outputs(self) -> list[list[Any]]:
-        return [list(found) for found in zip(*self._module.get_outputs(merge_multi_context=False))]
+        return [
+            list(outputs) for outputs in zip(*self._module.get_outputs(merge_multi_context=False))
+        ]
 
-    def _data(self, batch: list[Share]) -> Any:
-        parts = [mx.io.DataBatch(one.inputs, one.labels if self._learns else []) for one in batch]
+    def _data(self, batch: list[DeviceBatch]) -> Any:
+        parts = [
+            mx.io.DataBatch(part.inputs, part.labels if self._learns else []) for part in batch
+        ]
         if self._is_even:
             return parts
         # A Module takes ready-made parts only if they are of one size.
@@ -113,14 +124,19 @@ class ModuleStyle:
 
 class ExecutorStyle:
     def __init__(
-        self, api: str, request: Request, network: Network, devices: list[Any], optimizer: Any
+        self,
+        api: str,
+        request: NetworkRequest,
+        network: PreparedModel,
+        devices: list[Any],
+        optimizer: Any,
     ) -> None:
         graph = _Graph(request, network)
         self._trainable, self._learns = graph.trainable, graph.learns
         self._fed = network.input_names + graph.label_names
-        self._loaded: list[Share] | None = None
+        self._loaded: list[DeviceBatch] | None = None
         self._executors = []
-        for size, device in zip(request.shares, devices):
+        for size, device in zip(request.device_batches, devices):
             fed = graph.inputs([size]) + graph.labels([size])
             executor = graph.symbol.simple_bind(
                 device,
@@ -139,7 +155,7 @@ class ExecutorStyle:
         self._weights = [weights[name] for name in names]
         self._gradients = [[e.grad_dict[name] for e in self._executors] for name in names]
         self._store = None
-        if request.mode == "training":
+        if request.has_optimizer:
             self._updater = mx.optimizer.get_updater(optimizer)
             if len(devices) > 1 or request.kvstore.startswith("dist"):
                 self._store = mx.kv.create(request.kvstore)
@@ -147,11 +163,13 @@ class ExecutorStyle:
                 self._store.init(self._keys, [copies[0] for copies in self._weights])
                 self._store.pull(self._keys, self._weights)
 
-    def infer(self, batch: list[Share]) -> list[list[Any]]:
+    def infer(self, batch: list[DeviceBatch]) -> list[list[Any]]:
         self._load(batch)
-        return [one.forward(is_train=False)[int(self._learns) :] for one in self._executors]
+        return [
+            executor.forward(is_train=False)[int(self._learns) :] for executor in self._executors
+        ]
 
-    def learn(self, batch: list[Share]) -> list[list[Any]]:
+    def learn(self, batch: list[DeviceBatch]) -> list[list[Any]]:
         self._load(batch)
         for executor in self._executors:
             executor.forward(is_train=True)
@@ -161,7 +179,7 @@ class ExecutorStyle:
     def update(self) -> None:
         if self._store is None:
             gradients, weights = (
-                [one for (one,) in each] for each in (self._gradients, self._weights)
+                [array for (array,) in each] for each in (self._gradients, self._weights)
             )
             self._updater(self._keys, gradients, weights)
             return
@@ -170,9 +188,12 @@ class ExecutorStyle:
             self._store.pull(key, self._weights[key], priority=-key)
 
     def weights(self) -> dict[str, list[Any]]:
-        return {name: [one.arg_dict[name] for one in self._executors] for name in self._trainable}
+        return {
+            name: [executor.arg_dict[name] for executor in self._executors]
+            for name in self._trainable
+        }
 
-    def _load(self, batch: list[Share]) -> None:
+    def _load(self, batch: list[DeviceBatch]) -> None:
         if batch is not self._loaded:
             for executor, share in zip(self._executors, batch):
                 for name, array in zip(self._fed, share.inputs + share.labels):

@@ -72,10 +72,10 @@ def assign(block: Any, arrays: dict[str, Any], may_keep: set[str]) -> None:
         if key and arrays[key].shape == parameter.shape:
             parameter.set_data(arrays[key].astype(parameter.dtype))
         elif name not in may_keep:
-            found = f"shape {arrays[key].shape}" if key else "none"
+            given = f"shape {arrays[key].shape}" if key else "none"
             raise CaseError(
                 f"the weights do not fit: the model's {by_place.get(name, name)} has shape "
-                f"{parameter.shape} and the file has {found}"
+                f"{parameter.shape} and the file has {given}"
             )
     if unused:
         raise CaseError(f"the weights do not fit: the model has no {min(unused)}")
@@ -105,5 +105,5 @@ def calibrate(block: Any, train_once: Callable[[], None]) -> None:
     from_far, from_start = after_a_pass(dict.fromkeys(fresh, _FAR)), after_a_pass(fresh)
     for (parameter, start), far, near in zip(fresh.items(), from_far, from_start):
         momentum = np.median(far - near) / (_FAR - start)
-        found = start + (near - start) / (1 - momentum) if momentum < 0.9999 else near
-        parameter.data()[:] = np.maximum(found, 0) if start else found
+        statistic = start + (near - start) / (1 - momentum) if momentum < 0.9999 else near
+        parameter.data()[:] = np.maximum(statistic, 0) if start else statistic

@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from ..failures import CaseError
 from ..feeding import Feeder
-from ..request import InputSpec, Request
+from ..workloads.network import InputSpec, NetworkRequest
 from .models import weights_dtype
 
 
@@ -20,17 +20,19 @@ def tensors(outputs: Any) -> list[Any]:
         return [outputs]
     items = outputs.values() if isinstance(outputs, dict) else outputs
     if isinstance(outputs, (dict, list, tuple)):
-        return [one for item in items if item is not None for one in tensors(item)]
+        return [tensor for item in items if item is not None for tensor in tensors(item)]
     raise CaseError("the model must return a tensor, or a list or dict of them")
 
 
-def laid_out(values: Any, request: Request) -> Any:
+def laid_out(values: Any, request: NetworkRequest) -> Any:
     if request.memory_layout == "channels_last" and values.ndim == 4:
         return values.contiguous(memory_format=torch.channels_last)
     return values
 
 
-def random_inputs(specs: list[InputSpec], batch: int, request: Request, device: Any) -> list[Any]:
+def random_inputs(
+    specs: list[InputSpec], batch: int, request: NetworkRequest, device: Any
+) -> list[Any]:
     def draw(spec: InputSpec) -> Any:
         shape = (batch, *spec.shape)
         if spec.dtype != "float":
@@ -85,7 +87,7 @@ class _Pillow:
         return np.atleast_3d(picture.resize((width, height), Image.Resampling.BILINEAR))
 
 
-def make_feeder(request: Request) -> Feeder:
+def make_feeder(request: NetworkRequest) -> Feeder:
     def make_loader(samples: Any, order: Any) -> Any:
         workers = request.data_workers
         return torch.utils.data.DataLoader(

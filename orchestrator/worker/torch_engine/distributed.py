@@ -39,8 +39,10 @@ def join(request: Request) -> None:
 
 def data_parallel(model: Any, request: Request, device: Any) -> Any:
     join(request)
-    own = [device.index] if request.device == "gpu" else None
-    return torch.nn.parallel.DistributedDataParallel(model, own, gradient_as_bucket_view=True)
+    device_ids = [device.index] if request.device == "gpu" else None
+    return torch.nn.parallel.DistributedDataParallel(
+        model, device_ids, gradient_as_bucket_view=True
+    )
 
 
 def transports(request: Request) -> list[str]:

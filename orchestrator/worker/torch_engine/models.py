@@ -10,8 +10,8 @@ from typing import Any, Callable, Iterator
 import torch
 
 from ..failures import CaseError, one_line
-from ..request import Request
 from ..user_code import call_model_function
+from ..workloads.network import NetworkRequest
 from .transformers import DECODERS, Decoder, Encoder
 
 _TORCHVISION_NAMES = {
@@ -23,17 +23,11 @@ _TORCHVISION_NAMES = {
 }
 
 
-def weights_dtype(request: Request) -> Any:
+def weights_dtype(request: NetworkRequest) -> Any:
     return {"float16": torch.float16, "bfloat16": torch.bfloat16}.get(request.dtype, torch.float32)
 
 
-def import_library(request: Request) -> None:
-    """torchvision takes as long again as PyTorch, which other models need not pay."""
-    if not request.model_file and request.model not in ("all_reduce", "bert_base", *DECODERS):
-        import torchvision  # noqa: F401
-
-
-def load_model(request: Request, device: Any) -> Any:
+def load_model(request: NetworkRequest, device: Any) -> Any:
     if request.model_file:
         model = call_model_function(request)
         if not isinstance(model, torch.nn.Module):
@@ -54,7 +48,7 @@ def load_model(request: Request, device: Any) -> Any:
     return model
 
 
-def _vision_model(request: Request) -> Any:
+def _vision_model(request: NetworkRequest) -> Any:
     import torchvision
 
     name = _TORCHVISION_NAMES.get(request.model, request.model)
@@ -78,16 +72,18 @@ def _default_dtype(dtype: Any) -> Iterator[None]:
         torch.set_default_dtype(torch.float32)
 
 
-def _load_weights(model: Any, request: Request) -> None:
+def _load_weights(model: Any, request: NetworkRequest) -> None:
     path = Path(request.weights or "")
     try:
         saved = dict(torch.load(path, map_location="cpu", weights_only=True))
     except (RuntimeError, EOFError, OSError, TypeError, ValueError, pickle.UnpicklingError):
         raise CaseError(f"weights: {path.name} is truncated, or is not a state_dict") from None
-    own = model.state_dict()
-    for name in list(own)[-2:] if request.classes else ():  # with `classes`, the head may be new
-        if name not in saved or saved[name].shape != own[name].shape:
-            saved[name] = own[name]
+    expected = model.state_dict()
+    for name in (
+        list(expected)[-2:] if request.classes else ()
+    ):  # with `classes`, the head may be new
+        if name not in saved or saved[name].shape != expected[name].shape:
+            saved[name] = expected[name]
     try:
         model.load_state_dict(saved)
     except RuntimeError as error:

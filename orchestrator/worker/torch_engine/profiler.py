@@ -25,7 +25,7 @@ def profile(run: Callable[[], object], on_gpu: bool) -> dict[str, Any]:
     # A backward node has the sequence number of the last forward call to carry that number.
     forward = [event for event in events if not event.name.startswith(_BACKWARD)]
     maker = {part.sequence_nr: event for event in forward for part in _all(event)}
-    found: dict[str, dict[str, Any]] = {}
+    operators: dict[str, dict[str, Any]] = {}
     reached: dict[int, Any] = {}
     for event in events:
         name, source = event.name.replace(_BACKWARD, ""), None
@@ -33,7 +33,7 @@ def profile(run: Callable[[], object], on_gpu: bool) -> dict[str, Any]:
             source = maker.get(event.sequence_nr)
         name = f"{source.name} backward" if source else name
         blank = {"name": name, "calls": 0, "total_ms": 0.0, "backward_of": source and source.name}
-        item = found.setdefault(name, blank)
+        item = operators.setdefault(name, blank)
         # One forward call may have several backward nodes.
         item["calls"] += source is None or id(source) not in reached
         item["total_ms"] += (event.device_time_total if on_gpu else event.cpu_time_total) / 1000
@@ -42,9 +42,12 @@ def profile(run: Callable[[], object], on_gpu: bool) -> dict[str, Any]:
 
     first = min((event.time_range.start for event in reached.values()), default=0)
     early = {event.name for event in forward if event.time_range.start < first}
-    for name, item in found.items():
-        item["needs_no_gradient"] = name in early and f"{name} backward" not in found
-    return {"operators": sorted(found.values(), key=lambda item: -item["total_ms"]), "trace": trace}
+    for name, item in operators.items():
+        item["needs_no_gradient"] = name in early and f"{name} backward" not in operators
+    return {
+        "operators": sorted(operators.values(), key=lambda item: -item["total_ms"]),
+        "trace": trace,
+    }
 
 
 def _outermost(events: list[Any]) -> Iterator[Any]:

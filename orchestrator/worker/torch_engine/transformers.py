@@ -15,11 +15,11 @@ MASKED_SHARE = 0.15
 @dataclass(frozen=True)
 class Size:
     layers: int
-    width: int
+    hidden_size: int
     heads: int
     kv_heads: int
-    hidden: int
-    words: int
+    intermediate_size: int
+    vocab_size: int
 
 
 BERT_BASE = Size(12, 768, 12, 12, 3072, 30522)
@@ -38,43 +38,58 @@ def _heads(values: Any, size: int) -> Any:
 class _EncoderLayer(nn.Module):
     def __init__(self, size: Size) -> None:
         super().__init__()
-        width, self.head_size = size.width, size.width // size.heads
-        self.qkv, self.out = nn.Linear(width, 3 * width), nn.Linear(width, width)
-        self.up, self.down = nn.Linear(width, size.hidden), nn.Linear(size.hidden, width)
-        self.first_norm, self.second_norm = nn.LayerNorm(width), nn.LayerNorm(width)
+        hidden_size, self.head_size = size.hidden_size, size.hidden_size // size.heads
+        self.qkv, self.out = (
+            nn.Linear(hidden_size, 3 * hidden_size),
+            nn.Linear(hidden_size, hidden_size),
+        )
+        self.up, self.down = (
+            nn.Linear(hidden_size, size.intermediate_size),
+            nn.Linear(size.intermediate_size, hidden_size),
+        )
+        self.first_norm, self.second_norm = nn.LayerNorm(hidden_size), nn.LayerNorm(hidden_size)
         self.dropout = nn.Dropout(0.1)
 
     def forward(self, x: Any) -> Any:
         q, k, v = _heads(self.qkv(x), self.head_size).chunk(3, dim=1)
-        seen = functional.scaled_dot_product_attention(q, k, v, dropout_p=0.1 * self.training)
-        x = self.first_norm(x + self.dropout(self.out(seen.transpose(1, 2).flatten(2))))
+        attended = functional.scaled_dot_product_attention(q, k, v, dropout_p=0.1 * self.training)
+        x = self.first_norm(x + self.dropout(self.out(attended.transpose(1, 2).flatten(2))))
         return self.second_norm(x + self.dropout(self.down(functional.gelu(self.up(x)))))
 
 
 class Encoder(nn.Module):
-    """Inference gives each token's features. Training predicts 15% of the words, as BERT's does."""
+    """Inference gives each token's features. Training predicts 15% of the tokens."""
 
     def __init__(self, length: int) -> None:
         super().__init__()
         size = self.size = BERT_BASE
-        width = size.width
-        self.words = nn.Embedding(size.words, width)
-        self.places, self.segments = nn.Embedding(max(512, length), width), nn.Embedding(2, width)
-        self.norm = nn.Sequential(nn.LayerNorm(width), nn.Dropout(0.1))
+        hidden_size = size.hidden_size
+        self.token_embeddings = nn.Embedding(size.vocab_size, hidden_size)
+        self.position_embeddings, self.segment_embeddings = (
+            nn.Embedding(max(512, length), hidden_size),
+            nn.Embedding(2, hidden_size),
+        )
+        self.norm = nn.Sequential(nn.LayerNorm(hidden_size), nn.Dropout(0.1))
         self.layers = nn.Sequential(*(_EncoderLayer(size) for _ in range(size.layers)))
-        self.head = nn.Sequential(nn.Linear(width, width), nn.GELU(), nn.LayerNorm(width))
-        self.word_bias = nn.Parameter(torch.zeros(size.words))
-        for table in (self.words, self.places, self.segments):
+        self.head = nn.Sequential(
+            nn.Linear(hidden_size, hidden_size), nn.GELU(), nn.LayerNorm(hidden_size)
+        )
+        self.output_bias = nn.Parameter(torch.zeros(size.vocab_size))
+        for table in (self.token_embeddings, self.position_embeddings, self.segment_embeddings):
             nn.init.normal_(table.weight, std=0.02)
 
     def forward(self, tokens: Any) -> Any:
         length = tokens.shape[1]
-        x = self.words(tokens) + self.places.weight[:length] + self.segments.weight[0]
+        x = (
+            self.token_embeddings(tokens)
+            + self.position_embeddings.weight[:length]
+            + self.segment_embeddings.weight[0]
+        )
         x = self.layers(self.norm(x))
         if not self.training:
             return x
         masked = x[:, : max(1, int(MASKED_SHARE * length))].flatten(0, 1)
-        return functional.linear(self.head(masked), self.words.weight, self.word_bias)
+        return functional.linear(self.head(masked), self.token_embeddings.weight, self.output_bias)
 
 
 def _rotate(x: Any, cos: Any, sin: Any) -> Any:
@@ -85,13 +100,16 @@ def _rotate(x: Any, cos: Any, sin: Any) -> Any:
 class _DecoderLayer(nn.Module):
     def __init__(self, size: Size) -> None:
         super().__init__()
-        width, self.head_size = size.width, size.width // size.heads
+        hidden_size, self.head_size = size.hidden_size, size.hidden_size // size.heads
         self.split = [size.heads, size.kv_heads, size.kv_heads]
-        self.qkv = nn.Linear(width, sum(self.split) * self.head_size, bias=False)
-        self.out = nn.Linear(width, width, bias=False)
-        self.up = nn.Linear(width, 2 * size.hidden, bias=False)
-        self.down = nn.Linear(size.hidden, width, bias=False)
-        self.first_norm, self.second_norm = nn.RMSNorm(width, 1e-5), nn.RMSNorm(width, 1e-5)
+        self.qkv = nn.Linear(hidden_size, sum(self.split) * self.head_size, bias=False)
+        self.out = nn.Linear(hidden_size, hidden_size, bias=False)
+        self.up = nn.Linear(hidden_size, 2 * size.intermediate_size, bias=False)
+        self.down = nn.Linear(size.intermediate_size, hidden_size, bias=False)
+        self.first_norm, self.second_norm = (
+            nn.RMSNorm(hidden_size, 1e-5),
+            nn.RMSNorm(hidden_size, 1e-5),
+        )
 
     def forward(self, x: Any, cos: Any, sin: Any, cache: Any, start: int) -> Any:
         q, k, v = _heads(self.qkv(self.first_norm(x)), self.head_size).split(self.split, dim=1)
@@ -101,38 +119,40 @@ class _DecoderLayer(nn.Module):
             keys[:, :, start:end], values[:, :, start:end] = k, v
             if start:
                 k, v = keys[:, :, :end], values[:, :, :end]
-        seen = functional.scaled_dot_product_attention(
+        attended = functional.scaled_dot_product_attention(
             q, k, v, is_causal=not start, enable_gqa=self.split[0] != self.split[1]
         )
-        x = x + self.out(seen.transpose(1, 2).flatten(2))
+        x = x + self.out(attended.transpose(1, 2).flatten(2))
         gate, value = self.up(self.second_norm(x)).chunk(2, dim=-1)
         return x + self.down(functional.silu(gate) * value)
 
 
 class Decoder(nn.Module):
-    """With a cache it scores the next word only; a `start` above 0 is for one new token."""
+    """With a cache it scores the next token only; a `start` above 0 is for one new token."""
 
     def __init__(self, length: int, size: Size) -> None:
         super().__init__()
-        self.size, half = size, size.width // size.heads // 2
-        self.words = nn.Embedding(size.words, size.width)
+        self.size, half = size, size.hidden_size // size.heads // 2
+        self.token_embeddings = nn.Embedding(size.vocab_size, size.hidden_size)
         self.layers = nn.ModuleList(_DecoderLayer(size) for _ in range(size.layers))
-        self.norm = nn.RMSNorm(size.width, 1e-5)
-        self.head = nn.Linear(size.width, size.words, bias=False)
-        speeds = 10000 ** -(torch.arange(half, dtype=torch.float32) / half)
-        angles = torch.outer(torch.arange(length + 1, dtype=torch.float32), speeds).repeat(1, 2)
+        self.norm = nn.RMSNorm(size.hidden_size, 1e-5)
+        self.head = nn.Linear(size.hidden_size, size.vocab_size, bias=False)
+        inv_freq = 10000 ** -(torch.arange(half, dtype=torch.float32) / half)
+        angles = torch.outer(torch.arange(length + 1, dtype=torch.float32), inv_freq).repeat(1, 2)
         for name, table in (("cos", angles.cos()), ("sin", angles.sin())):
             self.register_buffer(name, table.to(self.head.weight.dtype), persistent=False)
 
     def new_cache(self, batch: int, length: int, dtype: Any) -> list[tuple[Any, Any]]:
-        shape = (batch, self.size.kv_heads, length, self.size.width // self.size.heads)
+        shape = (batch, self.size.kv_heads, length, self.size.hidden_size // self.size.heads)
         empty = self.head.weight.new_zeros
         return [(empty(shape, dtype=dtype), empty(shape, dtype=dtype)) for _ in self.layers]
 
     def forward(
         self, tokens: Any, cache: list[tuple[Any, Any]] | None = None, start: int = 0
     ) -> Any:
-        x, places = self.words(tokens), slice(start, start + tokens.shape[1])
+        x, positions = self.token_embeddings(tokens), slice(start, start + tokens.shape[1])
         for index, layer in enumerate(self.layers):
-            x = layer(x, self.cos[places], self.sin[places], cache[index] if cache else None, start)
+            x = layer(
+                x, self.cos[positions], self.sin[positions], cache[index] if cache else None, start
+            )
         return self.head(self.norm(x[:, -1] if cache else x.flatten(0, 1)))

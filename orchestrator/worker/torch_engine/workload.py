@@ -7,19 +7,19 @@ from typing import Any, Callable
 
 import torch
 
-from ..failures import CaseError, NotFiniteError, explaining_shapes
+from ..failures import CaseError, explaining_shapes
 from ..feeding import NO_LABEL
 from ..processes import peak_own_mib
-from ..request import InputSpec, Request
-from ..workload import Scores, calibration_batch
+from ..stepped import Scores
+from ..workloads.network import InputSpec, Network, NetworkRequest
 from . import batches, devices, models, profiler
 from .distributed import data_parallel, transports
 from .transformers import Decoder, Encoder
 
 
-class TorchWorkload:
-    def __init__(self, request: Request) -> None:
-        self._request = request
+class TorchNetwork(Network):
+    def __init__(self, request: NetworkRequest) -> None:
+        super().__init__(request)
         self._feeder = None if request.data == "synthetic" else batches.make_feeder(request)
         self._on_gpu = request.device == "gpu"
         device = self._device = devices.configure(request)
@@ -30,24 +30,26 @@ class TorchWorkload:
         self._takes_tokens = isinstance(model, (Encoder, Decoder))
         self._specs = request.inputs
         if self._takes_tokens:
-            self._specs = [InputSpec(None, (request.sequence_length,), "int64", model.size.words)]
-        self._batch = request.shares[request.local_rank]
+            self._specs = [
+                InputSpec(None, (request.sequence_length,), "int64", model.size.vocab_size)
+            ]
+        self._batch = request.device_batches[request.local_rank]
         # Ranks average their gradients, so one with a larger share of the batch counts for more.
-        self._share = self._batch * request.ranks / request.global_batch_size
+        self._loss_weight = self._batch * request.ranks / request.global_batch_size
         self._inputs = batches.random_inputs(self._specs, self._batch, request, device)
         self._state: tuple[Any, ...] = ()
-        if request.mode in ("prefill", "decode"):
+        if request.has_cache:
             self._fill_cache()
         self._objectives = self._probe()
         self._labels = [objective.random_labels for objective in self._objectives]
         if self._feeder:
-            self._feeder.check_labels(self._output_shapes if request.learns else [])
+            self._feeder.check_labels(self._output_shapes if request.has_backward else [])
             self._feeder.begin_cycling()
 
-        self._trainable = [one for one in model.parameters() if one.requires_grad]
-        if request.learns and not self._trainable:
+        self._trainable = [weight for weight in model.parameters() if weight.requires_grad]
+        if request.has_backward and not self._trainable:
             raise CaseError(f"the model has no trainable weights, which {request.mode} needs")
-        self._optimizer = self._make_optimizer() if request.mode == "training" else None
+        self._optimizer = self._make_optimizer() if request.has_optimizer else None
         self._scaler = torch.amp.GradScaler(enabled=self._on_gpu and request.dtype == "amp")
         self._forward = model
         if self._optimizer and request.ranks > 1:
@@ -69,8 +71,9 @@ class TorchWorkload:
     def describe(self) -> dict[str, Any]:
         return {
             "api": self._request.api or "eager",
-            "parameters": sum(one.numel() for one in self._trainable),
-            "input_shapes": [one.shape for one in self._inputs],
+            "parameters": sum(tensor.numel() for tensor in self._trainable),
+            "precision": self._request.dtype,
+            "input_shapes": [tensor.shape for tensor in self._inputs],
             "output_shapes": self._output_shapes,
             "tokens_per_sample": self._inputs[0].shape[1] if self._takes_tokens else None,
             "compile_seconds": self._compile_seconds,
@@ -82,16 +85,18 @@ class TorchWorkload:
         """Nothing that a hand-written loop would not do: a small model shows every microsecond."""
         if self._feeder:
             self._inputs, self._labels = self._next_batch()
-        if not self._request.learns:
+        if not self._request.has_backward:
             self._last = self._run(self._forward, self._inputs)
             return
         for weight in self._trainable:
             weight.grad = None
-        outputs = [one for one in self._run(self._forward, self._inputs) if one.requires_grad]
+        outputs = [
+            output for output in self._run(self._forward, self._inputs) if output.requires_grad
+        ]
         parts = zip(self._objectives, outputs, self._labels)
         first, *others = (objective(output, labels) for objective, output, labels in parts)
         loss = sum(others, first)
-        self._scaler.scale(loss if self._share == 1 else loss * self._share).backward()
+        self._scaler.scale(loss if self._loss_weight == 1 else loss * self._loss_weight).backward()
         if self._optimizer:
             self._scaler.step(self._optimizer)
             self._scaler.update()
@@ -100,16 +105,20 @@ class TorchWorkload:
             hits = (outputs[0].argmax(1) == self._labels[0]).sum()
             self._scores += torch.stack((self._last[0] * self._batch, hits))
 
-    def wait(self) -> None:
-        devices.wait(self._device)
+    def synchronize(self) -> None:
+        devices.synchronize(self._device)
 
-    def check(self) -> None:
+    def verify(self) -> None:
         # A loss scale that has sunk this far shows that every step overflows, and none is applied.
-        if self._scaler.get_scale() < 1 or not all(one.isfinite().all() for one in self._last):
-            raise NotFiniteError(self._request)
+        if self._scaler.get_scale() < 1 or not all(
+            output.isfinite().all() for output in self._last
+        ):
+            raise self._request.not_finite()
 
     def weight_sums(self) -> list[float]:
-        return [sum(float(one.detach().abs().sum(dtype=torch.float64)) for one in self._trainable)]
+        return [
+            sum(float(weight.detach().abs().sum(dtype=torch.float64)) for weight in self._trainable)
+        ]
 
     def peak_memory_mib(self) -> float | None:
         if self._on_gpu:
@@ -125,12 +134,12 @@ class TorchWorkload:
         self._optimizer.param_groups[0]["lr"] = self._request.learning_rate
         self._scores = torch.zeros(2, dtype=torch.float64, device=self._device)
 
-    def end_epoch(self, most_steps: int | None) -> Scores:
+    def end_epoch(self, max_steps: int | None) -> Scores:
         assert self._feeder
         right = seen = 0
         self.model.eval()
         with torch.no_grad():
-            for _ in range(self._feeder.begin_validation(most_steps)):
+            for _ in range(self._feeder.begin_validation(max_steps)):
                 inputs, (labels, *_others) = self._next_batch()
                 right += int((self._run(self.model, inputs)[0].argmax(1) == labels).sum())
                 seen += int((labels != NO_LABEL).sum())
@@ -158,7 +167,7 @@ class TorchWorkload:
         """Each decoding step adds one token to the same context, so that steps are alike."""
         length = self._request.sequence_length
         cache = self.model.new_cache(self._batch, length + 1, self._compute_dtype)
-        if self._request.mode == "prefill":
+        if not self._request.decodes:
             self._state = (cache,)
             return
         # One prompt is read and copied: reading all would take more memory than decoding does.
@@ -176,13 +185,13 @@ class TorchWorkload:
             with torch.no_grad():
                 self._run(model, self._inputs)  # lazy layers take their shapes
                 sample = batches.random_inputs(
-                    self._specs, calibration_batch(request), request, self._device
+                    self._specs, request.calibration_batch, request, self._device
                 )
                 models.calibrate(model, lambda: self._run(model, sample))
-            torch.set_grad_enabled(request.learns)  # from here on
-            outputs = self._run(model.train(request.learns), self._inputs)
-        self._output_shapes = [tuple(one.shape) for one in outputs]
-        return [batches.Objective(one.detach()) for one in outputs if one.requires_grad]
+            torch.set_grad_enabled(request.has_backward)  # from here on
+            outputs = self._run(model.train(request.has_backward), self._inputs)
+        self._output_shapes = [tuple(output.shape) for output in outputs]
+        return [batches.Objective(output.detach()) for output in outputs if output.requires_grad]
 
     def _make_optimizer(self) -> Any:
         request = self._request
@@ -208,16 +217,21 @@ class TorchWorkload:
         started = time.monotonic()
         self._forward = torch.compile(self._forward, dynamic=False)
         self.step()
-        self.wait()
+        self.synchronize()
         return time.monotonic() - started
 
     def _next_batch(self) -> tuple[list[Any], list[Any]]:
         assert self._feeder
         request = self._request
         pixels, labels = (
-            one.to(self._device, non_blocking=True) for one in self._feeder.next(self.wait)
+            tensor.to(self._device, non_blocking=True)
+            for tensor in self._feeder.next(self.synchronize)
         )
         pixels = batches.laid_out(pixels.to(models.weights_dtype(request)), request)
         return [pixels / 255 if request.scale_pixels else pixels], [labels.long()] * len(
             self._output_shapes
         )
+
+
+def build(request: NetworkRequest) -> TorchNetwork:
+    return TorchNetwork(request)

@@ -1,0 +1,158 @@
+"""The one way from trials to a result, whether they are of one case, many cards or many runs."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from statistics import fmean, median
+from typing import Any
+
+from orchestrator.analysis.intervals import estimate, mean_of_targets
+from orchestrator.analysis.telemetry import NOTABLE_THROTTLING, gpu_use
+from orchestrator.records.evidence import Evidence, Observation
+from orchestrator.records.findings import Finding, distinct, finding
+from orchestrator.records.result import GpuUse, MetricEstimate, Result
+from orchestrator.records.run import PlacedCase
+from orchestrator.records.trial import Epoch, Latency
+
+_FROM_SETUP = ("parameters", "precision", "input_shapes", "output_shapes", "tokens_per_sample")
+
+
+def aggregate(placed: PlacedCase, evidence: Sequence[Evidence]) -> Result:
+    """If any part of the evidence gives no figure, neither does the result."""
+    trials = [trial for part in evidence for trial in part.observations]
+    mishaps = distinct([mishap for part in evidence for mishap in part.mishaps])
+    conditions = defaultdict(set)
+    for part in evidence:
+        for key, value in part.conditions.items():
+            conditions[key].add(value)
+    fields: dict[str, Any] = {
+        **{key: getattr(placed, key) for key in PlacedCase.model_fields},
+        "conditions": {key: ", ".join(sorted(values)) for key, values in conditions.items()},
+        "runtime": evidence[0].runtime,
+        "trials": len(trials),
+        "targets": len({trial.target for trial in trials}),
+        "missing_trials": sum(part.missing_trials for part in evidence),
+        "evidence": list(evidence),
+    }
+    for part in evidence:
+        if part.no_figure:
+            return Result(**fields, **part.no_figure._asdict(), findings=mishaps)
+
+    metrics, use = _metrics(placed, trials), gpu_use(trials)
+    speeds = defaultdict(list)
+    for trial in trials:
+        speeds[trial.target].append(placed.metric.speed(trial.values[placed.metric.name]))
+    left_out = sorted({name for part in evidence for name in part.disturbed_targets} - set(speeds))
+    cut_short = next((part.cut_short for part in evidence if part.cut_short), None)
+    imprecision = _imprecision(placed, trials, metrics[placed.metric.name], cut_short)
+
+    findings = [finding("target_left_out", target=target) for target in left_out]
+    if cut_short and not imprecision:
+        findings.append(finding("fewer_trials", cause=cut_short))
+    findings += [*mishaps, *_cautions(evidence, trials, use)]
+    if placed.peak and (share := metrics[placed.metric.name].mean / placed.peak) > 1:
+        findings.append(finding("above_peak", share=share))
+    findings += [finding("nodes_differ", condition=k) for k, v in conditions.items() if len(v) > 1]
+
+    return Result(
+        **fields | _as_built(placed, evidence) | _step_fields(trials),
+        status="ok",
+        metrics=metrics,
+        findings=findings,
+        imprecision=imprecision,
+        within_tolerance=not imprecision,
+        trial_speeds=speeds,
+        retest_speeds=[placed.metric.speed(value) for part in evidence for value in part.retests],
+        left_out=left_out,
+        disturbed=any(trial.is_disturbed for trial in trials),
+        telemetry=use,
+        server_size=max(part.server_size for part in evidence),
+        sustained=min(
+            (part.sustained for part in evidence if part.sustained),
+            key=lambda sustained: sustained.rank,
+            default=None,
+        ),
+    )
+
+
+def _metrics(placed: PlacedCase, trials: list[Observation]) -> dict[str, MetricEstimate]:
+    """Those that every trial has."""
+    targets, metrics = [trial.target for trial in trials], {}
+    for metric in placed.workload.metrics:
+        if all(metric.name in trial.values for trial in trials):
+            values = [trial.values[metric.name] for trial in trials]
+            figure = estimate(values, targets, placed.measure, metric.higher_is_better)
+            metrics[metric.name] = MetricEstimate(
+                **dict(figure), unit=metric.unit, higher_is_better=metric.higher_is_better
+            )
+    return metrics
+
+
+def _as_built(placed: PlacedCase, evidence: Sequence[Evidence]) -> dict[str, Any]:
+    first = evidence[0]
+    fields = {key: getattr(first.setup, key) for key in _FROM_SETUP}
+    if first.built:
+        fields["case"] = placed.case.with_params(placed.case.params | first.built)
+    if profile := next((part.profile for part in evidence if part.profile), None):
+        fields |= {"operators": profile.operators, "profile_steps": profile.steps}
+        fields["trace"] = profile.trace
+    return fields
+
+
+def _step_fields(trials: list[Observation]) -> dict[str, Any]:
+    rates = [1 / trial.seconds_per_step for trial in trials]
+    fields: dict[str, Any] = {
+        "seconds_per_step": 1 / mean_of_targets(rates, [trial.target for trial in trials]),
+        "peak_memory_mib": max(trial.peak_memory_mib or 0 for trial in trials) or None,
+    }
+    if latencies := [trial.latency_ms for trial in trials if trial.latency_ms]:
+        medians = map(median, zip(*latencies, strict=True))
+        fields["latency_ms"] = Latency(**dict(zip(Latency.model_fields, medians, strict=True)))
+    if compiles := [trial.compile_seconds for trial in trials if trial.compile_seconds]:
+        fields["compile_seconds"] = fmean(compiles)
+    if trials[0].data_wait_share is not None:
+        fields["data_wait_share"] = fmean(trial.data_wait_share or 0 for trial in trials)
+    if trials[0].epochs:
+        by_number = zip(*(trial.epochs for trial in trials), strict=False)
+        fields["epochs"] = list(map(_mean_epoch, by_number))
+    return fields
+
+
+def _mean_epoch(epochs: tuple[Epoch, ...]) -> Epoch:
+    measured = {key for key, value in epochs[0] if value is not None} - {"samples"}
+    means = {key: fmean(getattr(epoch, key) or 0 for epoch in epochs) for key in measured}
+    return epochs[0].model_copy(update=means)
+
+
+def _imprecision(
+    placed: PlacedCase, trials: list[Observation], figure: MetricEstimate, cut_short: str | None
+) -> Finding | None:
+    """Why the figure is less sure than the job asked for, if it is."""
+    measure = placed.measure
+    if figure.is_within(measure.tolerance):
+        return None
+    values = [trial.values[placed.metric.name] for trial in trials]
+    if cut_short:
+        cause = cut_short
+    elif estimate(values, [""] * len(values), measure).is_within(measure.tolerance):
+        cause = "its devices differ, or are too few to speak for their kind"
+    elif measure.repeats == "auto":
+        cause = f"max_repeats is {measure.max_repeats}"
+    else:
+        cause = f"repeats is {measure.repeats}"
+    if figure.spread is None:
+        return finding("no_interval", cause=cause)
+    return finding("wide_interval", percent=measure.tolerance * 100, cause=cause)
+
+
+def _cautions(
+    evidence: Sequence[Evidence], trials: list[Observation], use: GpuUse | None
+) -> Iterator[Finding]:
+    taken = sum(part.taken for part in evidence)
+    if causes := [cause for part in evidence for cause in part.disturbances]:
+        code = "disturbed_left_out" if len(trials) < taken else "disturbed"
+        yield finding(code, causes[0].part, count=len(causes), total=taken, cause=causes[0].text)
+    if unsteady := sum(trial.is_unsteady for trial in trials):
+        yield finding("unsteady", count=unsteady, total=len(trials))
+    for cause, share in ((use and use.throttled) or {}).items():
+        if share >= NOTABLE_THROTTLING:
+            yield finding("throttled", cause=cause, share=share)

@@ -1,0 +1,115 @@
+"""Sorts one case's attempts: which count, what went wrong, and what is missing."""
+
+from collections import Counter
+
+from orchestrator.analysis.completeness import lacks_profile, missing_trials, why_cut_short
+from orchestrator.analysis.conditions import conditions_of
+from orchestrator.analysis.sustained import sustained
+from orchestrator.analysis.telemetry import gpu_load, harmful_throttling
+from orchestrator.records.evidence import Evidence, NoFigure, Observation
+from orchestrator.records.findings import Finding, Part, distinct, finding
+from orchestrator.records.run import PlannedCase, Run
+from orchestrator.records.trial import MAX_ATTEMPTS, Trial, last_attempts
+from orchestrator.spec.expect import Expect
+
+# By a node's name and a GPU's: how many it has.
+GpuCounts = Counter[tuple[str, str]]
+_DEFAULT_MARGIN: float = Expect.model_fields["margin"].default
+
+
+def evidence_of(
+    planned: PlannedCase, attempts: list[Trial], run: Run, gpu_counts: GpuCounts
+) -> Evidence:
+    trials = last_attempts(attempts)
+    taken = [trial for trial in trials if trial.timing and trial.purpose == "timing"]
+    # A disturbed trial measured the other work too, so it counts only where there is no other.
+    timed = [trial for trial in taken if not trial.disturbed] or taken
+    cut_short = why_cut_short(run, planned)
+
+    missing = untimed = 0
+    if (no_figure := _failure(planned, trials)) is None:
+        untimed = missing_trials(run, planned, taken)
+        missing = untimed + lacks_profile(planned, trials)
+        if not timed:
+            no_figure = NoFigure(
+                "failed" if planned.id in run.stranded else "skipped",
+                f"not measured: {cut_short}",
+                trials[-1].log if trials else None,
+            )
+    contexts = [context for trial in timed for context in trial.contexts]
+    retests = [trial for trial in trials if trial.timing and trial.purpose == "retest"]
+    margin = run.expect.margin if run.expect else _DEFAULT_MARGIN
+    return Evidence(
+        observations=list(map(_observation, timed)),
+        conditions=conditions_of(planned, timed, run),
+        runtime=next((context.runtime for trial in trials for context in trial.contexts), None),
+        no_figure=no_figure,
+        missing_trials=missing,
+        cut_short=cut_short if untimed else None,
+        mishaps=_mishaps(attempts),
+        taken=len(taken),
+        disturbances=[trial.disturbed for trial in taken if trial.disturbed],
+        disturbed_targets=tuple(attempt.target for attempt in attempts if attempt.disturbed),
+        setup=timed[0].setup if timed else None,
+        built=timed[0].built if timed else {},
+        profile=next((trial.profile for trial in reversed(trials) if trial.profile), None),
+        retests=[trial.values[planned.metric.name] for trial in retests],
+        sustained=sustained(timed, attempts, planned.metric, margin),
+        server_size=max(
+            [
+                1,
+                *(
+                    gpu_counts[context.node, gpu.name]
+                    for context in contexts
+                    for gpu in context.gpus
+                ),
+            ]
+        ),
+    )
+
+
+def _failure(planned: PlannedCase, trials: list[Trial]) -> NoFigure | None:
+    """The trials that survived a fault are not a fair sample, so the result has no figure."""
+    if planned.status == "skipped":
+        return NoFigure("skipped", planned.reason)
+    for trial in trials:
+        if trial.purpose != "timing" or trial.status == "ok":
+            continue
+        if trial.status != "lost":
+            return NoFigure(trial.status, trial.reason, trial.log)
+        if trial.attempt >= MAX_ATTEMPTS:
+            return NoFigure("failed", trial.reason, trial.log)
+    return None
+
+
+def _observation(trial: Trial) -> Observation:
+    timing, setup = trial.timing, trial.setup
+    assert timing
+    assert setup
+    waited = timing.data_wait_seconds
+    return Observation(
+        target=trial.target,
+        values=trial.values,
+        seconds_per_step=timing.seconds_per_step,
+        latency_ms=tuple(vars(timing.latency_ms).values()) if timing.latency_ms else None,
+        data_wait_share=None if waited is None else waited / timing.seconds,
+        epochs=tuple(timing.epochs),
+        peak_memory_mib=timing.peak_memory_mib,
+        compile_seconds=setup.compile_seconds,
+        load=gpu_load([reading for context in trial.contexts for reading in context.telemetry]),
+        is_unsteady=timing.steady is False,
+        is_disturbed=trial.disturbed is not None,
+    )
+
+
+def _mishaps(attempts: list[Trial]) -> list[Finding]:
+    """A retry never hides the attempt before it."""
+    mishaps = []
+    for attempt in attempts:
+        if attempt.status != "ok":
+            code = "profile_failed" if attempt.purpose == "profile" else "attempt_failed"
+            nodes = Part(nodes=tuple(sorted(attempt.nodes)))
+            mishaps.append(finding(code, nodes, status=attempt.status, reason=attempt.reason))
+        for context in attempt.contexts:
+            mishaps += [*context.gpu_errors, *harmful_throttling(context)]
+    return distinct(mishaps)

@@ -1,0 +1,113 @@
+"""A trial on its way: the requests for its nodes, and the record made of their answers."""
+
+import random
+import secrets
+import time
+from datetime import datetime, timezone
+
+from orchestrator.analysis.telemetry import disturbance
+from orchestrator.cluster.fleet import START_SECONDS
+from orchestrator.cluster.provision import Provision
+from orchestrator.planning.schedule import Assignment
+from orchestrator.records.figures import figures_of
+from orchestrator.records.folder import RunFolder
+from orchestrator.records.trial import Rendezvous, Trial, TrialRequest, TrialResponse
+from orchestrator.workloads import of_case
+
+# Above Ray's ports and below the kernel's ephemeral ones. A clash only costs an attempt.
+PORTS = range(20000, 30000, 2)
+
+
+class RunningTrial:
+    def __init__(self, assignment: Assignment, provision: Provision) -> None:
+        self.assignment = assignment
+        self.name = assignment.id
+        if assignment.attempt > 1:
+            self.name += f"-attempt{assignment.attempt}"
+        # By node, in the request in which they came.
+        self.responses: dict[str, TrialResponse] = {}
+        self._started, self._clock = datetime.now(timezone.utc), time.monotonic()
+
+        self.deadline = self._clock + assignment.planned.measure.timeout + START_SECONDS
+
+        job, planned, case = provision.job, assignment.planned, assignment.planned.case
+        addresses = [provision.fleet.address(allocation.node) for allocation in assignment.target]
+        addresses = addresses if len(addresses) > 1 else ["127.0.0.1"]
+        port, token = random.choice(PORTS), secrets.token_hex(16)
+        workload, params = of_case(case)
+        model, weights = job.models.get(case.path("model")), job.weights.get(case.path("weights"))
+        self.requests = [
+            TrialRequest(
+                trial=self.name,
+                purpose=assignment.purpose,
+                case=case,
+                measure=planned.measure,
+                allocation=allocation,
+                node_rank=rank,
+                rendezvous=Rendezvous(
+                    address=addresses[rank], root_address=addresses[0], port=port, token=token
+                ),
+                runtime=provision.software[planned.hardware, case.environment].runtime,
+                imports=workload.imports(params, case),
+                model_hash=model.digest if model else None,
+                weights_hash=weights.digest if weights else None,
+                data_folder=job.data_folders.get(case.path("data")),
+                data_hash=provision.data_hashes.get(case.path("data")),
+                revealed=job.secrets.reveal(case.env, case.params.get("args", {})),
+                secrets=job.secrets.known,
+            )
+            for rank, allocation in enumerate(assignment.target)
+        ]
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self._clock
+
+    @property
+    def awaited(self) -> list[str]:
+        return [
+            request.allocation.node
+            for request in self.requests
+            if request.allocation.node not in self.responses
+        ]
+
+    def store(self, folder: RunFolder, run_id: str | None) -> Trial:
+        assignment, request = self.assignment, self.requests[0]
+        by_rank = {
+            allocation.node: self.responses[allocation.node] for allocation in assignment.target
+        }
+        # The first rank to go wrong has the cause; the others only saw it go.
+        faults = [
+            response.reply for response in self.responses.values() if response.reply.status != "ok"
+        ]
+        reply = min(
+            faults,
+            key=lambda reply: reply.fault == "peer",
+            default=by_rank[request.allocation.node].reply,
+        )
+        fields = dict(reply) | figures_of(request.case, reply)
+        if reply.profile:
+            trace = folder.write(f"traces/{self.name}.json", reply.profile.trace)
+            fields["profile"] = reply.profile.model_copy(update={"trace": trace})
+        log = "\n".join(f"== {node} ==\n{response.log}" for node, response in by_rank.items())
+        contexts = [response.context for response in by_rank.values() if response.context]
+        trial = Trial(
+            id=assignment.id,
+            attempt=assignment.attempt,
+            run=run_id,
+            case_id=assignment.planned.id,
+            number=assignment.number,
+            purpose=assignment.purpose,
+            started=self._started,
+            wall_seconds=self.seconds,
+            allocations=list(assignment.target),
+            contexts=contexts,
+            disturbed=None if faults else disturbance(list(assignment.target), contexts),
+            env=request.case.env,
+            model_hash=request.model_hash,
+            weights_hash=request.weights_hash,
+            log=folder.write(f"logs/{self.name}.log", log),
+            **fields,
+        )
+        folder.append(trial)
+        return trial

@@ -1,0 +1,125 @@
+"""A case: one point of a job's sweep."""
+
+import re
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    WithJsonSchema,
+    model_validator,
+)
+
+from orchestrator.core import values
+from orchestrator.core.engines import ENGINES
+from orchestrator.core.values import CountOrAll, Flag, Text, choice
+
+Engine = Literal["mxnet", "torch"]
+Device = Literal["auto", "gpu", "cpu"]
+
+# The keys that the first release documented for every case. Each is null where it has no effect.
+DOCUMENTED_KEYS = (
+    *("model", "args", "engine", "mode", "device", "device_count", "nodes", "batch_size"),
+    *("global_batch_size", "input", "sequence_length", "memory_layout", "dtype", "api"),
+    *("static_alloc", "static_shape", "kvstore", "classes", "weights", "xavier_magnitude"),
+    *("optimizer", "learning_rate", "momentum", "weight_decay", "data", "data_workers"),
+    *("scale_pixels", "epochs", "duration", "message_size", "profile", "image", "env"),
+)
+_SET_BY_US = {
+    "CUDA_VISIBLE_DEVICES": "Choose GPUs with the job's only.gpus.",
+    "NVIDIA_VISIBLE_DEVICES": "Choose GPUs with the job's only.gpus.",
+    "NVIDIA_TF32_OVERRIDE": "Choose dtype: float32 or tf32.",
+}
+
+
+def _variable(name: str) -> str:
+    if name in _SET_BY_US:
+        raise ValueError(f"is set for each trial. {_SET_BY_US[name]}")
+    if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
+        raise ValueError("is not a variable's name. Use letters, digits and _.")
+    return name
+
+
+Variable = Annotated[str, AfterValidator(_variable)]
+VariableValue = Annotated[
+    str, Field(pattern=r"^[^\x00]*$"), WithJsonSchema({"type": ["string", "number", "boolean"]})
+]
+
+
+class Case(BaseModel):
+    """The keys that every workload has. Its own stand beside them, and are its `params`.
+
+    Once a case is resolved on hardware, it has no `auto`, no `all`, and no key without effect.
+    """
+
+    model_config = ConfigDict(extra="allow", frozen=True, defer_build=True)
+
+    mode: str = Field(description="What is measured.")
+    engine: Annotated[Engine, choice(Engine, {"pytorch": "torch"})] = Field(
+        description="The framework. mxnet, unless only torch has the mode."
+    )
+    device: Annotated[Device, choice(Device, {"cuda": "gpu"})] = Field(
+        "auto", description="auto: GPUs if the cluster has any, else the CPU."
+    )
+    device_count: CountOrAll = Field(1, description="Devices on each node.")
+    nodes: CountOrAll = Field(1, description="Nodes that work together.")
+    duration: values.Seconds | None = Field(None, description="Load a whole node for this long.")
+    profile: Flag = Field(False, description="Also profile operators, in a pass of its own.")
+    image: Annotated[Text, Field(pattern=r"^\w[\w./:@-]*$")] | None = Field(
+        None, description="A container image to use instead of the pinned one."
+    )
+    env: dict[Variable, VariableValue] = Field({}, description="Extra environment variables.")
+
+    if not TYPE_CHECKING:  # programs read `case.model`, while our own code has to use `params`
+
+        def __getattr__(self, name: str) -> Any:
+            return self.params.get(name) if name in DOCUMENTED_KEYS else super().__getattr__(name)
+
+    @model_validator(mode="after")
+    def _without_null_params(self) -> "Case":
+        self._set_params(self.params)
+        return self
+
+    def _set_params(self, params: dict[str, Any]) -> None:
+        kept = {key: params[key] for key in sorted(params) if params[key] is not None}
+        object.__setattr__(self, "__pydantic_extra__", kept)
+
+    @property
+    def params(self) -> dict[str, Any]:
+        return self.__pydantic_extra__ or {}
+
+    def with_params(self, params: dict[str, Any]) -> "Case":
+        """A copy with these instead of its own. None is a key without effect, and is left out."""
+        case = self.model_copy()
+        case._set_params(params)
+        return case
+
+    def path(self, key: str) -> str:
+        """The text of a key that names a file or a folder. Empty if the case has no such key."""
+        return str(self.params.get(key, ""))
+
+    @property
+    def devices(self) -> int | None:
+        """Over all nodes. None while it is still `all`."""
+        if self.device_count == "all" or self.nodes == "all":
+            return None
+        return self.device_count * self.nodes
+
+    @property
+    def environment(self) -> str:
+        """The image, or the pinned environment, of a resolved case."""
+        return self.image or ENGINES[self.engine].environments[self.device]
+
+    def key(self, *ignoring: str) -> str:
+        """Equal for cases that differ in nothing, or only in the ignored keys."""
+        return self.model_dump_json(exclude=set(ignoring))
+
+    def documented(self) -> dict[str, Any]:
+        """As JSON shows it to programs."""
+        return dict.fromkeys(DOCUMENTED_KEYS) | self.model_dump(mode="json")
+
+
+DocumentedCase = Annotated[Case, PlainSerializer(Case.documented)]

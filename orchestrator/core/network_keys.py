@@ -1,0 +1,143 @@
+"""The keys that say which network is built, for the workloads that build one."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, Field, JsonValue
+
+from orchestrator.core import values
+from orchestrator.core.case import Case
+from orchestrator.core.catalog import BUILT_IN, IMAGE, INPUTS, TRANSFORMERS
+from orchestrator.core.dtypes import Dtype, missing_precision
+from orchestrator.core.engines import ENGINES
+from orchestrator.core.models import Model, engine_has, is_function
+from orchestrator.core.peaks import Card
+from orchestrator.core.values import Amount, Count, Text, choice, suggestion
+from orchestrator.core.workload import Axes, Params, Workload, param
+from orchestrator.core.workload_spec import Label
+
+# Two ways to give one size, so that setting either takes the other away.
+BATCH_KEYS = ("batch_size", "global_batch_size")
+ASYNC_ONLY_UPDATES = "dist_async only applies an optimizer to each gradient as it comes"
+InputDtype = Literal["float", "int32", "int64"]
+Kvstore = Literal["auto", "local", "device", "nccl", "dist_sync", "dist_device_sync", "dist_async"]
+
+
+class NamedInput(BaseModel):
+    model_config = values.STRICT
+
+    shape: values.Shape
+    dtype: Annotated[InputDtype, choice(InputDtype, {"float32": "float"})] = "float"
+    high: Count = Field(100, description="Integers are drawn from 0 up to, not including, this.")
+
+
+def _input(value: Any) -> str | dict[str, dict[str, Any]]:
+    if not isinstance(value, dict) or not value:
+        return values.shape(value)
+    if "shape" in value:
+        value = {"data": value}
+    inputs = {}
+    for name, given in value.items():
+        fields = given if isinstance(given, dict) else {"shape": given}
+        inputs[name] = NamedInput.model_validate(fields).model_dump()
+    return inputs
+
+
+Input = Annotated[
+    str | dict[str, dict[str, JsonValue]],
+    BeforeValidator(_input, json_schema_input_type=values.Shape | dict[str, Any]),
+]
+
+
+class ModelParams(Params):
+    model: Model = param(..., "A built-in name, file.py:function or name-symbol.json.", "file")
+    args: dict[str, JsonValue] = param({}, "Keyword arguments of a model function.", "arguments")
+    input: Input | None = param(None, "One sample's shape, or named inputs.")
+    dtype: Dtype = param("float32", "float32 has TF32 off; tf32 has it on where it can.", "method")
+    kvstore: Annotated[Kvstore, choice(Kvstore)] | None = param(
+        "auto", "How gradients are summed. auto suits the devices and nodes.", "parallelism"
+    )
+    classes: Count | None = param(None, "Outputs of a built-in model.")
+    weights: Text | None = param(None, "A .params file, or a state_dict, to start from.", "method")
+    xavier_magnitude: Amount | None = param(
+        None, "Start from MXNet's Xavier initialisation instead of He's."
+    )
+
+    @property
+    def is_distributed(self) -> bool:
+        return (self.kvstore or "").startswith("dist")
+
+
+M = TypeVar("M", bound=ModelParams)
+
+
+class ModelWorkload(Workload[M]):
+    wording = dict.fromkeys(("dtype", "input"), "{}")
+
+    def resolve(self, params: M, case: Case) -> M:
+        kvstore = params.kvstore
+        if kvstore == "auto" and case.device == "gpu":
+            kvstore = "device" if case.nodes == 1 else "dist_device_sync"
+        elif kvstore == "auto":
+            kvstore = "local" if case.nodes == 1 else "dist_sync"
+        is_alone = case.devices == 1 and not (kvstore or "").startswith("dist")
+        is_mxnet = case.engine == "mxnet"
+        return params.model_copy(
+            update={
+                "args": params.args if is_function(params.model) else {},
+                "input": params.input or INPUTS.get(params.model, IMAGE),
+                "classes": params.classes if params.model in INPUTS else None,
+                "kvstore": kvstore if is_mxnet and not is_alone else None,
+                "xavier_magnitude": params.xavier_magnitude if is_mxnet else None,
+            }
+        )
+
+    def skip_reason(self, params: M, case: Case, card: Card | None) -> str | None:
+        if not engine_has(case.engine, params.model):
+            return f"{ENGINES[case.engine].title} does not have the network {params.model}"
+        if reason := missing_precision(params.dtype, case, card):
+            return reason
+        if case.device == "cpu" and params.kvstore == "nccl":
+            return "the nccl kvstore needs GPUs"
+        if case.nodes != 1 and params.kvstore and not params.is_distributed:
+            return f"the {params.kvstore} kvstore does not reach across nodes"
+        return None
+
+    def label(self, params: M, case: Case) -> Label:
+        is_usual = {
+            "engine": case.engine == "mxnet",
+            "dtype": params.dtype == "float32",
+            "input": params.input == INPUTS.get(params.model, params.input),
+        }
+        return Label(subject=params.model, shown=tuple(k for k in is_usual if not is_usual[k]))
+
+    def check(self, axes: Axes) -> Iterator[tuple[str, str]]:
+        shapes = [shape for shape in axes.get("input", []) if isinstance(shape, str)]
+        if INPUTS.keys() & axes["model"] and any(shape.count("x") != 2 for shape in shapes):
+            yield (
+                "input",
+                "built-in models take channels x height x width. Write it like 3x224x224; "
+                "a list would sweep its items.",
+            )
+        # With several engines, a model that one lacks is only skipped there.
+        engines = axes["engine"]
+        for model in axes["model"]:
+            if not any(engine_has(engine, model) for engine in engines):
+                other = next(engine for engine in ENGINES if engine_has(engine, model))
+                known = sorted(ENGINES[engines[0]].models)
+                hint = f" {suggestion(model, known)}" if model in BUILT_IN else ""
+                yield (
+                    "model",
+                    f"{model!r} is not a network of {engines[0]}.{hint} "
+                    f"For {model}, use engine: {other}.",
+                )
+
+
+def keys_for_no_model(axes: Axes, models: set[str]) -> Iterator[tuple[str, str]]:
+    """Keys that none of the models takes, each with a message."""
+    if any(axes.get("args", [])) and not any(map(is_function, models)):
+        yield "args", "go to a file.py:function model, and there is none here. Remove them."
+    if any(axes.get("classes", [])) and not models & INPUTS.keys():
+        yield "classes", "is for built-in image models. Pass it in args."
+    if any(axes.get("sequence_length", [])) and not models & TRANSFORMERS.keys():
+        yield "sequence_length", "is for the built-in transformers. Give your own model an input."

@@ -1,0 +1,130 @@
+"""What a workload is on the driver's side. docs/architecture.md shows how to add one."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import Any, Generic, Literal, NamedTuple, TypeVar, cast
+
+from pydantic import BaseModel, Field
+
+from orchestrator.core import values
+from orchestrator.core.case import Case, Engine
+from orchestrator.core.peaks import Card
+from orchestrator.core.workload_spec import Label, Metric, Role, WorkloadSpec
+
+
+class Params(BaseModel):
+    """A workload's own keys. A key that two workloads share has one type."""
+
+    model_config = values.STRICT
+
+
+def param(default: Any, description: str, role: Role = "work") -> Any:
+    """A field of `Params`. A default of `...` makes the key required."""
+    return Field(default, description=description, json_schema_extra={"role": role})
+
+
+class Measured(NamedTuple):
+    """What the worker's timing loop found."""
+
+    seconds_per_step: float
+    # In one step, as the worker's module counts it.
+    work: float
+    tokens_per_sample: int | None = None
+
+    @property
+    def rate(self) -> float:
+        return self.work / self.seconds_per_step
+
+
+P = TypeVar("P", bound=Params)
+Axes = Mapping[str, list[Any]]
+
+
+class Workload(ABC, Generic[P]):
+    """One mode. Its methods get its own parameters, and the case for the keys that all have."""
+
+    Params: type[P]
+    metrics: tuple[Metric, ...]
+    # The first is the default.
+    engines: tuple[Engine, ...] = ("torch",)
+    # Other spellings of its mode.
+    aliases: tuple[str, ...] = ()
+    # What a job may write as its `model` instead of naming the mode.
+    model_alias: str | None = None
+    # Whether `profile` has an effect on it, and whether it can run for a `duration`.
+    can_profile = False
+    can_sustain = True
+
+    # These are stored with a run. `WorkloadSpec` says what each means.
+    about = ""
+    wording: dict[str, str] = {}
+    size_name = "size"
+    size_is_batch = False
+    has_latency = False
+    links: Literal["gpus", "nodes"] | None = None
+
+    def __init__(self, mode: str) -> None:
+        self.mode = mode
+
+    @abstractmethod
+    def values(self, params: P, case: Case, measured: Measured) -> dict[str, float]:
+        """One trial's figure for each metric, by name."""
+
+    def label(self, params: P, case: Case) -> Label:
+        return Label()
+
+    def size(self, params: P) -> int | None:
+        """Orders the cases that differ only in their keys of the role `size`."""
+        return None
+
+    def resolve(self, params: P, case: Case) -> P:
+        """Fills in what depends on the devices, and sets keys without effect to None."""
+        return params
+
+    def skip_reason(self, params: P, case: Case, card: Card | None) -> str | None:
+        """Why a resolved case cannot run on this sort of device."""
+        return None
+
+    def peak(self, params: P, case: Case, card: Card) -> float | None:
+        """The most that the first metric can be, if the card is known."""
+        return None
+
+    def needs_idle_node(self, card: Card) -> bool:
+        """Whether a trial on another of the node's GPUs could change its figure."""
+        return False
+
+    def as_built(self, params: P, setup: Mapping[str, Any]) -> P:
+        """Fills in what only the worker could decide, from its description of what it built."""
+        return params
+
+    def imports(self, params: P, case: Case) -> list[str]:
+        """Slow modules besides the engine, which the worker can import ahead of the trial."""
+        return []
+
+    def claims(self, mode: str, keys: Mapping[str, Any]) -> bool:
+        """Whether a case that a job wrote with another mode is really one of this."""
+        return self.model_alias is not None and keys.get("model") == self.model_alias
+
+    def check(self, axes: Axes) -> Iterator[tuple[str, str]]:
+        """What is wrong with an entry, over all its values: each as a key and a message."""
+        return iter(())
+
+    @cached_property
+    def spec(self) -> WorkloadSpec:
+        extras = {name: field.json_schema_extra for name, field in self.Params.model_fields.items()}
+        roles = {name: extra["role"] for name, extra in extras.items() if isinstance(extra, dict)}
+        stored = {
+            name: getattr(self, name) for name in WorkloadSpec.model_fields.keys() - {"roles"}
+        }
+        return WorkloadSpec(
+            roles={k: role for k, role in roles.items() if role != "work"}, **stored
+        )
+
+    @cached_property
+    def defaults(self) -> dict[str, Any]:
+        fields = self.Params.model_fields.items()
+        return {name: None if field.is_required() else field.default for name, field in fields}
+
+    def params_of(self, case: Case) -> P:
+        return cast(P, self.Params.model_construct(**dict.fromkeys(self.defaults) | case.params))

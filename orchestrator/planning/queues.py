@@ -1,0 +1,93 @@
+"""The trials that wait, in one queue for each set of targets that will do for them."""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from orchestrator.planning.case_state import CaseState
+from orchestrator.planning.pools import Pool, Target
+from orchestrator.planning.resources import ResourceTracker
+from orchestrator.records.hardware import target_name
+from orchestrator.records.trial import Purpose, Trial
+
+
+class Option(NamedTuple):
+    target: Target
+    # In the resource tracker.
+    claim: int
+    # Its GPUs, or else its nodes.
+    name: str
+
+
+@dataclass(order=True, frozen=True)
+class PendingTrial:
+    round: int
+    # A random number below 1, which shuffles the round.
+    lot: float
+    state: CaseState = field(compare=False)
+    purpose: Purpose = field(compare=False, default="timing")
+    attempt: int = field(compare=False, default=1)
+    # Those before the run was resumed do not count towards the limit on attempts.
+    earlier_attempts: int = field(compare=False, default=0)
+    # The attempt before this one.
+    after: Trial | None = field(compare=False, default=None)
+
+    @property
+    def tries(self) -> int:
+        return self.attempt - self.earlier_attempts
+
+    @property
+    def priority(self) -> float:
+        """In the shuffled order of the whole run, counted in rounds."""
+        return self.round + self.lot
+
+
+@dataclass(eq=False)
+class TrialQueue:
+    targets: int = 0
+    # A heap.
+    waiting: list[PendingTrial] = field(default_factory=list)
+
+
+class TrialQueues:
+    def __init__(self, resources: ResourceTracker) -> None:
+        self._resources = resources
+        self._queues: dict[tuple[Pool, frozenset[str]], TrialQueue] = {}
+        self._by_node: dict[str, dict[TrialQueue, list[Option]]] = defaultdict(dict)
+        self._gone: set[str] = set()
+
+    def push(self, pending: PendingTrial, avoid: frozenset[str] = frozenset()) -> None:
+        """The nodes to `avoid` are used only if there are no others."""
+        key = (pending.state.pool, avoid)
+        if key not in self._queues:
+            self._queues[key] = TrialQueue()
+            self._list_targets(*key)
+        heapq.heappush(self._queues[key].waiting, pending)
+
+    def drop(self, node: str) -> None:
+        self._gone.add(node)
+        self._by_node.clear()
+        for key in self._queues:
+            self._list_targets(*key)
+
+    def touching(self, nodes: Iterable[str]) -> list[tuple[TrialQueue, list[Option]]]:
+        """Each queue that has pending trials, with its targets that touch these nodes."""
+        by_queue: dict[TrialQueue, list[Option]] = defaultdict(list)
+        for node in nodes:
+            for queue, options in self._by_node[node].items():
+                if queue.waiting:
+                    by_queue[queue] += options
+        return list(by_queue.items())
+
+    def _list_targets(self, pool: Pool, avoid: frozenset[str]) -> None:
+        queue = self._queues[pool, avoid]
+        targets = pool.targets(avoid | self._gone) or pool.targets(self._gone)
+        queue.targets = len(targets)
+        for target in targets:
+            option = Option(
+                target, self._resources.claim_of(target, pool.is_exclusive), target_name(target)
+            )
+            for allocation in target:
+                self._by_node[allocation.node].setdefault(queue, []).append(option)

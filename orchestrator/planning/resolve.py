@@ -1,0 +1,43 @@
+"""What a swept case means on given devices, and why it may not be able to run there."""
+
+from typing import Literal
+
+from orchestrator.core.case import Case
+from orchestrator.core.engines import ENGINES
+from orchestrator.records.hardware import Gpu
+from orchestrator.workloads import WORKLOADS, of_case
+
+
+def resolve(
+    case: Case, device: Literal["gpu", "cpu"], count: int | None, nodes: int | None
+) -> Case:
+    """Resolves every `auto`, and drops keys without effect so that they multiply nothing.
+
+    A count is None for `all` where there is no such device.
+    """
+    workload, params = of_case(case)
+    update: dict[str, object] = {"device": device, "profile": case.profile and workload.can_profile}
+    if count and nodes:
+        update |= {"device_count": count, "nodes": nodes}
+    case = case.model_copy(update=update)
+    return case.with_params(vars(workload.resolve(params, case)))
+
+
+def skip_reason(case: Case, gpu: Gpu | None) -> str | None:
+    """For a resolved case, on this sort of GPU or on a CPU."""
+    workload, params = of_case(case)
+    if case.engine not in workload.engines:
+        return f"{ENGINES[case.engine].title} has no mode {case.mode}"
+    if case.duration and not workload.can_sustain:
+        return f"{case.mode} takes no duration; raise measure.steps instead"
+    return workload.skip_reason(params, case, gpu)
+
+
+def wanted_width(case: Case) -> tuple[int | None, int | None]:
+    """Devices on each node, and nodes. None stands for all."""
+    if WORKLOADS[case.mode].links == "gpus":
+        return 2, 1
+    devices, nodes = (
+        None if count == "all" else count for count in (case.device_count, case.nodes)
+    )
+    return devices, nodes

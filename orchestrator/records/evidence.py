@@ -1,0 +1,75 @@
+"""What a result is made from. It is kept with the result, so that results can be pooled."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from pydantic import JsonValue
+
+from orchestrator.choices import RuntimeName
+from orchestrator.records.acceptance import Sustained
+from orchestrator.records.findings import Finding
+from orchestrator.records.trial import Epoch, Profile, Setup
+
+ResultStatus = Literal["ok", "skipped", "out_of_memory", "timeout", "failed"]
+
+
+class GpuLoad(NamedTuple):
+    """One trial's GPUs. Power is their sum, and is None unless all told it."""
+
+    power_w: float | None
+    clock_mhz: float | None
+    temperature_c: float | None
+    utilisation: float | None
+    memory_mib: float | None
+    throttled: dict[str, float] | None
+
+
+class Observation(NamedTuple):
+    """One trial that counts, in plain values: a report may hold hundreds of thousands."""
+
+    # Its GPUs, or else its nodes.
+    target: str
+    values: dict[str, float]
+    seconds_per_step: float
+    # In the order of `Latency`.
+    latency_ms: tuple[float, ...] | None
+    data_wait_share: float | None
+    epochs: tuple[Epoch, ...]
+    peak_memory_mib: float | None
+    compile_seconds: float | None
+    load: GpuLoad | None
+    is_unsteady: bool
+    is_disturbed: bool
+
+
+class NoFigure(NamedTuple):
+    status: ResultStatus
+    reason: str | None
+    log: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Evidence:
+    """The trials of one planned case in one run."""
+
+    observations: list[Observation]
+    conditions: dict[str, str]
+    runtime: RuntimeName | None
+    no_figure: NoFigure | None
+    missing_trials: int
+    # Why it lacks timed trials, if it does.
+    cut_short: str | None
+    # Failed attempts and GPU errors.
+    mishaps: list[Finding]
+    # Of the trials that were timed, whether they count or not: how many, and what disturbed them.
+    taken: int
+    disturbances: list[Finding]
+    disturbed_targets: tuple[str, ...]
+    setup: Setup | None
+    built: dict[str, JsonValue]
+    profile: Profile | None
+    # Of the first metric.
+    retests: list[float]
+    sustained: Sustained | None
+    # GPUs of its model in a node that it ran on.
+    server_size: int

@@ -1,0 +1,138 @@
+"""Every finding's severity and wording, by its code.
+
+A text may use the finding's `part`, and the names in its `data`.
+"""
+
+from typing import Literal, NamedTuple
+
+Severity = Literal["note", "fault"]
+
+
+class Wording(NamedTuple):
+    severity: Severity
+    text: str
+    remedy: str | None = None
+
+
+def _note(text: str, remedy: str | None = None) -> Wording:
+    return Wording("note", text, remedy)
+
+
+def _fault(text: str) -> Wording:
+    return Wording("fault", text)
+
+
+_TRIALS = {
+    # Format 1 stored sentences.
+    "recorded_disturbance": _note("{text}"),
+    "recorded_gpu_error": _fault("{part} {text}"),
+    "gpu_shared": _note("another process used {part}"),
+    "cores_shared": _note("other programs used its cores on {part}"),
+    "worker_stopped": _note("its worker was stopped or frozen on {part}"),
+    "gpu_counter_rose": _fault("{part} had {count:,} new {counter}"),
+    "xid": _fault("{part} had Xid {xid}"),
+    "gpu_throttled": _fault("{part} was throttled ({cause})"),
+    "attempt_failed": _fault("an attempt on {part} ended as {status}: {reason}"),
+    "profile_failed": _fault("the profile on {part} ended as {status}: {reason}"),
+}
+_RESULTS = {
+    "target_left_out": _note("{target} has no part in it, since other work disturbed it"),
+    "fewer_trials": _note("it has fewer trials than it should: {cause}"),
+    "disturbed": _note("disturbed in {count} of {total} trials: {cause}"),
+    "disturbed_left_out": _note(
+        "disturbed in {count} of {total} trials, which the figure leaves out: {cause}"
+    ),
+    "unsteady": _note("step time was not steady in {count} of {total} trials"),
+    "throttled": _note("clocks were throttled ({cause}) for {share:.0%} of the time"),
+    "nodes_differ": _note("its nodes differ in {condition}"),
+    "above_peak": _note("it is {share:.0%} of the card's stated peak, so check that peak"),
+    "no_interval": _note("one trial gives no interval: {cause}"),
+    "wide_interval": _note("short of its {percent:g}% tolerance: {cause}"),
+}
+_STRAGGLERS = {
+    "straggler": _fault("{part} is {deficit:.0%} below its peers; {details}"),
+    "differs_from_peers": _note("{key} is {value}, where its peers have {usual}"),
+    "shared_devices": _note("other work used its devices"),
+    "throttled_window": _note("throttled ({cause}) for {share:.0%} of the window"),
+    "low_clock": _note("clocked at {mhz:,.0f} MHz against {usual:,.0f}"),
+    "hot": _note("at {celsius:.0f} °C against {usual:.0f}"),
+}
+_ACCEPTANCE = {
+    "node_missing": _fault("{part} is missing"),
+    "node_count": _fault("expected {expected} nodes and found {count}: {names}"),
+    "node_quarantined": _fault("{part} was quarantined: {reason}"),
+    "node_unchecked": _fault("{part} was not checked, since the run's job has no expect"),
+    "run_unfinished": _fault("the run did not finish"),
+    "driver_problem": _fault("{part}: {problem}"),
+    "gpu_count": _fault("{part} has {count} GPUs, expected {expected}"),
+    "no_gpu": _fault("{part} has no GPU"),
+    "no_rdma": _fault("{part} has no RDMA device"),
+    "gpu_defect": _fault("{part} ({marks}) {defect}"),
+    "gpu_name": _fault("{part} ({marks}) is {name}, expected {expected}"),
+    "gpu_trait_unknown": _fault("{part} ({marks}) does not tell its {trait}, expected {expected}"),
+    "gpu_trait_low": _fault("{part} ({marks}) has {trait} {value}, expected {expected}"),
+    "gpu_unlike_others": _fault("{part} has {value}, where most have {usual}"),
+    "slow_majority": _fault("{count} of {total} are over {gap:.0%} below {best}: {names}"),
+    "slow_in_pool": _fault(
+        "{target} is slow among others of its result; use placement: each_device"
+    ),
+    "no_figure": _fault("{status}: {reason}"),
+    "trials_missing": _fault("{count} trials are missing"),
+    "other_network": _fault(
+        "the reference is another network, with {expected:,} parameters against {parameters:,}"
+    ),
+    "below_limit": _fault("{value:,.5g} {unit}, expected at least {limit:,.5g}"),
+    "above_limit": _fault("{value:,.5g} {unit}, expected at most {limit:,.5g}"),
+    "degradation": _fault("degraded under load: up to {loss:.0%} slower than at the start"),
+    "sockets_not_rdma": _fault(
+        "NCCL used sockets, not the RDMA devices; first check that its image has libibverbs"
+    ),
+    "untested": _fault("{part} finished no trial"),
+}
+_SAME_JOB = "Run the same job on both sides."
+_SAME_DEVICES = "Run the candidate on all of them, or the baseline on as few."
+_REPEAT = "Run both sides with --set measure.repeats={trials}."
+_RESUME = "Finish {run} with `orchestrate resume`."
+_GATE = {
+    "slower_overall": _fault("{change} overall"),
+    "case_slower": _fault("{change}{on}"),
+    "card_slower": _fault("{part} is {change}"),
+    "case_unfinished": _fault("{reason}"),
+    "nothing_measured": _fault("nothing was measured"),
+    "nothing_to_compare": _fault("no case to compare"),
+    "one_trial": _note("{change}{on}, by one trial, which has no interval", _REPEAT),
+    "may_be_slower": _note("{change}{on}, and it may be {worst}", _REPEAT),
+    "at_the_limit": _note(
+        "{change}{on}, and it may be {worst}",
+        "It is too close to the limit for trials to decide. Choose another limit.",
+    ),
+    "card_may_be_slower": _note(
+        "{part} is {change}, by few trials", "Run both sides with --set placement=each_device."
+    ),
+    "no_baseline_figure": _note("the baseline has no figure ({reason})", _SAME_JOB),
+    "no_baseline_kind": _note("the baseline has none of its cases", _SAME_JOB),
+    "fewer_cases": _note("it tried {count} cases, and the baseline {baseline}", _SAME_JOB),
+    "candidate_disturbed": _note(
+        "other work disturbed every trial on {target}", "Run the candidate again on idle hardware."
+    ),
+    "baseline_disturbed": _note(
+        "other work disturbed the baseline, which may have hidden a slowdown",
+        "Run the baseline again on idle hardware.",
+    ),
+    "baseline_partial": _note("the baseline did not measure it everywhere", _RESUME),
+    "baseline_unfinished": _note("the baseline did not finish", _RESUME),
+    "candidate_unfinished": _note("its run did not finish", _RESUME),
+    "out_of_budget": _note(
+        "its budget left trials untaken", "Finish {run} with `orchestrate resume --budget 1h`."
+    ),
+    "same_run": _note("it is a copy of the baseline's run", "Measure the candidate anew."),
+    "fewer_devices": _note(
+        "it ran on {count} of the baseline's {baseline} × {device}", _SAME_DEVICES
+    ),
+    "fewer_places": _note("it ran in {count} of the baseline's {baseline} places", _SAME_DEVICES),
+    "sampled_devices": _note(
+        "trials ran on {count} of its {total} devices. "
+        "With placement: each_device, each is measured."
+    ),
+}
+WORDINGS = _TRIALS | _RESULTS | _STRAGGLERS | _ACCEPTANCE | _GATE

@@ -1,0 +1,56 @@
+"""All that an interpreter can do for a trial before it may touch a device."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from .request import Request
+
+_TF32 = "NVIDIA_TF32_OVERRIDE"
+
+
+@dataclass(frozen=True)
+class Startup:
+    """An interpreter that was started for one trial can take any other with an equal startup."""
+
+    cpus: list[int]
+    processes: int
+    # Libraries read these once, when they load.
+    variables: dict[str, str]
+    modules: list[str]
+
+    @classmethod
+    def of(cls, request: Request) -> Startup:
+        engine = importlib.import_module(f".{request.engine}_engine", __package__)
+        # Left alone, MXNet takes half of the cores that it sees.
+        cores = len(request.cpus or os.sched_getaffinity(0))
+        threads = request.threads or max(1, cores // request.device_count)
+        threads = int(request.env.get("OMP_NUM_THREADS", threads))
+        variables = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(threads))
+        if request.gpus:
+            variables["CUDA_VISIBLE_DEVICES"] = ",".join(request.gpus)
+        if request.device == "gpu" and request.params.get("dtype", "float32") == "float32":
+            variables[_TF32] = "0"
+        variables.update({**request.env, **engine.variables(request, threads)})
+        return cls(request.cpus, request.processes, variables, [*engine.MODULES, *request.imports])
+
+    @property
+    def threads(self) -> int:
+        """For each device."""
+        return int(self.variables["OMP_NUM_THREADS"])
+
+    def configure(self) -> None:
+        with contextlib.suppress(OSError):  # short of memory, the kernel should kill this first
+            Path("/proc/self/oom_score_adj").write_text("1000")
+        if self.cpus:
+            os.sched_setaffinity(0, self.cpus)
+        os.environ.pop(_TF32, None)
+        os.environ.update(self.variables)
+
+    def load(self) -> None:
+        for name in self.modules:
+            importlib.import_module(name)

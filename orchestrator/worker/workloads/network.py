@@ -1,0 +1,129 @@
+"""A neural network's step, on either engine. The engines' subpackages build it."""
+
+from __future__ import annotations
+
+import importlib
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..failures import CaseError
+from ..request import Request
+from ..stepped import Learner
+
+
+@dataclass(frozen=True)
+class InputSpec:
+    name: str | None
+    shape: tuple[int, ...]
+    dtype: str = "float"
+    high: int = 100
+
+
+@dataclass
+class NetworkRequest(Request):
+    """The driver gives every key that has an effect. A test holds the defaults equal to its own."""
+
+    model: str = ""
+    args: dict[str, Any] = field(default_factory=dict)
+    batch_size: int = 32
+    global_batch_size: int = 0
+    input: str | dict[str, dict[str, Any]] = "3x224x224"
+    sequence_length: int = 128
+    memory_layout: str = "channels_first"
+    dtype: str = "float32"
+    api: str | None = None
+    static_alloc: bool = True
+    static_shape: bool | None = None
+    kvstore: str = "local"
+    classes: int | None = None
+    weights: str | None = None
+    xavier_magnitude: float | None = None
+    optimizer: str = "sgd"
+    learning_rate: float = 0.001
+    momentum: float = 0.0
+    weight_decay: float = 0.0
+    data: str = "synthetic"
+    data_workers: int = 2
+    scale_pixels: bool = True
+    epochs: int | None = None
+
+    @classmethod
+    def of(cls, request: Request) -> NetworkRequest:
+        given = {key: value for key, value in request.params.items() if value is not None}
+        return cls(**vars(request), **given)
+
+    def __post_init__(self) -> None:
+        devices = self.device_count * self.nodes
+        self.global_batch_size = self.global_batch_size or self.batch_size * devices
+        if self.static_shape is None:
+            self.static_shape = self.static_alloc
+
+    @property
+    def has_backward(self) -> bool:
+        return self.mode in ("training", "forward_backward")
+
+    @property
+    def has_optimizer(self) -> bool:
+        return self.mode == "training"
+
+    @property
+    def has_cache(self) -> bool:
+        return self.mode in ("prefill", "decode")
+
+    @property
+    def decodes(self) -> bool:
+        return self.mode == "decode"
+
+    @property
+    def device_batches(self) -> list[int]:
+        """The part of the global batch that each device of this node takes."""
+        each, over = divmod(self.global_batch_size // self.nodes, self.device_count)
+        return [each + (index < over) for index in range(self.device_count)]
+
+    @property
+    def own_rows(self) -> slice:
+        """This process's part of the global batch."""
+        sizes, each = self.device_batches * self.nodes, self.device_count // self.processes
+        return slice(sum(sizes[: self.rank * each]), sum(sizes[: (self.rank + 1) * each]))
+
+    @property
+    def inputs(self) -> list[InputSpec]:
+        if isinstance(self.input, str):
+            return [InputSpec(None, _sizes(self.input))]
+        return [
+            InputSpec(name, **{**given, "shape": _sizes(given["shape"])})
+            for name, given in self.input.items()
+        ]
+
+    @property
+    def calibration_batch(self) -> int:
+        """For BatchNorm. Small inputs shrink to one value per channel, and so need more samples."""
+        values = sum(math.prod(spec.shape) for spec in self.inputs)
+        return min(64, max(4 if values < 2**20 else 2, math.ceil(2**19 / values)))
+
+    def not_finite(self) -> CaseError:
+        hint = "; try a lower learning_rate" if self.has_optimizer else ""
+        return CaseError(f"the output or loss is not finite (NaN or infinity){hint}")
+
+
+class Network(Learner):
+    """What both engines' networks have in common."""
+
+    def __init__(self, request: NetworkRequest) -> None:
+        self._request = request
+        self.work, self.epochs = request.global_batch_size, request.epochs
+        # Without an optimizer nothing ties a step to the last, and queued steps would overlap.
+        self.waits_each_step = not request.has_optimizer
+        self.has_replicas = request.has_optimizer and request.device_count * request.nodes > 1
+        self.replicas_agree = request.kvstore != "dist_async"
+
+
+def build(request: Request) -> Network:
+    engine = importlib.import_module(f"..{request.engine}_engine.workload", __package__)
+    network: Network = engine.build(NetworkRequest.of(request))
+    return network
+
+
+def _sizes(shape: str) -> tuple[int, ...]:
+    return tuple(int(size) for size in shape.split("x"))

@@ -1,0 +1,40 @@
+"""Everything that orchestrate measures. A case's `mode` chooses one of these."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from orchestrator.core.case import Case
+from orchestrator.core.workload import Workload
+from orchestrator.workloads import (
+    collectives,
+    gemm,
+    host_transfer,
+    kvstore,
+    memory_bandwidth,
+    network,
+    peer_transfer,
+)
+
+_ALL: list[Workload[Any]] = [
+    *network.WORKLOADS,
+    kvstore.Kvstore("kvstore"),
+    gemm.Gemm("gemm"),
+    memory_bandwidth.MemoryBandwidth("memory_bandwidth"),
+    host_transfer.HostTransfer("host_transfer"),
+    peer_transfer.PeerTransfer("peer_transfer"),
+    *collectives.WORKLOADS,
+]
+WORKLOADS = {workload.mode: workload for workload in _ALL}
+DEFAULT_MODE = _ALL[0].mode
+
+
+def workload_for(keys: Mapping[str, Any]) -> Workload[Any]:
+    """For a case's keys as a job gave them."""
+    mode = keys.get("mode", DEFAULT_MODE)
+    return next((other for other in _ALL if other.claims(mode, keys)), WORKLOADS[mode])
+
+
+def of_case(case: Case) -> tuple[Workload[Any], Any]:
+    """A case's workload, and its parameters as that workload's methods take them."""
+    workload = WORKLOADS[case.mode]
+    return workload, workload.params_of(case)
