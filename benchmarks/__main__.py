@@ -15,7 +15,8 @@ from orchestrator.records.kinds import host
 from orchestrator.shipped import PACKAGE
 
 NAMES = (
-    *("fidelity", "interleaved", "overhead", "startup", "repeats", "makespan", "scale", "reach"),
+    *("fidelity", "interleaved", "hardware", "overhead", "startup"),
+    *("repeats", "makespan", "scale", "utilisation"),
     *("interval_coverage", "verdict_errors", "gate_errors", "fleet_errors"),
 )
 

@@ -9,7 +9,7 @@ import itertools
 import json
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
@@ -19,16 +19,19 @@ from measuring import HERE, RUNTIMES, judged, python_with, timed
 
 import orchestrator
 from orchestrator.analysis.intervals import students
+from orchestrator.choices import RuntimeName
+from orchestrator.core.case import Case
+from orchestrator.core.engines import ENGINES
 from orchestrator.node.inventory import take_inventory
 from orchestrator.records.run import PlannedCase
 from orchestrator.records.trial import Trial
-from orchestrator.spec.case import Case
-from orchestrator.spec.engines import ENGINES
 
 PAIRS = 5
 TARGET = 0.01
 # The MLP takes 1 ms a step or less in inference.
 MLP_WIDTH = 768
+# For a case: its label, and its loop's command and variables.
+ByHand = Callable[[Case], tuple[str, list[str], dict[str, str]]]
 
 
 def entries(engine: str, root: str = "") -> dict[str, dict[str, Any]]:
@@ -44,8 +47,10 @@ def entries(engine: str, root: str = "") -> dict[str, dict[str, Any]]:
     }
 
 
-def _name(case: Case) -> str:
-    return "mlp" if case.args else case.model
+def _by_hand(case: Case) -> tuple[str, list[str], dict[str, str]]:
+    name = "mlp" if case.params["args"] else case.path("model")
+    what = [name, case.mode, case.params["batch_size"], case.params["input"]]
+    return f"{name} {case.mode}", *loop_for("loop.py", case.engine, *what, 1.5, 2)
 
 
 def loop_for(script: str, engine: str, *what: object) -> tuple[list[str], dict[str, str]]:
@@ -63,6 +68,8 @@ def _frozen(processes: list[psutil.Process]) -> Iterator[None]:
             with contextlib.suppress(psutil.NoSuchProcess):
                 getattr(process, what)()
 
+    # The next trial's interpreter is paused already, and must stay so.
+    processes = [process for process in processes if process.status() != psutil.STATUS_STOPPED]
     tell("suspend")
     try:
         yield
@@ -71,28 +78,44 @@ def _frozen(processes: list[psutil.Process]) -> Iterator[None]:
 
 
 class _Alternating(orchestrator.Watcher):
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, by_hand: ByHand) -> None:
         self.pairs: dict[str, dict[str, tuple[float, float]]] = defaultdict(dict)
-        self._folder = folder
+        self._folder, self._by_hand = folder, by_hand
 
     def planned(self, cases: list[PlannedCase]) -> None:
-        self._cases = {one.id: one.case for one in cases}
+        self._cases = {planned.id: planned for planned in cases}
 
     def finished(self, trial: Trial) -> None:
         assert trial.timing, trial.reason
-        case = self._cases[trial.case_id]
-        what = [_name(case), case.mode, case.batch_size, case.input]
-        command, env = loop_for("loop.py", case.engine, *what, 1.5, 2)
+        planned = self._cases[trial.case_id]
+        label, command, env = self._by_hand(planned.case)
         with _frozen(psutil.Process().children(recursive=True)):
             loop = timed(command, self._folder, env)
-        label = f"{_name(case)} {case.mode}"
-        self.pairs[label][trial.id] = trial.timing.throughput, float(loop.output)
+        self.pairs[label][trial.id] = trial.values[planned.metric.name], float(loop.output)
 
 
 def gap(logs: list[float]) -> str:
-    reach = students(logs)
-    low, mean, high = (math.expm1(fmean(logs) + side * reach) for side in (-1, 0, 1))
+    half_width = students(logs)
+    low, mean, high = (math.expm1(fmean(logs) + side * half_width) for side in (-1, 0, 1))
     return f"{mean:+.1%} (95%: {low:+.1%} to {high:+.1%})"
+
+
+def alternate(job: dict[str, Any], runtime: RuntimeName, out: Path, loop: ByHand) -> Iterator[str]:
+    """Runs the job, and gives a line for each case."""
+    path, watcher = out.with_suffix(".yaml"), _Alternating(out.parent, loop)
+    path.write_text(json.dumps(job))
+    orchestrator.submit(orchestrator.load_job(path), out=out, runtime=runtime, watcher=watcher)
+    every_log: list[float] = []
+    for label, pairs in sorted(watcher.pairs.items()):
+        logs = [math.log(ours / by_hand) for ours, by_hand in pairs.values()]
+        loops = [by_hand for _, by_hand in pairs.values()]
+        noise, every_log = stdev(loops) / fmean(loops), every_log + logs
+        yield judged(
+            f"{out.name}, {label}: {gap(logs)} against {fmean(loops):,.4g}, "
+            f"whose noise is {noise:.1%}",
+            abs(math.expm1(fmean(logs))) <= max(TARGET, noise),
+        )
+    yield f"{out.name}, all {len(every_log)} pairs: {gap(every_log)}"
 
 
 def run(folder: Path) -> Iterator[str]:
@@ -102,22 +125,4 @@ def run(folder: Path) -> Iterator[str]:
             "benchmarks": list(entries(engine).values()),
             "measure": {"repeats": PAIRS},
         }
-        (folder / "job.yaml").write_text(json.dumps(job))
-        watcher = _Alternating(folder)
-        every_log: list[float] = []
-        orchestrator.submit(
-            orchestrator.load_job(folder / "job.yaml"),
-            out=folder / f"{engine}-{runtime}",
-            runtime=runtime,  # type: ignore[arg-type]
-            watcher=watcher,
-        )
-        for label, pairs in sorted(watcher.pairs.items()):
-            logs = [math.log(ours / loop) for ours, loop in pairs.values()]
-            loops = [loop for _, loop in pairs.values()]
-            noise, every_log = stdev(loops) / fmean(loops), every_log + logs
-            yield judged(
-                f"{engine}, {runtime}, {label}: {gap(logs)} against {fmean(loops):,.4g} "
-                f"samples/s, whose noise is {noise:.1%}",
-                abs(math.expm1(fmean(logs))) <= max(TARGET, noise),
-            )
-        yield f"{engine}, {runtime}, all {len(every_log)} pairs: {gap(every_log)}"
+        yield from alternate(job, runtime, folder / f"{engine}-{runtime}", _by_hand)

@@ -15,19 +15,19 @@ NOISE = 0.01
 def named(seed: int, slowdown: float) -> list[str]:
     """Those that the report names, when GPU 3 of n5 is slower by `slowdown`."""
     draw = random.Random(seed)
-    luck = {gpu.uuid: draw.gauss(1, NOISE) for one in NODES for gpu in one.gpus}
-    luck["GPU-n5-3"] *= 1 - slowdown
+    effects = {gpu.uuid: draw.gauss(1, NOISE) for member in NODES for gpu in member.gpus}
+    effects["GPU-n5-3"] *= 1 - slowdown
 
     def behave(assignment: Any) -> tuple[str, float, float]:
-        return "ok", 100 * luck[assignment.target[0].gpus[0]] * draw.gauss(1, NOISE), 1
+        return "ok", 100 * effects[assignment.target[0].gpus[0]] * draw.gauss(1, NOISE), 1
 
     report = Simulation(JOB, NODES, behave, seed).report()
-    return [one.where for one in report.suspects if one.is_named]
+    return [member.where for member in report.suspects if member.is_named]
 
 
 def rates(runs: int) -> tuple[float, float]:
-    found = sum("n5 GPU 3" in named(seed, 0.1) for seed in range(runs))
-    return found / runs, sum(bool(named(seed, 0)) for seed in range(runs)) / runs
+    caught = sum("n5 GPU 3" in named(seed, 0.1) for seed in range(runs))
+    return caught / runs, sum(bool(named(seed, 0)) for seed in range(runs)) / runs
 
 
 def run(folder: Path) -> Iterator[str]:

@@ -37,8 +37,12 @@ def simulate(
     for _ in range(runs):
         luck[:] = [draw.gauss(0, between_cards) for _ in range(cards)]
         values = until_enough(lambda n: 1 + luck[n % cards] + level * noise(draw), measure)
-        found = estimate(values, [str(n % cards) for n in range(len(values))], measure)
-        covered += found.low is not None and found.high is not None and found.low <= 1 <= found.high
+        baseline = estimate(values, [str(n % cards) for n in range(len(values))], measure)
+        covered += (
+            baseline.low is not None
+            and baseline.high is not None
+            and baseline.low <= 1 <= baseline.high
+        )
         spent += len(values)
     return covered / runs, spent / runs
 

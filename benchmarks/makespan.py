@@ -25,20 +25,20 @@ def _seconds(assignment: Any) -> float:
 def makespan(nodes: int, trials: int) -> tuple[float, float]:
     """In seconds: as planned, and the least that any plan could take."""
     cluster = [node(f"n{index}", 8) for index in range(nodes)]
-    slow = {one.name for one in cluster[::SLOW_ONE_IN]}
+    slow = {member.name for member in cluster[::SLOW_ONE_IN]}
 
-    def behave(one: Any) -> tuple[str, float, float]:
-        is_slowed = any(seat.node in slow for seat in one.target)
-        return "ok", 100, _seconds(one) * (SLOWDOWN if is_slowed else 1)
+    def behave(assignment: Any) -> tuple[str, float, float]:
+        is_slowed = any(allocation.node in slow for allocation in assignment.target)
+        return "ok", 100, _seconds(assignment) * (SLOWDOWN if is_slowed else 1)
 
     job = JOB.format(variants=list(range(trials // TRIALS_OF_A_VARIANT)))
     simulation = Simulation(job, cluster, behave)
     assert len(simulation.spans) == trials
     work, chains = 0.0, defaultdict[str, float](float)
-    for *_, one in simulation.spans:
-        work += _seconds(one) * one.planned.case.devices
+    for *_, member in simulation.spans:
+        work += _seconds(member) * member.planned.case.devices
         # A batch size waits for the first trial of the next smaller one.
-        chains[one.planned.family()] += _seconds(one) * (one.number == 0)
+        chains[member.planned.family()] += _seconds(member) * (member.number == 0)
     gpus = 8 * (nodes - len(slow) + len(slow) / SLOWDOWN)
     return simulation.now, max(work / gpus, *chains.values())
 

@@ -9,14 +9,15 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from orchestrator.choices import RuntimeName
+from orchestrator.core.engines import ENGINES
 from orchestrator.node.environments import ENVIRONMENTS
 from orchestrator.node.process import install
 from orchestrator.report.words import figure
-from orchestrator.spec.engines import ENGINES
 
 HERE = Path(__file__).resolve().parent
 ORCHESTRATE = Path(sys.executable).with_name("orchestrate")
-RUNTIMES = ("process", "docker")
+RUNTIMES: tuple[RuntimeName, ...] = ("process", "docker")
 
 
 class Timed(NamedTuple):

@@ -10,7 +10,7 @@ from pathlib import Path
 from measuring import ORCHESTRATE, Timed, against, judged, timed
 from support.simulated_cluster import COMMAND, cluster
 
-from orchestrator.spec.catalog import ZOO
+from orchestrator.core.catalog import ZOO
 
 SMALL, LARGE = 10_000, 100_000
 # 25 models, 2 modes, 4 widths, 2 kinds of GPU and 5 trials.
@@ -26,22 +26,24 @@ def _commands(folder: Path, trials: int, env: dict[str, str], address: str) -> d
     }
     (folder / "job.yaml").write_text(json.dumps({"benchmarks": [entry], "measure": {"repeats": 5}}))
     run = folder / str(trials)
-    found = {"driver": timed([*COMMAND, "submit", "job.yaml", "--out", run, address], folder, env)}
+    timings = {
+        "driver": timed([*COMMAND, "submit", "job.yaml", "--out", run, address], folder, env)
+    }
     for command in ("report", "compare"):
-        found[command] = timed([ORCHESTRATE, command, run], folder)
+        timings[command] = timed([ORCHESTRATE, command, run], folder)
     # As if its last hundredth had been lost.
     timed(["sed", "-i", f"{trials * 99 // 100}q", run / "trials.jsonl"], folder)
-    found["resume"] = timed([*COMMAND, "resume", run, address], folder, env)
+    timings["resume"] = timed([*COMMAND, "resume", run, address], folder, env)
     with (run / "trials.jsonl").open() as lines:
         assert sum(1 for _ in lines) == trials
-    return found
+    return timings
 
 
 def run(folder: Path) -> Iterator[str]:
     with cluster(nodes=4, gpus=8) as reaching:
         small, large = (_commands(folder, trials, *reaching) for trials in (SMALL, LARGE))
-    for name, found in large.items():
-        yield against(name, found.seconds, small[name].seconds, "s", 12)
-        yield judged(f"{name}: {found.peak_mb:,.0f} MB, under 1,000", found.peak_mb < 1000)
+    for name, timing in large.items():
+        yield against(name, timing.seconds, small[name].seconds, "s", 12)
+        yield judged(f"{name}: {timing.peak_mb:,.0f} MB, under 1,000", timing.peak_mb < 1000)
     size = (folder / str(LARGE) / "report.html").stat().st_size / 1e6
     yield judged(f"report.html: {size:.1f} MB, under 20", size < 20)

@@ -9,7 +9,7 @@ from statistics import median
 from measuring import HERE, ORCHESTRATE, against, python_with, timed
 
 from orchestrator.api.examples import shipped_jobs
-from orchestrator.cluster.connect import private_settings
+from orchestrator.cluster.launchers import private_settings
 
 _BARE_RAY = "import ray; ray.init(address='local', include_dashboard=False); ray.shutdown()"
 
@@ -17,7 +17,7 @@ _BARE_RAY = "import ray; ray.init(address='local', include_dashboard=False); ray
 def _medians(folder: Path, turns: int, *commands: Sequence[object]) -> list[float]:
     """The first turn only fills caches."""
     times = [[timed(command, folder).seconds for command in commands] for _ in range(turns + 1)]
-    return [median(own) for own in zip(*times[1:], strict=True)]
+    return [median(of_command) for of_command in zip(*times[1:], strict=True)]
 
 
 def run(folder: Path) -> Iterator[str]:
@@ -43,5 +43,5 @@ def run(folder: Path) -> Iterator[str]:
         [ORCHESTRATE, "submit", "job.yaml", "--runtime=process"],
     )
     trials = [json.loads(path.read_text()) for path in folder.glob("runs/*/trials.jsonl")]
-    fixed = ours - median(one["wall_seconds"] for one in trials)
+    fixed = ours - median(trial["wall_seconds"] for trial in trials)
     yield against("submit, less its one trial", fixed, ray, "s", 1.25)

@@ -9,15 +9,17 @@ from orchestrator.analysis.compare import verdict_of
 from orchestrator.analysis.intervals import estimate
 from orchestrator.analysis.pairing import Pair
 from orchestrator.analysis.speedup import speedup
-from orchestrator.records.result import Result
-from orchestrator.spec.case import Case
+from orchestrator.core.case import Case
+from orchestrator.records.result import MetricEstimate, Result
 from orchestrator.spec.job import TrialMeasure
+from orchestrator.workloads import DEFAULT_MODE, WORKLOADS
 
 CARDS, CASES, BETWEEN_CARDS, BETWEEN_TRIALS = 8, 20, 0.015, 0.005
 _MEASURE = TrialMeasure()
 _BLANK = Result(
     id="",
-    case=Case(model="vgg11"),
+    case=Case(mode=DEFAULT_MODE, engine="mxnet"),
+    workload=WORKLOADS[DEFAULT_MODE].spec,
     measure=_MEASURE,
     hardware=None,
     node=None,
@@ -31,13 +33,14 @@ _BLANK = Result(
 
 def _side(draw: random.Random, name: str, speed: float, trials: int) -> list[Result]:
     """As the planner places them: each of a case's trials on another card."""
-    luck = {f"{name}{card}": draw.gauss(speed, speed * BETWEEN_CARDS) for card in range(CARDS)}
+    effects = {f"{name}{card}": draw.gauss(speed, speed * BETWEEN_CARDS) for card in range(CARDS)}
     results = []
     for _ in range(CASES):
-        cards = draw.sample(list(luck), trials)
-        values = [luck[card] * draw.gauss(1, BETWEEN_TRIALS) for card in cards]
+        cards = draw.sample(list(effects), trials)
+        values = [effects[card] * draw.gauss(1, BETWEEN_TRIALS) for card in cards]
+        figure = dict(estimate(values, cards, _MEASURE))
         figures = {
-            "throughput": estimate(values, cards, _MEASURE),
+            "metrics": {"throughput": MetricEstimate(**figure, unit="", higher_is_better=True)},
             "trial_speeds": {card: [value] for card, value in zip(cards, values, strict=True)},
         }
         results.append(_BLANK.model_copy(update=figures | {"trials": trials, "targets": trials}))
@@ -50,10 +53,12 @@ def pairs(draw: random.Random, gain: float, trials: int) -> list[Pair]:
 
 def verdicts(gain: float, trials: int, runs: int) -> dict[str, float]:
     draw = random.Random(1)
-    found = Counter(
+    counts = Counter(
         verdict_of(speedup(pairs(draw, gain, trials)).estimate(), 0.02) for _ in range(runs)
     )
-    return {verdict: found[verdict] / runs for verdict in ("faster", "slower", "same", "undecided")}
+    return {
+        verdict: counts[verdict] / runs for verdict in ("faster", "slower", "same", "undecided")
+    }
 
 
 def run(folder: Path) -> Iterator[str]:

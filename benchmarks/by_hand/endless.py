@@ -1,4 +1,4 @@
-"""The loop without end. It prints each stretch's start, end and samples."""
+"""The loop without end. It prints each interval's start, end and samples."""
 
 import sys
 import time

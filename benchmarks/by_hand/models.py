@@ -3,6 +3,8 @@
 import time
 from typing import Any
 
+WAITING_BATCH = 32
+
 
 def mxnet_mlp(width: int, depth: int) -> Any:
     from mxnet.gluon import nn
@@ -15,12 +17,38 @@ def mxnet_mlp(width: int, depth: int) -> Any:
 def torch_mlp(width: int, depth: int) -> Any:
     from torch import nn
 
-    layers = [one for _ in range(depth) for one in (nn.Linear(width, width), nn.ReLU())]
+    layers = [layer for _ in range(depth) for layer in (nn.Linear(width, width), nn.ReLU())]
     return nn.Sequential(*layers, nn.Linear(width, 10))
 
 
 def nothing() -> Any:
     from mxnet.gluon import nn
 
-    print("building from", time.monotonic())
     return nn.HybridLambda("identity")
+
+
+def _wait(ms: int, rows: int) -> None:
+    """Sleeps, as the host does in a GPU's step. Passes of another size only set the model up."""
+    if rows == WAITING_BATCH:
+        print("step at", time.monotonic())
+        time.sleep(ms / 1000)
+
+
+def mxnet_waiting(ms: int) -> Any:
+    from mxnet.gluon import nn
+
+    def layer(inputs: Any) -> Any:
+        _wait(ms, len(inputs))
+        return inputs
+
+    net = nn.Sequential()
+    net.add(nn.Dense(10), nn.Lambda(layer))
+    return net
+
+
+def torch_waiting(ms: int) -> Any:
+    from torch import nn
+
+    net = nn.Linear(8, 10)
+    net.register_forward_pre_hook(lambda _, inputs: _wait(ms, len(inputs[0])))
+    return net

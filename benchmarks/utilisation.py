@@ -13,7 +13,7 @@ from support.simulated_cluster import COMMAND, cluster
 
 from orchestrator.records.trial import Trial
 
-GPUS_OF_A_NODE, MOST_NODES, BYTES_OF_A_NODE = 32, 32, 600e6
+GPUS_OF_A_NODE, MAX_NODES, BYTES_OF_A_NODE = 32, 32, 600e6
 # A GPU trial warms up for 5 s and is timed for 2, after its engine has started.
 SHORT_TRIAL_SECONDS = 10
 
@@ -33,7 +33,7 @@ def _starts_a_second(
 
 
 def run(folder: Path) -> Iterator[str]:
-    nodes = min(MOST_NODES, 2 * int(psutil.virtual_memory().available / BYTES_OF_A_NODE / 2))
+    nodes = min(MAX_NODES, 2 * int(psutil.virtual_memory().available / BYTES_OF_A_NODE / 2))
     gpus = nodes * GPUS_OF_A_NODE
     with cluster(nodes, GPUS_OF_A_NODE) as reaching:
         paced = _starts_a_second(folder, SHORT_TRIAL_SECONDS, 10 * gpus, *reaching)
