@@ -18,6 +18,7 @@ NAMES = (
     *("fidelity", "interleaved", "hardware", "overhead", "startup"),
     *("repeats", "makespan", "scale", "utilisation"),
     *("interval_coverage", "verdict_errors", "gate_errors", "fleet_errors"),
+    *("purchase_errors", "history_errors"),
 )
 
 if __name__ == "__main__":

@@ -10,7 +10,8 @@ from orchestrator.analysis.intervals import estimate
 from orchestrator.analysis.pairing import Pair
 from orchestrator.analysis.speedup import speedup
 from orchestrator.core.case import Case
-from orchestrator.records.result import MetricEstimate, Result
+from orchestrator.records.estimate import MetricEstimate
+from orchestrator.records.result import Result
 from orchestrator.spec.job import TrialMeasure
 from orchestrator.workloads import DEFAULT_MODE, WORKLOADS
 

@@ -6,6 +6,7 @@ from statistics import fmean
 from typing import Any
 
 from orchestrator.analysis.outliers import peer_groups, where
+from orchestrator.core.cards import MEMORY_SHOWN, is_called
 from orchestrator.records.acceptance import Acceptance, Straggler
 from orchestrator.records.findings import Finding, finding, part
 from orchestrator.records.hardware import Gpu, Node, nodes_in
@@ -13,10 +14,7 @@ from orchestrator.records.kinds import traits_of
 from orchestrator.records.result import Result, part_of
 from orchestrator.records.run import Run
 from orchestrator.spec.expect import Expect
-from orchestrator.spec.names import words_of
 
-# A card shows less than it is sold with: ECC takes some, and makers count in both GB and GiB.
-MEMORY_SHOWN = 0.9
 UNEVEN_MARGINS = 3
 
 
@@ -71,9 +69,9 @@ def _node(node: Node, expect: Expect) -> Iterator[Finding]:
 
 def _gpu(gpu: Gpu, expect: Expect) -> Iterator[tuple[str, dict[str, Any]]]:
     """Each fault's code and data."""
-    if expect.name and not words_of(expect.name) <= words_of(gpu.name):
-        yield "gpu_name", {"name": gpu.name, "expected": expect.name}
     gibibytes = gpu.memory_mib and gpu.memory_mib / 1024
+    if expect.name and not is_called(expect.name, gpu.name, gibibytes):
+        yield "gpu_name", {"name": gpu.name, "expected": expect.name}
     for trait, value, wanted, share, form in (
         ("memory", gibibytes, expect.memory, MEMORY_SHOWN, "{:.0f} GB"),
         ("power limit", gpu.power_limit_w, expect.power_limit, 1, "{:.0f} W"),

@@ -7,9 +7,10 @@ from typing import Any
 
 from orchestrator.analysis.intervals import estimate, mean_of_targets
 from orchestrator.analysis.telemetry import NOTABLE_THROTTLING, gpu_use
+from orchestrator.records.estimate import MetricEstimate
 from orchestrator.records.evidence import Evidence, Observation
 from orchestrator.records.findings import Finding, distinct, finding
-from orchestrator.records.result import GpuUse, MetricEstimate, Result
+from orchestrator.records.result import GpuUse, Result
 from orchestrator.records.run import PlacedCase
 from orchestrator.records.trial import Epoch, Latency
 

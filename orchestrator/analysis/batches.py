@@ -23,15 +23,17 @@ def batch_families(results: list[Result]) -> list[list[Result]]:
     return families
 
 
+def answers_in_time(result: Result, max_latency_ms: float | None) -> bool:
+    """The limit holds where somebody waits, at the 99th percentile."""
+    if max_latency_ms and result.workload.has_latency and result.latency_ms:
+        return result.latency_ms.p99 <= max_latency_ms
+    return True
+
+
 def best_batch(family: list[Result], max_latency_ms: float | None = None) -> Result:
-    """The limit holds where somebody waits, at the 99th percentile. If none meets it, says so."""
+    """If none meets the limit, the result says so."""
     measured = [result for result in family if result.speed]
-    quick = [
-        result
-        for result in measured
-        if not (max_latency_ms and result.workload.has_latency and result.latency_ms)
-        or result.latency_ms.p99 <= max_latency_ms
-    ]
+    quick = [result for result in measured if answers_in_time(result, max_latency_ms)]
     if quick:
         return max(quick, key=lambda result: result.speed.mean if result.speed else 0)
     if not measured:

@@ -2,73 +2,78 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
 
-from orchestrator.analysis.batches import batch_families, best_batch
-from orchestrator.analysis.cost import Pricing
 from orchestrator.analysis.gate import gate
 from orchestrator.analysis.gate_coverage import Compared
 from orchestrator.analysis.intervals import FIRST_STAGE
-from orchestrator.analysis.pairing import Pair, differences, pair_up
-from orchestrator.analysis.sides import Side, match_ups, sides_of
+from orchestrator.analysis.matches import Match, match_cases, match_work
+from orchestrator.analysis.offers import market
+from orchestrator.analysis.pairing import Pair, differences
+from orchestrator.analysis.purchase import Tender
+from orchestrator.analysis.question import Question, Weigher
+from orchestrator.analysis.sides import Side, baseline_of, match_ups, sides_of
 from orchestrator.analysis.speedup import Speedup, speedup
+from orchestrator.analysis.weights import job_weights, summed
 from orchestrator.records.comparison import (
     CaseComparison,
     CaseSide,
     Comparison,
     Comparisons,
-    Unmatched,
     Verdict,
-    Which,
 )
-from orchestrator.records.result import Estimate, Report, Result
-from orchestrator.spec.prices import Prices
-
-
-@dataclass(frozen=True)
-class Question:
-    margin: float
-    baseline: str | None
-    best_batch: bool
-    max_latency_ms: float | None
-    fail_if_slower: float | None
-    prices: Prices | None
+from orchestrator.records.estimate import Estimate
+from orchestrator.records.result import Report, Result
 
 
 def compare(report: Report, question: Question) -> Comparisons:
-    sides = sides_of(report)
-    pricing = question.prices and Pricing(question.prices, sides)
-    at_best = question.best_batch or question.max_latency_ms is not None
-    compared: list[Compared] = []
-    for baseline, candidate in match_ups(sides, report.runs, question.baseline):
-        results = [side.results for side in (baseline, candidate)]
-        if at_best:
-            limit = question.max_latency_ms
-            results = [
-                [best_batch(family, limit) for family in batch_families(members)]
-                for members in results
-            ]
-        matched, *alone = pair_up(results[0], results[1], at_best)
-        pairs = [(a, b) for a, b in matched if a.speed and b.speed]
-        # A job's CPU entry beside its GPU sweep is no rival.
-        if pairs or baseline.device == candidate.device:
-            unmatched = list(_unmatched(matched, *alone))
-            unmatched += _passed_over("baseline", baseline, results[0])
-            unmatched += _passed_over("candidate", candidate, results[1])
-            comparison = _comparison(report, (baseline, candidate), pairs, unmatched, question)
-            if pricing:
-                comparison = pricing.added_to(comparison, (baseline, candidate), pairs)
-            compared.append((comparison, (baseline, candidate), pairs))
-    return Comparisons(
+    comparisons = Comparisons(
         margin=question.margin,
-        best_batch=at_best,
+        best_batch=question.freedom != "nothing",
+        best_way=question.freedom == "way",
         max_latency_ms=question.max_latency_ms,
-        comparisons=[comparison for comparison, *_ in compared],
-        gate=None
-        if question.fail_if_slower is None
-        else gate(report, sides, compared, question.fail_if_slower),
+        comparisons=[],
     )
+    sides = sides_of(report)
+    if not sides:
+        limit = question.fail_if_slower
+        return comparisons.model_copy(update={"gate": limit and gate(report, [], [], limit)})
+    baseline = baseline_of(sides, report.kinds, question.baseline)
+    weigher = Weigher(question, [baseline, *sides])
+    compared = _compare_sides(report, sides, baseline, question, weigher)
+    update: dict[str, object] = {"comparisons": [comparison for comparison, *_ in compared]}
+    if question.prices:
+        utilisation = question.demand.utilisation if question.demand else None
+        offered = market(question.prices, report, sides, baseline, utilisation)
+        mix = weigher.mix(offered.sides, must_have_work=True)
+        tender = Tender(offered, mix, question.demand, question.margin)
+        update = {
+            "comparisons": [tender.priced(*member) for member in compared],
+            "recommendation": tender.recommendation,
+            "offers": tender.offers(),
+            "purchase": tender.purchase(),
+        }
+    if question.fail_if_slower is not None:
+        if question.is_about_work:
+            compared = _compare_sides(report, sides, baseline, question.for_the_gate(), weigher)
+        update["gate"] = gate(report, sides, compared, question.fail_if_slower)
+    return comparisons.model_copy(update=update)
+
+
+def _compare_sides(
+    report: Report, sides: list[Side], first: Side, question: Question, weigher: Weigher
+) -> list[Compared]:
+    compared = []
+    is_only_baseline = question.baseline is not None or question.prices is not None
+    for both in match_ups(sides, report.runs, first, is_only_baseline):
+        if question.is_about_work:
+            match = match_work(weigher.mix(both))
+        else:
+            at_best = question.freedom == "batch"
+            match = match_cases(both, weigher.weighting, at_best, question.max_latency_ms)
+        # A job's CPU entry beside its GPU sweep is no rival.
+        if match.pairs or both[0].device == both[1].device:
+            compared.append((_comparison(report, both, match, question), both, match.pairs))
+    return compared
 
 
 def verdict_of(ratio: Estimate | None, margin: float) -> Verdict:
@@ -80,13 +85,12 @@ def verdict_of(ratio: Estimate | None, margin: float) -> Verdict:
 
 
 def _comparison(
-    report: Report,
-    sides: tuple[Side, Side],
-    pairs: list[Pair],
-    unmatched: list[Unmatched],
-    question: Question,
+    report: Report, sides: tuple[Side, Side], match: Match, question: Question
 ) -> Comparison:
-    overall = speedup(pairs) if pairs else None
+    pairs, any_way = match.pairs, question.freedom == "way"
+    shares = [sum(by_entry.values()) for by_entry in match.shares]
+    total = sum(shares) or 1
+    overall = speedup(pairs, shares, per_device=True, optimism=match.optimism) if pairs else None
     ratio = overall.estimate() if overall else None
     verdict = verdict_of(ratio, question.margin)
     more = (
@@ -94,9 +98,10 @@ def _comparison(
         if overall and verdict == "undecided"
         else None
     )
-    cannot_win = sorted({case.lacking for case in unmatched if case.required})
-    if {"faster": "candidate", "slower": "baseline"}.get(verdict) in cannot_win:
+    favoured = {"faster": ["candidate"], "slower": ["baseline"], "same": ["baseline", "candidate"]}
+    if set(favoured.get(verdict, ())).intersection(match.cannot_win):
         verdict = "undecided"
+    ours, theirs = (job_weights(side.results) for side in sides)
     cards = [
         {c for pair in pairs for target in pair[side].trial_speeds for c in target.split()}
         for side in (0, 1)
@@ -113,15 +118,21 @@ def _comparison(
             {result.precision for pair in pairs for result in pair if result.precision}
         ),
         cards=(len(cards[0]), len(cards[1])),
-        cannot_win=cannot_win,
-        differences=differences(pairs, report.kinds),
+        cannot_win=match.cannot_win,
+        weights=summed([item for by_entry in match.shares for item in by_entry.items()]),
+        has_other_weights=not question.sets_weights
+        and any(ours.get(entry, weight) != weight for entry, weight in theirs.items()),
+        differences=differences(pairs, report.kinds, any_way),
         cautions=_cautions(sides, pairs),
-        cases=[_case(pair, question.margin) for pair in pairs],
-        unmatched=unmatched,
+        cases=[
+            _case(pair, share / total, question.margin, any_way)
+            for pair, share in zip(pairs, shares, strict=True)
+        ],
+        unmatched=match.unmatched,
     )
 
 
-def _case(pair: Pair, margin: float) -> CaseComparison:
+def _case(pair: Pair, share: float, margin: float, per_device: bool) -> CaseComparison:
     def side(result: Result) -> CaseSide:
         assert result.figure
         assert result.speed
@@ -134,67 +145,16 @@ def _case(pair: Pair, margin: float) -> CaseComparison:
             speed=result.speed,
         )
 
-    ratio = speedup([pair]).estimate()
+    ratio = speedup([pair], per_device=per_device).estimate()
     return CaseComparison(
         case=pair[0].case,
         weight=pair[0].weight,
+        share=share,
         baseline=side(pair[0]),
         candidate=side(pair[1]),
         speedup=ratio,
         verdict=verdict_of(ratio, margin),
     )
-
-
-def _unmatched(
-    matched: list[Pair], only_baseline: list[Result], only_candidate: list[Result]
-) -> Iterator[Unmatched]:
-    def lacks(which: Which, result: Result | None, other: Result | None) -> Iterator[Unmatched]:
-        shown = result or other
-        assert shown
-        if result and result.speed:
-            return
-        reason = _why(result) if result else "it has no such case, or its network is another"
-        yield Unmatched(
-            result=shown.id,
-            case=shown.case,
-            lacking=which,
-            status=result.status if result else None,
-            reason=reason,
-            required=any(member.required for member in (result, other) if member),
-            other_finished=bool(other and other.speed),
-        )
-
-    everything = [
-        *matched,
-        *((a, None) for a in only_baseline),
-        *((None, b) for b in only_candidate),
-    ]
-    for a, b in everything:
-        yield from lacks("baseline", a, b)
-        yield from lacks("candidate", b, a)
-
-
-def _passed_over(which: Which, side: Side, chosen: list[Result]) -> Iterator[Unmatched]:
-    """Batch sizes that went wrong beside the best. One that does not fit is only listed."""
-    shown = {result.id for result in chosen}
-    for result in side.results:
-        if result.id not in shown and result.status not in ("ok", "skipped"):
-            counts = result.status != "out_of_memory"
-            yield Unmatched(
-                result=result.id,
-                case=result.case,
-                lacking=which,
-                status=result.status,
-                reason=_why(result),
-                required=counts and result.required,
-                other_finished=counts,
-            )
-
-
-def _why(result: Result) -> str:
-    if result.status == "out_of_memory":
-        return "out of memory"
-    return f"{result.status}: {result.reason}"
 
 
 def _cautions(sides: tuple[Side, Side], pairs: list[Pair]) -> list[str]:

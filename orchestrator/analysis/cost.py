@@ -1,169 +1,185 @@
-"""What the work costs on each side, and which gives more for the money."""
+"""What it costs for a year to carry a load at one price."""
 
 import math
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
-from orchestrator.analysis.pairing import Pair
-from orchestrator.analysis.sides import Side
-from orchestrator.analysis.speedup import weights_of
-from orchestrator.errors import InputError
-from orchestrator.records.comparison import Comparison, Cost, Value, Which
-from orchestrator.records.result import Estimate, Result
-from orchestrator.spec.names import matching
-from orchestrator.spec.prices import Price, Prices
+from orchestrator.analysis.speedup import devices_used
+from orchestrator.records.comparison import Cost
+from orchestrator.records.purchase import Quote, YearlyCosts
+from orchestrator.records.result import Result
+from orchestrator.spec.amounts import Per
+from orchestrator.spec.price import HOURS_A_YEAR, Charge, Price
 
-HOURS_A_YEAR = 8760
+# Arithmetic may leave exactly 96 devices a hair above 96.
+_HAIR = 1e-9
 
 
-@dataclass(frozen=True)
-class _Tariff:
+class Load(NamedTuple):
+    """What is busy while there is work."""
+
+    devices: float
+    # What those devices draw together, and what one draws at its hardest work.
+    watts: float | None
+    peak_watts: float | None
+    # The most devices that one piece of the work needs at once.
+    widest: int = 1
+
+    def times(self, factor: float) -> "Load":
+        watts = self.watts and self.watts * factor
+        return self._replace(devices=self.devices * factor, watts=watts)
+
+
+class Usage(NamedTuple):
+    # The share of the year in which there is work.
+    utilisation: float
+    # Whether to count whole devices and servers.
+    is_sized: bool = False
+    # Whether the load must be carried as it comes, and cannot be spread over more hours.
+    is_rate: bool = False
+
+
+class Bill(NamedTuple):
+    devices: float
+    servers: float | None
+    purchase: float
+    kw: float | None
+    costs: YearlyCosts
+    # Electricity has a price, and the power is not known.
+    lacks_power: bool
+
+    @property
+    def yearly(self) -> float:
+        return math.fsum(cost or 0 for _, cost in self.costs)
+
+    @property
+    def running(self) -> float:
+        """What is paid out each year, after the purchase."""
+        return self.yearly - (self.costs.hardware or 0)
+
+
+class Tariff(NamedTuple):
     price: Price
-    amount: float
+    is_for_gpus: bool
+    # Devices in a server. None is unknown, and then nothing here depends on it.
+    server_size: int | None
+    utilisation: float
 
-    def hardware(self, result: Result) -> float:
-        """For an hour of work, which also pays for the idle hours."""
-        price, share = self.price, self._servers(result)
-        units = share if price.per == "server" else share * self.server_size(result)
-        hours = 1 if price.hourly is not None else price.lifetime_years * HOURS_A_YEAR
-        return units * self.amount / hours / price.utilisation
+    @property
+    def is_rented(self) -> bool:
+        return self.price.price is None
 
-    def electricity(self, result: Result) -> float | None:
-        price = self.price
-        if price.electricity is None or price.hourly is not None:
-            return 0.0
-        if result.case.device == "cpu":
-            watts = price.host_watts and price.host_watts * self._servers(result)
+    def at(self, amount: float) -> "Tariff":
+        update = {str(self.price.amount_key): amount}
+        return self._replace(price=self.price.model_copy(update=update))
+
+    def units(self, devices: float, per: Per | None = None) -> float:
+        """How many of what the price is for, or of `per`, these devices are."""
+        return devices / (self.server_size or 1) if (per or self.price.per) == "server" else devices
+
+    def charge(self, charge: Charge | None, devices: float) -> float | None:
+        if charge is None:
+            return None
+        of_price = charge.share * (self.price.price or self.price.yearly_rent)
+        return of_price * self.units(devices) + charge.amount * self.units(devices, charge.per)
+
+    def bill(self, load: Load, usage: Usage) -> Bill:
+        price, devices = self.price, self._devices(load, usage)
+        purchase = (price.price or 0) * self.units(devices)
+        hardware = rent = electricity = None
+        resale = self.charge(price.resale, devices) or 0
+        if price.terms == "purchase":
+            hardware = (purchase - resale) / price.lifetime_years
+        elif price.terms == "owned":  # keeping it gives up what it would sell for today
+            hardware = resale / price.lifetime_years if resale else None
+        elif price.terms == "committed":
+            rent = price.yearly_rent * self.units(devices)
         else:
-            measured = result.telemetry.power_w if result.telemetry else None
-            watts = measured and measured + (price.host_watts or 0) * self._servers(result)
-        return watts / 1000 * price.pue * price.electricity if watts else None
-
-    def per_hour(self, result: Result) -> float | None:
-        electricity = self.electricity(result)
-        return None if electricity is None else self.hardware(result) + electricity
-
-    def _servers(self, result: Result) -> float:
-        case = result.case
-        return (
-            float(case.nodes)
-            if case.device == "cpu"
-            else (case.devices or 1) / self.server_size(result)
+            rent = price.yearly_rent * self.units(load.devices) * usage.utilisation
+        watts = self._with_hosts(load.watts, load.devices)
+        has_power_bill = price.electricity is not None and not self.is_rented
+        if has_power_bill and watts is not None:
+            kwh = watts / 1000 * HOURS_A_YEAR * usage.utilisation * price.pue
+            electricity = kwh * (price.electricity or 0)
+        peak = self._with_hosts(load.peak_watts and load.peak_watts * devices, devices)
+        return Bill(
+            devices=devices,
+            servers=self._servers(devices, usage),
+            purchase=purchase,
+            kw=0.0 if self.is_rented else peak and peak / 1000,
+            costs=YearlyCosts(
+                hardware=hardware,
+                rent=rent,
+                electricity=electricity,
+                support=self.charge(price.support, devices),
+                hosting=self.charge(price.hosting, devices),
+            ),
+            lacks_power=has_power_bill and watts is None,
         )
 
-    def server_size(self, result: Result) -> int:
-        """A CPU case takes the whole of a server."""
-        return 1 if result.case.device == "cpu" else self.price.devices or result.server_size
+    def _devices(self, load: Load, usage: Usage) -> float:
+        """Hardware that works for fewer of the hours needs more devices for the same work."""
+        spread = 1 if self.price.terms == "on_demand" else usage.utilisation / self.utilisation
+        devices = load.devices * (max(1, spread) if usage.is_rate else spread)
+        if not usage.is_sized:
+            return devices
+        comes_singly = self.is_rented and self.price.per == "device" and not self.price.devices
+        step = 1 if comes_singly else self.server_size or 1
+        return step * math.ceil(max(devices, load.widest) / step - _HAIR)
 
+    def _servers(self, devices: float, usage: Usage) -> float | None:
+        if not self.server_size:
+            return None
+        servers = devices / self.server_size
+        if usage.is_sized:
+            return int(servers) if servers.is_integer() else None
+        return servers
 
-class Pricing:
-    def __init__(self, prices: Prices, sides: list[Side]) -> None:
-        self._currency = prices.currency
-        self._tariffs: dict[str, _Tariff] = {}
-        hardware = list(dict.fromkeys(side.hardware for side in sides))
-        for origin, price in prices.rows:
-            named = [side for side in sides if price.name in (side.run, side.name)]
-            if len(named) > 1:
-                raise InputError(
-                    f"{origin}: name: {price.name} has several kinds. Name one of them."
-                )
-            try:
-                named = named or [s for s in sides if s.hardware == matching(price.name, hardware)]
-            except ValueError as error:
-                raise InputError(f"{origin}: name: {error}") from None
-            for side in named:
-                if side.name in self._tariffs:
-                    raise InputError(f"{origin}: name: {side.name} has a price already. Keep one.")
-                if amount := price.price or price.hourly:
-                    self._tariffs[side.name] = _Tariff(price, amount)
+    def _with_hosts(self, watts: float | None, devices: float) -> float | None:
+        """A CPU's power is not measured, so its host's is all that there is."""
+        hosts = (self.price.host_watts or 0) * self.units(devices, "server")
+        if self.is_for_gpus:
+            return None if watts is None else watts + hosts
+        return hosts if self.price.host_watts else None
 
-    def added_to(
-        self, comparison: Comparison, sides: tuple[Side, Side], pairs: list[Pair]
-    ) -> Comparison:
-        tariffs = [self._tariffs.get(side.name) for side in sides]
-        cases = [
-            case.model_copy(
-                update={
-                    which: getattr(case, which).model_copy(update={"cost": _cost(tariff, result)})
-                    for which, tariff, result in zip(
-                        ("baseline", "candidate"), tariffs, pair, strict=True
-                    )
-                }
-            )
-            for case, pair in zip(comparison.cases, pairs, strict=True)
-        ]
-        value = Value(
-            currency=self._currency,
-            missing=[
-                f"{side.name} has no {'measured power' if tariff else 'price'}"
-                for index, (side, tariff) in enumerate(zip(sides, tariffs, strict=True))
-                if not tariff or any(tariff.per_hour(pair[index]) is None for pair in pairs)
-            ],
-            assumptions=[
-                f"{side.name}: {tariff.price.describe(size)}"
-                for side, tariff in zip(sides, tariffs, strict=True)
-                if tariff
-                for size in sorted(
-                    {tariff.server_size(result) for result in side.results if result.speed}
-                )
-            ],
+    def quote(self) -> Quote:
+        price = self.price
+        unit = self.server_size or 1 if price.per == "server" else 1
+        return Quote(
+            terms=price.terms,
+            amount=price.amount,
+            period="hour" if price.hourly else "month" if price.monthly else None,
+            per=price.per or "device",
+            server_size=self.server_size,
+            owned=price.quantity if price.terms == "owned" else None,
+            utilisation=self.utilisation,
+            support=self.charge(price.support, unit),
+            hosting=self.charge(price.hosting, unit),
+            resale=self.charge(price.resale, unit),
+            **price.model_dump(include={"lifetime_years", "electricity", "host_watts", "pue"}),
+            note=price.note,
         )
-        ours, theirs = tariffs
-        if ours and theirs and pairs and not value.missing:
-            value = _decided(value, comparison, pairs, ours, theirs)
-        return comparison.model_copy(update={"cases": cases, "value": value})
 
 
-def _cost(tariff: _Tariff | None, result: Result) -> Cost | None:
-    if tariff is None:
-        return None
-    per_hour, figure, samples = tariff.per_hour(result), result.figure, result.throughput
+def watts_of(result: Result) -> float | None:
+    """Of all its devices."""
+    return result.telemetry.power_w if result.telemetry else None
+
+
+def case_cost(tariff: Tariff, result: Result) -> Cost:
+    """For an hour of its work, which also pays for the idle hours."""
+    hours = HOURS_A_YEAR * tariff.utilisation
+    bill = tariff.bill(
+        Load(devices_used(result), watts_of(result), None), Usage(tariff.utilisation)
+    )
+    per_hour = 0 if bill.lacks_power else bill.yearly / hours
+    electricity, figure, samples = bill.costs.electricity or 0, result.figure, result.throughput
     yielded = samples.times(3600 / per_hour) if samples and per_hour else None
     return Cost(
-        hardware_per_hour=tariff.hardware(result),
-        electricity_per_hour=tariff.electricity(result),
+        hardware_per_hour=(bill.yearly - electricity) / hours,
+        electricity_per_hour=None if bill.lacks_power else electricity / hours,
         for_the_money=figure.times(result.metric.speed(1 / per_hour))
         if figure and per_hour
         else None,
         samples_per_unit=yielded,
-        per_million_samples=yielded
-        and Estimate(
-            mean=1e6 / yielded.mean,
-            low=1e6 / yielded.high if yielded.high else None,
-            high=1e6 / yielded.low if yielded.low else None,
-        ),
+        per_million_samples=yielded and yielded.reciprocal().times(1e6),
     )
-
-
-def _decided(
-    value: Value, comparison: Comparison, pairs: list[Pair], ours: _Tariff, theirs: _Tariff
-) -> Value:
-    from scipy.optimize import brentq  # slow to import, and only prices need it
-
-    def dearer(tariff: _Tariff) -> list[float]:
-        return [math.log((tariff.per_hour(b) or 1) / (ours.per_hour(a) or 1)) for a, b in pairs]
-
-    def overall(tariff: _Tariff) -> float:
-        return sum(w * log for w, log in zip(weights_of(pairs), dearer(tariff), strict=True))
-
-    def lead(log_amount: float) -> float:
-        return math.log(speedup.mean) - overall(replace(theirs, amount=math.exp(log_amount)))
-
-    assert comparison.speedup
-    speedup = comparison.speedup
-    ratio = speedup.times(math.exp(-overall(theirs)))
-    winner: Which | None = None
-    if ratio.low is not None and ratio.high is not None:
-        winner = "candidate" if ratio.low > 1 else "baseline" if ratio.high < 1 else None
-    leads = [
-        math.log(c.speedup.mean) - log
-        for c, log in zip(comparison.cases, dearer(theirs), strict=True)
-    ]
-    update = {
-        "ratio": ratio,
-        "winner": None if winner in comparison.cannot_win else winner,
-        # If its electricity alone outweighs its speed, there is no such price.
-        "break_even": math.exp(brentq(lead, -30, 60)) if lead(-30) > 0 else None,
-        "price_unit": theirs.price.unit,
-        "other_weights_change_winner": min(leads) < 0 < max(leads),
-    }
-    return value.model_copy(update=update)

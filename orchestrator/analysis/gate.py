@@ -46,7 +46,7 @@ def gate(report: Report, sides: list[Side], compared: list[Compared], limit: flo
         if pairs:
             tests = _Tests(report, decision, comparison.candidate, risk)
             singles = list(_singly(both, pairs))
-            tests.overall(pairs)
+            tests.overall(pairs, [case.share for case in comparison.cases])
             tests.by_case(singles)
             tests.by_card([pair for pair in singles if pair[1].targets > 1])
     return decision
@@ -60,9 +60,9 @@ class _Tests:
         self._floor = math.log(1 - decision.limit)
         self._findings_before = len(decision.alarms) + len(decision.doubts)
 
-    def overall(self, pairs: list[Pair]) -> None:
+    def overall(self, pairs: list[Pair], shares: list[float]) -> None:
         if len(pairs) > 1:
-            ratio = speedup(pairs, of_these_cards=True).estimate(1 - 2 * self._risk)
+            ratio = speedup(pairs, shares, of_these_cards=True).estimate(1 - 2 * self._risk)
             if ratio.high is not None and ratio.high < 1 - self._found.limit:
                 self._add("slower_overall", change=_in_words(math.log(ratio.mean)))
 

@@ -15,7 +15,7 @@ from collections.abc import Hashable, Sequence
 from functools import cache
 from statistics import fmean
 
-from orchestrator.records.result import Estimate
+from orchestrator.records.estimate import Estimate
 from orchestrator.spec.job import TrialMeasure
 
 FIRST_STAGE = 5

@@ -7,6 +7,7 @@ from typing import TypeVar
 from pydantic import BaseModel
 
 from orchestrator.analysis.aggregate import aggregate
+from orchestrator.analysis.history import followed, series_of
 from orchestrator.analysis.scaling import with_scaling
 from orchestrator.records.acceptance import Acceptance
 from orchestrator.records.findings import finding, part
@@ -21,7 +22,8 @@ def merge(reports: dict[str, Report], keep_apart: bool = False) -> Report:
     """One report from runs, by their labels.
 
     Where runs measured a case on one kind under different conditions, or disagree on whether it
-    works, all their results on that kind stay apart, each marked with its run.
+    works, all their results on that kind stay apart, each marked with its run. So do they where
+    a figure has changed for good.
     """
     first, *others = reports.values()
     if not others:
@@ -29,6 +31,7 @@ def merge(reports: dict[str, Report], keep_apart: bool = False) -> Report:
     every_kind = [traits for report in reports.values() for traits in report.kinds.values()]
     kinds: dict[str, Traits] = {}
     groups = defaultdict(list)
+    renamed: dict[tuple[str, str], Result] = {}
     for number, (label, report) in enumerate(reports.items()):
         names = {name: kind_name(traits, every_kind) for name, traits in report.kinds.items()}
         kinds |= {names[name]: traits for name, traits in report.kinds.items()}
@@ -40,13 +43,26 @@ def merge(reports: dict[str, Report], keep_apart: bool = False) -> Report:
                 "log": result.log and f"{label}/{result.log}",
                 "trace": result.trace and f"{label}/{result.trace}",
             }
-            groups[update["hardware"], result.node, str(result.gpus), _what(result)].append(
-                result.model_copy(update=update)
-            )
+            renamed[label, result.id] = result.model_copy(update=update)
+            key = update["hardware"], result.node, str(result.gpus), _what(result)
+            groups[key].append(renamed[label, result.id])
     apart = {key[0] for key, group in groups.items() if keep_apart or not _are_alike(group)}
-    results = []
+    sightings = [] if keep_apart else followed(reports)
+    history = [series_of(seen, len(sightings)) for seen in sightings]
+    for seen, series in zip(sightings, history, strict=True):
+        if series.changes:  # a mean over both levels would be true of neither
+            apart |= {renamed[run, result.id].hardware for run, _, result in seen}
+    results: list[Result] = []
+    shown_as: dict[str, str] = {}
     for (hardware, *_), group in groups.items():
-        results += group if hardware in apart else [pooled(group).model_copy(update={"run": None})]
+        if hardware in apart:
+            results += group
+        else:
+            results.append(pooled(group).model_copy(update={"run": None}))
+            shown_as |= {result.id: results[-1].id for result in group}
+    for index, (*_, last) in enumerate(sightings):
+        latest = renamed[last.run, last.result.id].id
+        history[index] = history[index].model_copy(update={"result": shown_as.get(latest, latest)})
     shown = {result.id for result in results}
     suspects = [
         straggler.model_copy(update={"result": f"{number}-{straggler.result}"})
@@ -67,6 +83,7 @@ def merge(reports: dict[str, Report], keep_apart: bool = False) -> Report:
         environments=_distinct([entry for r in reports.values() for entry in r.environments]),
         acceptance=_acceptance(reports),
         suspects=suspects,
+        history=history,
         results=with_scaling(results),
     )
 
@@ -109,6 +126,19 @@ def kinds_and_parts(results: list[Result]) -> Iterator[tuple[Result, list[Result
         whole = pooled(group)
         parts = [result for result in group if result.node]
         yield whole.model_copy(update={"node": None, "gpus": whole.pair}) if parts else whole, parts
+
+
+def pooled_runs(results: list[Result]) -> list[Result]:
+    """One kind's results from several runs, pooled where their conditions are equal."""
+    groups = defaultdict(list)
+    for result in results:
+        groups[_what(result), result.status, str(result.conditions)].append(result)
+    measured = {what for what, status, _ in groups if status == "ok"}
+    return [
+        pooled(group)
+        for (what, status, _), group in groups.items()
+        if status == "ok" or what not in measured
+    ]
 
 
 def pooled(results: Sequence[Result]) -> Result:

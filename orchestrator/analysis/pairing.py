@@ -30,14 +30,24 @@ def _keys(result: Result) -> dict[str, Any]:
     return keys
 
 
-def _free_keys(result: Result, rounds: tuple[str, ...], any_batch: bool) -> set[str]:
+def way_keys(result: Result) -> list[str]:
+    """The keys that say how a case does its work, and not what the work is."""
+    workload = result.workload
+    keys = [*_COMMON_METHODS, "dtype", *workload.keys(*METHODS)]
+    if workload.size_is_batch:
+        keys += [*workload.keys("size"), "device_count", "nodes"]
+    return keys
+
+
+def _free_keys(result: Result, rounds: tuple[str, ...], any_batch: bool, any_way: bool) -> set[str]:
     """Those in which its partner may differ, after these rounds."""
     workload = result.workload
+    always = ["size", "total"] if any_batch and workload.size_is_batch else []
     by_round = {
-        "nothing": ("size", "total") if any_batch and workload.size_is_batch else (),
+        "nothing": always + way_keys(result) if any_way else always,
         "whole node": ("device_count", "total") if result.whole_node else (),
         "folder": ("folder",),
-        "method": (*_COMMON_METHODS, *workload.keys(*METHODS)),
+        "method": (*_COMMON_METHODS, *workload.keys("source", *METHODS)),
         "arguments": workload.keys("arguments"),
     }
     return {key for name in rounds for key in by_round[name]}
@@ -46,37 +56,57 @@ def _free_keys(result: Result, rounds: tuple[str, ...], any_batch: bool) -> set[
 def pair_up(
     baseline: list[Result], candidate: list[Result], any_batch: bool
 ) -> tuple[list[Pair], list[Result], list[Result]]:
-    """The pairs, and what is left on each side.
+    """The pairs, and what is left on each side."""
+    matched = matched_indexes(baseline, candidate, any_batch)
+    taken = set(matched.values())
+    return (
+        [(baseline[ours], candidate[theirs]) for ours, theirs in matched.items()],
+        [result for index, result in enumerate(baseline) if index not in matched],
+        [result for index, result in enumerate(candidate) if index not in taken],
+    )
+
+
+def matched_indexes(
+    baseline: list[Result], candidate: list[Result], any_batch: bool, any_way: bool = False
+) -> dict[int, int]:
+    """By the index of each of the baseline's results that has a partner, that partner's.
 
     Equal cases pair first. Of the rest, two pair if each is the only one on its side to do the
     same work in another way, on a whole node of another size, or with other arguments.
     """
-    pairs: list[Pair] = []
-    sides = [{result.id: result for result in side} for side in (baseline, candidate)]
-    keys = {result.id: _keys(result) for result in (*baseline, *candidate)}
+    matched = {}
+    sides = [
+        {index: (result, _keys(result)) for index, result in enumerate(results)}
+        for results in (baseline, candidate)
+    ]
     for count in range(1, len(_ROUNDS) + 1):
-        groups: dict[str, tuple[list[Result], list[Result]]] = defaultdict(lambda: ([], []))
-        for index, side in enumerate(sides):
-            for result in side.values():
-                free = _free_keys(result, _ROUNDS[:count], any_batch)
-                key = json.dumps({k: v for k, v in keys[result.id].items() if k not in free})
-                groups[key][index].append(result)
+        groups: dict[str, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
+        for number, side in enumerate(sides):
+            for index, (result, keys) in side.items():
+                free = _free_keys(result, _ROUNDS[:count], any_batch, any_way)
+                key = json.dumps({k: v for k, v in keys.items() if k not in free})
+                groups[key][number].append(index)
         for left, right in groups.values():
-            if len(left) == len(right) == 1 and _is_one_network(left[0], right[0]):
-                pairs.append((sides[0].pop(left[0].id), sides[1].pop(right[0].id)))
-    return pairs, list(sides[0].values()), list(sides[1].values())
+            if len(left) == len(right) == 1:
+                (ours,), (theirs,) = left, right
+                if _is_one_network(baseline[ours], candidate[theirs]):
+                    matched[ours] = theirs
+                    del sides[0][ours], sides[1][theirs]
+    return matched
 
 
 def _is_one_network(a: Result, b: Result) -> bool:
     return None in (a.parameters, b.parameters) or a.parameters == b.parameters
 
 
-def differences(pairs: list[Pair], kinds: dict[str, Traits]) -> list[str]:
-    """Each as "what: baseline's against candidate's"."""
+def differences(pairs: list[Pair], kinds: dict[str, Traits], any_way: bool = False) -> list[str]:
+    """Each as "what: baseline's against candidate's". A way that a side chose is none."""
     texts: dict[str, None] = {}
     for a, b in pairs:
         ours, theirs = _keys(a) | a.conditions, _keys(b) | b.conditions
         ours["precision"], theirs["precision"] = a.precision, b.precision
+        for key in ("device_count", "nodes", "precision", "kvstore") if any_way else ():
+            ours[key] = theirs[key] = None
         traits = [kinds.get(result.hardware or "", {}) for result in (a, b)]
         # Between two models of GPU, memory and links are part of what is being compared.
         alike = traits[0].get("device") == traits[1].get("device")

@@ -4,7 +4,8 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from orchestrator.analysis.intervals import ratio
-from orchestrator.records.result import Estimate, Result
+from orchestrator.records.estimate import Estimate
+from orchestrator.records.result import Result
 
 
 @dataclass(frozen=True)

@@ -53,7 +53,11 @@ def summarise(run: Run, trials_of: TrialsOf) -> Report:
         results=results,
     )
     origin = Origin(
-        identity=run.identity, ending=ending, succeeded=report.succeeded, devices=_usable(run)
+        identity=run.identity,
+        started=run.started,
+        ending=ending,
+        succeeded=report.succeeded,
+        devices=_usable(run),
     )
     return report.model_copy(update={"origins": [origin]})
 

@@ -2,8 +2,9 @@
 
 from orchestrator.analysis.intervals import ratio
 from orchestrator.core.case import Case
+from orchestrator.records.estimate import Estimate
 from orchestrator.records.hardware import nodes_in
-from orchestrator.records.result import Estimate, Result, Scaling
+from orchestrator.records.result import Result, Scaling
 
 
 def width(case: Case) -> int:

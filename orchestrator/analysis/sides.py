@@ -3,9 +3,10 @@
 from dataclasses import dataclass, field
 
 from orchestrator.analysis.merging import kinds_and_parts
+from orchestrator.core.cards import is_called, is_mentioned, words_of
 from orchestrator.errors import InputError
+from orchestrator.records.kinds import Traits
 from orchestrator.records.result import Report, Result
-from orchestrator.spec.names import matching
 
 
 @dataclass(frozen=True)
@@ -43,19 +44,47 @@ def sides_of(report: Report) -> list[Side]:
     )
 
 
-def match_ups(sides: list[Side], runs: list[str], baseline: str | None) -> list[tuple[Side, Side]]:
+def kinds_called(
+    written: str, sides: list[Side], kinds: dict[str, Traits], in_a_text: bool = False
+) -> list[str]:
+    """The kinds that a user's name for hardware fits best. `in_a_text`, it may have more words."""
+    exact, called, mentioned = [], [], []
+    for hardware in dict.fromkeys(side.hardware for side in sides):
+        device, memory = kinds[hardware]["device"], kinds[hardware].get("memory", "").split()
+        gibibytes = float(memory[0]) if memory and memory[0].isdecimal() else None
+        if words_of(written) == words_of(hardware):
+            exact.append(hardware)
+        elif is_called(written, device, gibibytes, hardware.removeprefix(device)):
+            called.append(hardware)
+        elif in_a_text and is_mentioned(written, device, gibibytes):
+            mentioned.append(hardware)
+    return exact or called or mentioned
+
+
+def why_not_one(written: str, matches: list[str], sides: list[Side]) -> str:
+    if matches:
+        return f"{written!r} matches several: {'; '.join(matches)}. Write more of the name."
+    names = dict.fromkeys(side.hardware for side in sides)
+    return f"{written!r} matches no hardware. There is: {'; '.join(names)}."
+
+
+def baseline_of(sides: list[Side], kinds: dict[str, Traits], written: str | None) -> Side:
+    """The first side, or the first of the run or hardware that the user named."""
+    if written is None:
+        return sides[0]
+    if of_run := [side for side in sides if written in (side.run, side.name)]:
+        return of_run[0]
+    matches = kinds_called(written, sides, kinds)
+    if len(matches) != 1:
+        raise InputError(f"--baseline: {why_not_one(written, matches, sides)}")
+    return next(side for side in sides if side.hardware == matches[0])
+
+
+def match_ups(
+    sides: list[Side], runs: list[str], first: Side, is_only_baseline: bool
+) -> list[tuple[Side, Side]]:
     """Between runs, a kind meets itself where it can. All else meets the first side."""
-    if not sides:
-        return []
-    first = sides[0]
-    if baseline is not None:
-        names = list(dict.fromkeys(side.hardware for side in sides))
-        try:
-            chosen = matching(baseline, names)
-        except ValueError as error:
-            raise InputError(f"--baseline: {error}") from None
-        first = next(side for side in sides if side.hardware == chosen)
-    between_runs = baseline is None and len(runs) > 1 and all(side.run for side in sides)
+    between_runs = not is_only_baseline and len(runs) > 1 and all(side.run for side in sides)
     members = [side for side in sides if side.run == first.run] if between_runs else [first]
     matched = []
     for side in sides:

@@ -19,7 +19,8 @@ def shipped_jobs() -> dict[str, Path]:
 
 
 def examples() -> dict[str, Path]:
-    return shipped_jobs() | {"prices": shipped("jobs") / "prices" / "prices.yaml"}
+    others = sorted((shipped("jobs") / "purchase").glob("*.yaml"))
+    return shipped_jobs() | {path.stem: path for path in others}
 
 
 def job_schema() -> dict[str, Any]:

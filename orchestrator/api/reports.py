@@ -2,11 +2,13 @@
 
 import os
 from collections import defaultdict
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from orchestrator.analysis import compare as comparing
 from orchestrator.analysis.merging import merge
+from orchestrator.analysis.question import Question
 from orchestrator.analysis.results import summarise
 from orchestrator.choices import Format
 from orchestrator.errors import InputError
@@ -15,8 +17,10 @@ from orchestrator.records.folder import RunFolder
 from orchestrator.records.result import Report
 from orchestrator.records.run import FINISHED, Run
 from orchestrator.records.stored_trials import StoredTrials
+from orchestrator.report.recommendation import recommendation
 from orchestrator.report.verdicts import sentence
-from orchestrator.report.view import View
+from orchestrator.report.view import View, shows_latest_only
+from orchestrator.spec.demand import Weight, load_demand, weight
 from orchestrator.spec.prices import load_prices
 from orchestrator.spec.secrets import Secrets, without_home
 
@@ -90,18 +94,45 @@ def compare(
     max_latency_ms: float | None = None,
     fail_if_slower: float | None = None,
     prices: File | None = None,
+    demand: File | None = None,
+    weights: Mapping[str, float | str] | None = None,
+    best_way: bool | None = None,
 ) -> Comparisons:
     """Compares a report's kinds of hardware, or the runs that it keeps apart."""
-    priced = None if prices is None else load_prices(prices)
-    question = comparing.Question(
-        margin, baseline, best_batch, max_latency_ms, fail_if_slower, priced
+    if demand is not None and prices is None:
+        raise InputError("--demand needs --prices. `orchestrate init prices` writes an example.")
+    question = Question(
+        margin=margin,
+        baseline=baseline,
+        best_batch=best_batch,
+        best_way=best_way,
+        max_latency_ms=max_latency_ms,
+        fail_if_slower=fail_if_slower,
+        prices=None if prices is None else load_prices(prices),
+        demand=None if demand is None else load_demand(demand),
+        weights=_read_weights(weights or {}),
     )
     comparisons = comparing.compare(report, question)
-    told = [
-        comparison.model_copy(update={"sentence": sentence(comparison, comparisons)})
-        for comparison in comparisons.comparisons
-    ]
-    return comparisons.model_copy(update={"comparisons": told})
+    update: dict[str, object] = {
+        "comparisons": [
+            comparison.model_copy(update={"sentence": sentence(comparison, comparisons)})
+            for comparison in comparisons.comparisons
+        ]
+    }
+    if purchase := comparisons.purchase:
+        told = recommendation(purchase, comparisons)
+        update["purchase"] = purchase.model_copy(update={"sentence": told})
+    return comparisons.model_copy(update=update)
+
+
+def _read_weights(weights: Mapping[str, float | str]) -> dict[str, Weight]:
+    read = {}
+    for entry, value in weights.items():
+        try:
+            read[entry] = weight(value)
+        except ValueError as error:
+            raise InputError(f"--weight {entry}: {value!r} {error}") from None
+    return read
 
 
 def render(report: Report, format: Format, comparisons: Comparisons | None = None) -> str:
@@ -116,7 +147,7 @@ def render(report: Report, format: Format, comparisons: Comparisons | None = Non
         from orchestrator.report.terminal import report_text
 
         return report_text(View(report))
-    view = View(report, comparisons or compare(report))
+    view = View(report, comparisons or (None if shows_latest_only(report) else compare(report)))
     if format == "markdown":
         from orchestrator.report.markdown import markdown
 

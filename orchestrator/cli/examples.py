@@ -7,7 +7,7 @@ import typer
 
 
 def init(
-    name: Annotated[str, typer.Argument(help="A shipped job, or prices.")] = "resnet",
+    name: Annotated[str, typer.Argument(help="A shipped job, prices or demand.")] = "resnet",
     list_jobs: Annotated[bool, typer.Option("--list", help="List the shipped jobs.")] = False,
 ) -> None:
     """Write a shipped job into the current folder."""
@@ -18,7 +18,8 @@ def init(
             print(f"{job:<12} {path.read_text(encoding='utf-8').splitlines()[0].lstrip('# ')}")
         return
     path = init_job(name)
-    use = "compare RUN --prices" if path.stem == "prices" else "submit"
+    uses = {"prices": "compare RUN --prices", "demand": "compare RUN --prices FILE --demand"}
+    use = uses.get(path.stem, "submit")
     print(f"Wrote {path}. Use it with: orchestrate {use} {path}", file=sys.stderr)
 
 

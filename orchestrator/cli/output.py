@@ -14,10 +14,10 @@ _INPUT_ENDINGS = (".yaml", ".yml", ".py", "-symbol.json", ".params", ".pt", ".pt
 class Output:
     """It is checked before any work is done. With no path, it is standard output."""
 
-    def __init__(self, path: Path | None, runs: list[Path], prices: Path | None) -> None:
+    def __init__(self, path: Path | None, runs: list[Path], *inputs: Path | None) -> None:
         self._runs = runs
         self._given, self._path = path, path and _destination(path)
-        if self._path and (what := _what_would_be_lost(self._path, prices)):
+        if self._path and (what := _what_would_be_lost(self._path, inputs)):
             raise InputError(f"{path} is {what}. Choose another --output.")
 
     def write(self, text: str) -> None:
@@ -63,15 +63,15 @@ def _is_stream(path: Path) -> bool:
     return (path.parts[1:2] == ("dev",) and path.parts[2:3] != ("shm",)) or path.is_fifo()
 
 
-def _what_would_be_lost(path: Path, prices: Path | None) -> str | None:
+def _what_would_be_lost(path: Path, inputs: tuple[Path | None, ...]) -> str | None:
     from orchestrator.records.folder import RECORDS
 
     if (run := _run_around(path)) and path.relative_to(run).parts[0] in RECORDS:
         return "part of a run"
     if _is_stream(path) or not path.is_file() or path.is_symlink():
         return None
-    if prices and prices.exists() and path.samefile(prices):
-        return "the price file"
+    if any(file and file.exists() and path.samefile(file) for file in inputs):
+        return "the price file or the demand"
     if path.name.lower().endswith(_INPUT_ENDINGS) or _is_job_or_prices(path):
         return "a job, a model or a price file"
     return None

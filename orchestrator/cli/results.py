@@ -56,14 +56,29 @@ def report(
 def compare(
     runs: Runs,
     prices: PriceFile = None,
+    demand: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="How much work; see `init demand`.")
+    ] = None,
+    weight: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ENTRY=WEIGHT", help="Instead of the job's: chat=3, or chat=70%."),
+    ] = None,
     baseline: Annotated[
         str | None,
         typer.Option(metavar="HARDWARE", help="Default: the first run, or its first kind."),
     ] = None,
     margin: Annotated[str, typer.Option(metavar="SHARE", help="What counts as the same.")] = "2%",
     best_batch: Annotated[
-        bool, typer.Option("--best-batch", help="Each side at its best.")
+        bool, typer.Option("--best-batch", help="Each side at its best batch size.")
     ] = False,
+    best_way: Annotated[
+        bool | None,
+        typer.Option(
+            "--best-way/--case-by-case",
+            help="Each side at its best batch, precision and device count. Default: with --prices.",
+            show_default=False,
+        ),
+    ] = None,
     max_latency: Annotated[
         str | None,
         typer.Option(metavar="TIME", help="The best batch whose p99 is within, say, 50ms."),
@@ -85,7 +100,8 @@ def compare(
     latency = parsed("--max-latency", max_latency, duration)
     same = parsed("--margin", margin, share) or 0
     limit = parsed("--fail-if-slower", fail_if_slower, share)
-    destination = Output(output, runs, prices)
+    weights = dict(map(_entry_and_weight, weight or ()))
+    destination = Output(output, runs, prices, demand)
     loaded = orchestrator.load_report(*runs, keep_apart=True)
     comparisons = orchestrator.compare(
         loaded,
@@ -95,8 +111,11 @@ def compare(
         max_latency_ms=latency and 1000 * latency,
         fail_if_slower=limit,
         prices=prices,
+        demand=demand,
+        weights=weights,
+        best_way=best_way,
     )
-    if not comparisons.comparisons:
+    if not (comparisons.comparisons or comparisons.offers):
         raise InputError(
             "There is nothing to compare. Give two runs, or one with two kinds of GPU."
         )
@@ -113,9 +132,17 @@ def compare(
     if comparisons.gate and comparisons.gate.outcome == "undecided":
         print("The gate could not decide.", file=sys.stderr)
         raise typer.Exit(3)
-    if not any(comparison.cases for comparison in comparisons.comparisons):
+    is_priced = any(offer.yearly_cost for offer in comparisons.offers)
+    if not (is_priced or any(comparison.cases for comparison in comparisons.comparisons)):
         print("Nothing was compared: the sides finished no case in common.", file=sys.stderr)
         raise typer.Exit(1)
+
+
+def _entry_and_weight(text: str) -> tuple[str, str]:
+    entry, _, weight = text.rpartition("=")
+    if not entry.strip():
+        raise InputError(f"--weight {text}: write ENTRY=WEIGHT, as in chat=3 or chat=70%.")
+    return entry.strip(), weight
 
 
 def _format_of(output: Path | None) -> Format | None:

@@ -12,6 +12,7 @@ Role = Literal[
     "file",  # the same, but a path whose folder may differ
     "arguments",  # may change the work, so it differs only where nothing else tells cases apart
     "size",  # how much is done in one step
+    "source",  # where its inputs come from: may differ in a pair, but is not for us to choose
     "method",  # how the same work is done
     "style",  # a method that reports rank against the others
     "parallelism",  # a method that only several devices have

@@ -11,17 +11,17 @@ from orchestrator.core.case import Case
 from orchestrator.errors import InputError
 from orchestrator.planning.allocations import cpu_allocation
 from orchestrator.planning.kinds import Kind, cpu_kinds, gpu_kinds
+from orchestrator.planning.needs import skip_reason, wanted_width
 from orchestrator.planning.pools import Pool, allocations_by_node, divide, gpu_pairs
 from orchestrator.planning.preflight import incompatibility
-from orchestrator.planning.resolve import resolve, skip_reason, wanted_width
 from orchestrator.planning.selection import chosen_gpus, chosen_nodes
 from orchestrator.records.base import first_problem
 from orchestrator.records.hardware import Allocation, Gpu, Node
 from orchestrator.records.kinds import Traits
-from orchestrator.records.run import PlannedCase, Run
+from orchestrator.records.run import PlannedCase, Run, joined_entries
 from orchestrator.spec.job import Isolation, Only, Placement
 from orchestrator.spec.load import LoadedJob, Wanted
-from orchestrator.workloads import WORKLOADS, of_case
+from orchestrator.workloads import WORKLOADS, of_case, resolve
 
 
 @dataclass
@@ -65,6 +65,7 @@ def make_plan(job: LoadedJob, cluster: list[Node]) -> Plan:
             if twin := cases.get(planned.id):
                 marks = ("weight", "required", "whole_node")
                 strongest = {key: max(getattr(twin, key), getattr(planned, key)) for key in marks}
+                strongest["entries"] = joined_entries(twin.entries, planned.entries)
                 strongest["limit"] = twin.stricter_limit(planned.limit)
                 planned = twin.model_copy(update=strongest)
             cases[planned.id] = planned
@@ -128,6 +129,7 @@ def _planned(wanted: Wanted, placing: _Placing) -> PlannedCase:
         id=hashlib.sha256(identity.encode()).hexdigest()[:12],
         case=case,
         measure=wanted.measure,
+        entries={wanted.entry: wanted.weight},
         weight=wanted.weight,
         required=wanted.required,
         limit=wanted.limit,

@@ -6,9 +6,11 @@ from pydantic import computed_field
 
 from orchestrator.core.case import DocumentedCase
 from orchestrator.records.base import FORMAT, Record
+from orchestrator.records.estimate import Estimate, MetricEstimate
 from orchestrator.records.finding_words import WORDINGS
 from orchestrator.records.findings import Finding, Part
-from orchestrator.records.result import Estimate, MetricEstimate, ResultStatus
+from orchestrator.records.purchase import Offer, Purchase
+from orchestrator.records.result import ResultStatus
 
 Verdict = Literal["faster", "slower", "same", "undecided"]
 Which = Literal["baseline", "candidate"]
@@ -40,7 +42,9 @@ class CaseSide(Record):
 
 class CaseComparison(Record):
     case: DocumentedCase
+    # Its entry's weight in the baseline's job, and the share of the baseline's time that it has.
     weight: float
+    share: float
     baseline: CaseSide
     candidate: CaseSide
     speedup: Estimate
@@ -62,17 +66,14 @@ class Unmatched(Record):
 
 
 class Value(Record):
-    """Throughput for money: the candidate's over the baseline's."""
+    """Between the two sides' cheapest offers."""
 
     currency: str
-    ratio: Estimate | None = None
-    winner: Which | None = None
+    # Work for the money: the candidate's over the baseline's.
+    ratio: Estimate | None
+    winner: Which | None
     # The candidate's price, as the file states it, at which the two are equal.
-    break_even: float | None = None
-    price_unit: str | None = None
-    other_weights_change_winner: bool | None = None
-    missing: list[str]
-    assumptions: list[str]
+    break_even: float | None
 
 
 class Comparison(Record):
@@ -87,6 +88,10 @@ class Comparison(Record):
     # The distinct cards behind each side, or nodes where there are no GPUs.
     cards: tuple[int, int]
     cannot_win: list[Which]
+    # By entry: its share of the baseline's time, over the work that both sides did.
+    weights: dict[str, float]
+    # Whether the candidate's job has other weights, which are not used.
+    has_other_weights: bool
     differences: list[str]
     cautions: list[str]
     cases: list[CaseComparison]
@@ -146,6 +151,11 @@ class Comparisons(Record):
     format: int = FORMAT
     margin: float
     best_batch: bool
+    best_way: bool
     max_latency_ms: float | None
+    # With prices: the name of the offer to take, if there is one, and all offers, cheapest first.
+    recommendation: str | None = None
+    offers: list[Offer] = []
+    purchase: Purchase | None = None
     comparisons: list[Comparison]
     gate: Gate | None = None

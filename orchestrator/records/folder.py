@@ -28,7 +28,8 @@ from orchestrator.records.run import Run, StoredFile
 from orchestrator.records.stored_trials import StoredTrials
 from orchestrator.records.trial import Trial
 from orchestrator.spec import document
-from orchestrator.spec.load import LoadedJob
+from orchestrator.spec.job import Job
+from orchestrator.spec.load import LoadedJob, read_sweeps
 from orchestrator.spec.sources import Source
 
 SUBFOLDERS = ("logs", "models", "traces")
@@ -187,7 +188,7 @@ class RunFolder:
         try:
             stored = _Formatted.model_validate_json(content).format
             if stored == 1:
-                return run_from_format_1(json.loads(content))
+                return run_from_format_1(json.loads(content), self._stored_job())
             if stored != FORMAT:
                 raise InputError(
                     f"{path} has format {stored}, and this release reads up to format {FORMAT}. "
@@ -198,6 +199,13 @@ class RunFolder:
             raise InputError(
                 f"{path} is damaged: {first_problem(error)}. Copy the run again."
             ) from None
+
+    def _stored_job(self) -> Job | None:
+        """A report needs no job, so one that is missing or damaged is no error."""
+        try:
+            return read_sweeps(self.file("job.yaml"))
+        except InputError:
+            return None
 
     def read_trials(self, run: Run, may_be_torn: bool = False) -> StoredTrials:
         unfinished = run.ending in (None, "interrupted")

@@ -1,5 +1,7 @@
 """Reads a run folder of format 1 as if it had format 2. The folder itself is not changed."""
 
+import itertools
+from collections import defaultdict
 from typing import Any
 
 from orchestrator.core.case import Case
@@ -7,16 +9,40 @@ from orchestrator.core.workload import Measured
 from orchestrator.records.figures import figures_of
 from orchestrator.records.run import PlannedCase, Run
 from orchestrator.records.trial import Reply, Trial
-from orchestrator.workloads import WORKLOADS, of_case
+from orchestrator.spec.entries import entry_names
+from orchestrator.spec.expand import cases_of
+from orchestrator.spec.job import Job
+from orchestrator.workloads import WORKLOADS, of_case, resolve
 
 Json = dict[str, Any]
 # What a damaged file can raise here, where its shape has not been checked yet.
 DAMAGE = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
 
 
-def run_from_format_1(stored: Json) -> Run:
+def run_from_format_1(stored: Json, job: Job | None) -> Run:
     cases = list(map(_planned_case, stored["cases"]))
+    if job:
+        cases = _with_entries(cases, job)
     return Run.model_validate(stored | {"format": 2, "cases": cases})
+
+
+def _with_entries(cases: list[PlannedCase], job: Job) -> list[PlannedCase]:
+    """A case did not say which entries had asked for it. The stored job does."""
+    shapes = {(case.device, case.device_count, case.nodes) for case in (c.case for c in cases)}
+    entries: dict[str, dict[str, float]] = defaultdict(dict)
+    for entry, name in zip(job.benchmarks, entry_names(job), strict=True):
+        for swept, (device, count, nodes) in itertools.product(cases_of(job, entry), shapes):
+            is_whole = swept.duration or swept.device_count == "all"
+            fits = (is_whole or swept.device_count == count) and swept.nodes in ("all", nodes)
+            if device != "auto" and swept.device in ("auto", device) and fits:
+                width = (None if size == "all" else size for size in (count, nodes))
+                entries[_job_key(resolve(swept, device, *width))][name] = entry.weight
+    return [case.model_copy(update={"entries": entries[_job_key(case.case)]}) for case in cases]
+
+
+def _job_key(case: Case) -> str:
+    """Without what reading the job may add or conceal."""
+    return case.key("weights", "env")
 
 
 def _planned_case(stored: Json) -> PlannedCase:

@@ -9,50 +9,15 @@ from orchestrator.choices import RuntimeName
 from orchestrator.core.dtypes import Dtype
 from orchestrator.records.acceptance import Acceptance, Straggler, Sustained
 from orchestrator.records.base import FORMAT, Record
+from orchestrator.records.estimate import Estimate, MetricEstimate
 from orchestrator.records.evidence import Evidence
 from orchestrator.records.evidence import ResultStatus as ResultStatus
 from orchestrator.records.findings import Finding, Part
 from orchestrator.records.hardware import Node, nodes_in
+from orchestrator.records.history import Series
 from orchestrator.records.kinds import Traits
 from orchestrator.records.run import FINISHED, Ending, PlacedCase
 from orchestrator.records.trial import ERRORS, Epoch, Latency, Operator
-
-# Where an interval reaches zero, its reciprocal stops at this many times the mean.
-MAX_RECIPROCAL = 1000
-
-
-class Estimate(Record):
-    """A mean and its 95% interval, which one trial cannot give."""
-
-    mean: float
-    low: float | None = None
-    high: float | None = None
-
-    @property
-    def spread(self) -> float | None:
-        """How far the interval reaches above the mean, as a share of it."""
-        return None if self.high is None else self.high / self.mean - 1
-
-    def is_within(self, tolerance: float) -> bool:
-        """Whether half of the interval's width is at most this share of the mean."""
-        if self.low is None or self.high is None:
-            return False
-        return (self.high - self.low) / 2 <= tolerance * self.mean
-
-    def times(self, factor: float) -> "Estimate":
-        low, high = (end and end * factor for end in (self.low, self.high))
-        return Estimate(mean=self.mean * factor, low=low, high=high)
-
-    def reciprocal(self) -> "Estimate":
-        if self.low is None or self.high is None:
-            return Estimate(mean=1 / self.mean)
-        low = max(self.low, self.mean / MAX_RECIPROCAL)
-        return Estimate(mean=1 / self.mean, low=1 / self.high, high=1 / low)
-
-
-class MetricEstimate(Estimate):
-    unit: str
-    higher_is_better: bool
 
 
 class Scaling(Record):
@@ -197,6 +162,7 @@ class Origin(Record):
     ending: Ending | None
     # False if the run's own exit code was not 0.
     succeeded: bool = True
+    started: datetime
     # By name: how many GPUs, or nodes with that CPU, the run could use to its end.
     devices: dict[str, int]
 
@@ -216,6 +182,7 @@ class Report(Record):
     environments: list[NodeSoftware]
     acceptance: Acceptance | None = None
     suspects: list[Straggler] = []
+    history: list[Series] = []
     results: list[Result]
 
     @property

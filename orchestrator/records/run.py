@@ -33,6 +33,8 @@ class PlacedCase(Record):
     hardware: str | None
     node: str | None = None
     gpus: list[Whole] | None = None
+    # The weight of each entry that asked for it, by the entry's name, and the largest of those.
+    entries: dict[str, NotNegative] = {}
     weight: NotNegative = 1
     required: bool = False
     # The worst that its first metric may be.
@@ -74,6 +76,12 @@ class PlacedCase(Record):
         """Equal for cases that differ only in size, on the same hardware."""
         case = self.case.key(*self.workload.keys("size"))
         return f"{self.hardware} {self.node} {self.gpus} {case}"
+
+
+def joined_entries(*entries: dict[str, float]) -> dict[str, float]:
+    """Each name with its largest weight."""
+    names = dict.fromkeys(name for weights in entries for name in weights)
+    return {name: max(weights.get(name, 0) for weights in entries) for name in names}
 
 
 class PlannedCase(PlacedCase):

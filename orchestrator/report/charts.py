@@ -7,14 +7,15 @@ from typing import Any, NamedTuple
 
 from orchestrator.analysis.batches import batch_families, best_batch, size_families
 from orchestrator.analysis.scaling import width
-from orchestrator.records.result import Estimate, Result
+from orchestrator.records.estimate import Estimate
+from orchestrator.records.result import Result
 from orchestrator.report import words
 from orchestrator.report.view import View
 
 Point = dict[str, Any]
 MAX_ROWS, MAX_PANELS, MAX_PANELS_UNFOLDED, MAX_POINTS = 80, 72, 12, 2000
 # Okabe and Ito's colours, which colour-blind readers can tell apart, and then a few more.
-_COLOURS = "#0072b2 #e69f00 #009e73 #d55e00 #cc79a7 #56b4e9 #000000 #999933 #882255 #888888".split()  # noqa: SIM905
+COLOURS = "#0072b2 #e69f00 #009e73 #d55e00 #cc79a7 #56b4e9 #000000 #999933 #882255 #888888".split()  # noqa: SIM905
 # Labels such as 64Ki and 1Gi, for an axis whose sizes are that large.
 _IN_BYTES = {
     "labelExpr": "datum.value >= pow(2, 30) ? format(datum.value / pow(2, 30), '.3~r') + 'Gi' : "
@@ -63,9 +64,7 @@ class Charts:
         self._view = view
         self._families = batch_families(view.by_kind)
         places = list(dict.fromkeys(map(words.where, view.by_kind)))
-        self._colours = {
-            place: _COLOURS[index % len(_COLOURS)] for index, place in enumerate(places)
-        }
+        self._colours = {place: COLOURS[index % len(COLOURS)] for index, place in enumerate(places)}
 
     def by_section(self) -> dict[str, list[Chart]]:
         by_metric = defaultdict(list)

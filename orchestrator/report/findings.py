@@ -4,7 +4,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from orchestrator.records.comparison import Comparison
-from orchestrator.records.result import Estimate
 from orchestrator.report import verdicts, words
 from orchestrator.report.run_tables import unfinished
 from orchestrator.report.view import Section, View
@@ -41,30 +40,18 @@ def _caveats(comparison: Comparison) -> list[str]:
 def _league(compared: list[Comparison]) -> Iterator[str]:
     """With many sides, their order. Each has its own verdict further down."""
     baseline = compared[0].baseline
-    for what, ratios in (
-        ("speed", [(comparison, comparison.speedup) for comparison in compared]),
-        (
-            "speed for the money",
-            [(comparison, comparison.value and comparison.value.ratio) for comparison in compared],
-        ),
-    ):
-        ranked = [
-            (
-                ratio.mean,
-                f"{comparison.candidate} {ratio.mean:.2f}×"
-                + (" (cannot win)" if "candidate" in comparison.cannot_win else ""),
-            )
-            for comparison, ratio in ratios
-            if isinstance(ratio, Estimate)
-        ]
-        if ranked:
-            barred = (
-                " (cannot win)"
-                if any("baseline" in comparison.cannot_win for comparison in compared)
-                else ""
-            )
-            order = sorted([*ranked, (1, f"{baseline} 1×{barred}")], reverse=True)
-            yield f"By {what}: {'; '.join(text for _, text in order)}."
+    ranked = [
+        (speedup.mean, comparison.candidate, "candidate" in comparison.cannot_win)
+        for comparison in compared
+        if (speedup := comparison.speedup)
+    ]
+    if ranked:
+        ranked.append((1, baseline, any("baseline" in other.cannot_win for other in compared)))
+        texts = (
+            f"{name} {ratio:.2f}×{' (cannot win)' if is_barred else ''}"
+            for ratio, name, is_barred in sorted(ranked, reverse=True)
+        )
+        yield f"By speed: {'; '.join(texts)}."
     if unsure := [
         comparison.candidate
         for comparison in compared
@@ -77,12 +64,6 @@ def _league(compared: list[Comparison]) -> Iterator[str]:
         if comparison.unmatched or comparison.differences or comparison.cautions
     ]:
         yield f"Read the verdicts below for what was left out or differs: {', '.join(partial)}."
-    yield from dict.fromkeys(
-        f"{text}."
-        for comparison in compared
-        if comparison.value
-        for text in comparison.value.missing
-    )
 
 
 def _fastest(view: View) -> Iterator[str]:

@@ -6,15 +6,19 @@ from pathlib import Path
 
 import jinja2
 
+from orchestrator.report import brief, history
 from orchestrator.report.abridging import abridge
 from orchestrator.report.charts import Charts
+from orchestrator.report.cost_chart import cost_chart
 from orchestrator.report.drawing import to_svg
 from orchestrator.report.health_charts import heat_maps, timelines
+from orchestrator.report.history_charts import history_charts
 from orchestrator.report.outline import outline
 from orchestrator.report.view import View
+from orchestrator.report.words import some
 
 TEMPLATES = Path(__file__).with_name("templates")
-MAX_ROWS = 40_000
+MAX_ROWS, MAX_RUNS_NAMED = 40_000, 10
 
 
 def page(view: View) -> str:
@@ -29,10 +33,12 @@ def page(view: View) -> str:
     script = (TEMPLATES / "tables.js").read_text(encoding="utf-8")
     charts = Charts(view).by_section()
     charts |= {"Fleet health": heat_maps(view), "Sustained load": timelines(view)}
+    charts |= {brief.TITLE: cost_chart(view), history.TITLE: history_charts(view)}
     svgs = to_svg([chart.spec for in_section in charts.values() for chart in in_section])
     drawn = iter(svgs or ())
     return templates.get_template("report.html").render(
         report=view.report,
+        runs=some(view.report.runs, MAX_RUNS_NAMED),
         sections=abridge(outline(view), MAX_ROWS),
         charts={
             title: list(zip(in_section, drawn, strict=False))

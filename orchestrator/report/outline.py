@@ -1,14 +1,18 @@
 """The order of a full report. A section with nothing in it is absent."""
 
 from orchestrator.report import health_tables, run_tables, speed_tables, study_tables, verdicts
+from orchestrator.report.brief import brief
 from orchestrator.report.findings import findings
+from orchestrator.report.history import history
 from orchestrator.report.view import Section, View
 
 
 def outline(view: View) -> list[Section]:
     sections = [
+        *brief(view),
         health_tables.acceptance(view),
         verdicts.gate(view),
+        history(view),
         findings(view),
         *verdicts.sections(view),
         health_tables.fleet(view),

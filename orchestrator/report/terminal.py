@@ -10,6 +10,8 @@ from rich.console import Console
 
 from orchestrator.report import health_tables, run_tables, speed_tables, study_tables, verdicts
 from orchestrator.report.abridging import abridge
+from orchestrator.report.brief import brief
+from orchestrator.report.history import history
 from orchestrator.report.view import Section, Table, View
 
 MAX_OPERATORS, MAX_ROWS = 12, 5000
@@ -18,6 +20,7 @@ _UNLIMITED = 10_000
 
 def report_text(view: View) -> str:
     return _text(
+        history(view),
         *speed_tables.by_metric(view),
         speed_tables.peers(view),
         speed_tables.scaling(view),
@@ -33,7 +36,7 @@ def report_text(view: View) -> str:
 
 
 def comparison_text(view: View) -> str:
-    return _text(*verdicts.sections(view), verdicts.gate(view))
+    return _text(*brief(view), *verdicts.sections(view), verdicts.gate(view))
 
 
 def _text(*sections: Section) -> str:
@@ -44,9 +47,10 @@ def _text(*sections: Section) -> str:
         file=text, width=width, markup=False, emoji=False, highlight=False, color_system=None
     )
     for section in abridge(list(filter(None, sections)), MAX_ROWS):
-        screen.print(f"\n{section.title}", *section.lines, sep="\n", soft_wrap=True)
+        opening = section.lead or f"\n{section.title}"
+        screen.print(opening, *section.lines, sep="\n", soft_wrap=True)
         for table in section.tables:
-            if section.lines or table is not section.tables[0]:
+            if section.lead or section.lines or table is not section.tables[0]:
                 screen.print()
             _draw(screen, table)
     return "".join(f"{line.rstrip()}\n" for line in text.getvalue().splitlines())

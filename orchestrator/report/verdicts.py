@@ -9,12 +9,23 @@ from orchestrator.records.comparison import (
     CaseSide,
     Comparison,
     Comparisons,
-    Value,
+    Cost,
     Which,
 )
-from orchestrator.records.result import Estimate
+from orchestrator.records.estimate import Estimate
 from orchestrator.report.view import Section, Table, View
-from orchestrator.report.words import MISSING, figure, interval, plural
+from orchestrator.report.words import (
+    MISSING,
+    figure,
+    interval,
+    listed,
+    percent,
+    plural,
+    precisions,
+    shares,
+)
+
+MAX_SHARES = 20
 
 
 def _times(ratio: Estimate) -> str:
@@ -33,8 +44,10 @@ def sentence(comparison: Comparison, comparisons: Comparisons) -> str:
         "same": f"{candidate} is the same as {baseline}, within {comparisons.margin * 100:g}%",
         "undecided": f"{candidate} against {baseline} is undecided",
     }[comparison.verdict]
-    how = f" in {' and '.join(comparison.precisions)}" if comparison.precisions else ""
-    if comparisons.best_batch:
+    how = f" in {listed(precisions(comparison.precisions))}" if comparison.precisions else ""
+    if comparisons.best_way:
+        how += ", each side in its best way"
+    elif comparisons.best_batch:
         how += " at each side's best batch size"
     if comparisons.max_latency_ms:
         how += f" within {comparisons.max_latency_ms:g} ms"
@@ -42,43 +55,29 @@ def sentence(comparison: Comparison, comparisons: Comparisons) -> str:
     cases = plural(len(comparison.cases), "case")
     text = (
         f"{opening}: {_times(comparison.speedup)} over {cases}{how}, "
-        f"from {plural(comparison.cards[1], unit)} against {comparison.cards[0]}."
+        f"from {plural(comparison.cards[1], unit)} against {comparison.cards[0]}"
     )
     alone = sum(1 in (case.baseline.targets, case.candidate.targets) for case in comparison.cases)
     if alone and unit == "card":
         verb = "rests" if alone == 1 else "rest"
-        some = "It rests" if alone == len(comparison.cases) else f"Of those cases, {alone} {verb}"
-        text += f" {some} on a single card or set of cards, which speaks only for itself."
-    sizes = {(case.candidate.devices, case.baseline.devices) for case in comparison.cases}
-    text += "".join(f" Whole nodes are compared, {a} GPUs against {b}." for a, b in sizes if a != b)
+        some = "it rests" if alone == len(comparison.cases) else f"{alone} of them {verb}"
+        text += f"; {some} on a single card or set of cards, which speaks only for itself"
+    text += "."
+    if any(case.candidate.devices != case.baseline.devices for case in comparison.cases):
+        text += " The sides used different numbers of devices, and this is for each device."
     for which in comparison.cannot_win:
-        text += f" {getattr(comparison, which)} cannot win: it did not finish a required case."
+        text += f" {getattr(comparison, which)} cannot win: it did not do all of the work."
     if comparison.more_trials:
         where = f", on other {unit}s," if comparison.needs_more_cards else ""
         text += f" About {plural(comparison.more_trials, 'more trial')}{where} would decide it."
     return text
 
 
-def value_sentence(comparison: Comparison, value: Value) -> str:
-    if value.ratio is None:
-        return f"Cost is not compared: {'; '.join(value.missing) or 'no case is in common'}."
-    winner = f"{getattr(comparison, value.winner)} is" if value.winner else "Neither is clearly"
-    gives = f"{comparison.candidate} gives {_times(value.ratio)}"
-    text = f"{winner} the better buy: for the money, {gives}."
-    if value.break_even is None:
-        text += " It would not break even at any price."
-    else:
-        price = " ".join(filter(None, [figure(value.break_even), value.currency, value.price_unit]))
-        text += f" They break even when it costs {price}."
-    would = "could" if value.other_weights_change_winner else "would not"
-    return f"{text} Other weights {would} change which is ahead."
-
-
 def headlines(comparison: Comparison, comparisons: Comparisons) -> list[str]:
-    return [
-        sentence(comparison, comparisons),
-        *([value_sentence(comparison, comparison.value)] if comparison.value else []),
-    ]
+    lines = [sentence(comparison, comparisons)]
+    if comparison.value and (ratio := comparison.value.ratio):
+        lines.append(f"For the money, at each side's best offer, it gives {_times(ratio)}.")
+    return lines
 
 
 def sections(view: View) -> list[Section]:
@@ -92,6 +91,10 @@ def sections(view: View) -> list[Section]:
 
 def _section(view: View, comparison: Comparison, comparisons: Comparisons) -> Section:
     lines = headlines(comparison, comparisons)
+    if len(comparison.weights) > 1:
+        lines.append(f"Shares of the baseline's time: {shares(comparison.weights, MAX_SHARES)}.")
+    if comparison.has_other_weights:
+        lines.append("The candidate's job has other weights, which are not used. See --weight.")
     lines += [
         f"Also differs, baseline first: {difference}." for difference in comparison.differences
     ]
@@ -108,7 +111,8 @@ def _section(view: View, comparison: Comparison, comparisons: Comparisons) -> Se
 
     def speed(side: CaseSide) -> str:
         batch = f" at batch {side.batch_size}" if comparisons.best_batch and side.batch_size else ""
-        return figure(side.metric.mean) + batch
+        count = f" on {side.devices}" if comparisons.best_way and side.devices != 1 else ""
+        return figure(side.metric.mean) + batch + count
 
     def unit(case: CaseComparison) -> str:
         metric = case.baseline.metric
@@ -116,16 +120,18 @@ def _section(view: View, comparison: Comparison, comparisons: Comparisons) -> Se
 
     def name(case: CaseComparison) -> str:
         is_free = comparisons.best_batch and case.baseline.batch_size
+        if comparisons.best_way and is_free:
+            return view.names[case.baseline.result].without("size", "devices")
         text = view.names[case.baseline.result].without(*(["size"] if is_free else []))
         if case.candidate.devices != case.baseline.devices:
             text += f", against {case.candidate.devices}"
         return text
 
     names, units = list(map(name, comparison.cases)), set(map(unit, comparison.cases))
-    weighted = len({case.weight for case in comparison.cases}) > 1
+    weighted = len({round(case.share, 9) for case in comparison.cases}) > 1
     rows = [
         [
-            *(name, f"{case.weight:g}" if weighted else MISSING),
+            *(name, percent(case.share) if weighted else MISSING),
             *(
                 speed(case.baseline),
                 speed(case.candidate),
@@ -138,7 +144,7 @@ def _section(view: View, comparison: Comparison, comparisons: Comparisons) -> Se
     ]
     headings = [
         "Case",
-        "Weight#",
+        "Share#",
         "Baseline#",
         "Candidate#",
         "Unit",
@@ -147,43 +153,39 @@ def _section(view: View, comparison: Comparison, comparisons: Comparisons) -> Se
         "Verdict",
     ]
     tables = [Table(f"In {min(units)}" if len(units) == 1 else "", headings, rows)]
-    if comparison.value:
-        tables.append(_costs(comparison, comparison.value, names))
+    if comparisons.purchase:
+        tables.append(_costs(comparison, comparisons.purchase.currency, names))
     return Section(f"{comparison.candidate} against {comparison.baseline}", lines, tables)
 
 
-def _costs(comparison: Comparison, value: Value, names: list[str]) -> Table:
-    money = value.currency or "unit"
-
-    def cells(side: CaseSide) -> list[str]:
-        cost = side.cost
-        if not (cost and cost.for_the_money):
-            hardware = figure(cost.hardware_per_hour) if cost else "missing"
-            return [hardware, "missing", MISSING, "missing", MISSING, MISSING]
-        hourly = figure(cost.hardware_per_hour), figure(cost.electricity_per_hour or None)
-        if cost.per_million_samples and cost.samples_per_unit:
-            per_million, bought = figure(cost.per_million_samples.mean), cost.samples_per_unit
-            unit = f"samples/{money}"
-        else:
-            per_million, bought = MISSING, cost.for_the_money
-            unit = f"{side.metric.unit} at 1 {money}/h"
-            if not side.metric.higher_is_better:
-                unit += " (lower is better)"
-        return [*hourly, per_million, figure(bought.mean), interval(bought), unit]
+def _costs(comparison: Comparison, currency: str, names: list[str]) -> Table:
+    def cells(side: CaseSide, cost: Cost) -> list[str]:
+        electricity = cost.electricity_per_hour
+        hourly = [
+            figure(cost.hardware_per_hour),
+            "missing" if electricity is None else figure(electricity or None),
+        ]
+        if samples := cost.per_million_samples:
+            return [*hourly, figure(samples.mean), MISSING, interval(samples)]
+        if bought := cost.for_the_money:
+            return [*hourly, MISSING, f"{figure(bought.mean)} {side.metric.unit}", interval(bought)]
+        return [*hourly, MISSING, MISSING, MISSING]
 
     rows = [
-        [name, getattr(comparison, which), *cells(getattr(case, which))]
+        [name, hardware, *cells(side, side.cost)]
         for name, case in zip(names, comparison.cases, strict=True)
-        for which in ("baseline", "candidate")
+        for hardware, side in (
+            (comparison.baseline, case.baseline),
+            (comparison.candidate, case.candidate),
+        )
+        if side.cost
     ]
-    headings = ["Case", "Side", "Hardware/h#", "Electricity/h#", "Per million#", "For the money#"]
-    title = f"Cost in {value.currency}" if value.currency else "Cost"
-    return Table(
-        title,
-        [*headings, "95% interval#", "Unit"],
-        rows,
-        [f"{text}." for text in value.assumptions],
-    )
+    headings = [
+        *("Case", "Side", "Hardware, an hour#", "Electricity#", "A million samples#"),
+        *("Figure for 1 an hour#", "95% interval#"),
+    ]
+    money = f", in {currency}" if currency else ""
+    return Table(f"What each case costs at the side's best offer{money}", headings, rows)
 
 
 def gate(view: View) -> Section:

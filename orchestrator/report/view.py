@@ -11,6 +11,8 @@ from orchestrator.records.result import Report, Result
 from orchestrator.report import words
 from orchestrator.report.safe import printable
 
+MAX_RUNS_SIDE_BY_SIDE = 10
+
 
 @dataclass
 class Table:
@@ -37,20 +39,48 @@ class Section:
     tables: list[Table] = field(default_factory=list)
     about: str = ""
     # Of those that open a report: how the page sets it off.
-    tone: Literal["plain", "failed"] | None = None
+    tone: Literal["plain", "failed", "brief"] | None = None
+    # A sentence that stands out before all else.
+    lead: str = ""
 
     def __post_init__(self) -> None:
         self.title, self.lines = printable(self.title), list(map(printable, self.lines))
+        self.lead = printable(self.lead)
         self.tables = [table for table in self.tables if table.rows]
 
     def __bool__(self) -> bool:
         return bool(self.lines or self.tables)
 
 
+def shows_latest_only(report: Report) -> bool:
+    """Whether it has a history, and too many runs that differ to show them side by side."""
+    apart = {result.run for result in report.results} - {None}
+    return bool(report.history) and len(apart) > MAX_RUNS_SIDE_BY_SIDE
+
+
+def _latest(report: Report) -> Report:
+    """With each case's last result, and the last that has a figure."""
+    started = dict(zip(report.runs, (origin.started for origin in report.origins), strict=True))
+    last = {}
+    for result in sorted(report.results, key=lambda r: started.get(r.run or "", report.started)):
+        last[result.hardware, result.node, str(result.gpus), result.case.key()] = result.id
+    kept = {*last.values(), *(series.result for series in report.history)}
+    results = [result for result in report.results if result.id in kept]
+    update = {
+        "results": results,
+        "suspects": [straggler for straggler in report.suspects if straggler.result in kept],
+    }
+    return report.model_copy(update=update)
+
+
 class View:
     def __init__(
         self, report: Report, comparisons: Comparisons | None = None, folder: Path | None = None
     ) -> None:
+        self.shows_latest_only = comparisons is None and shows_latest_only(report)
+        if self.shows_latest_only:
+            report = _latest(report)
+        self.results = {result.id: result for result in report.results}
         self.report, self.comparisons, self.folder = report, comparisons, folder or Path()
         self.measured = [result for result in report.results if result.speed]
         # One result for each kind, where the run has one for each node or device.

@@ -3,13 +3,14 @@
 import json
 import math
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from orchestrator.core.case import Case
 from orchestrator.core.workload_spec import Metric
+from orchestrator.records.estimate import Estimate
 from orchestrator.records.hardware import gpu_label
-from orchestrator.records.result import Estimate, Result
+from orchestrator.records.result import Result
 from orchestrator.records.run import PlacedCase, PlannedCase
 from orchestrator.report.safe import printable
 
@@ -44,10 +45,25 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
-def some(names: list[str], most: int) -> str:
+def some(names: list[str], most: int, separator: str = ", ") -> str:
     """Such as `a, b and 3 more`."""
-    shown = ", ".join(names[:most])
+    shown = separator.join(names[:most])
     return f"{shown} and {len(names) - most} more" if names[most:] else shown
+
+
+def listed(names: list[str], conjunction: str = "and") -> str:
+    """Such as `a, b and c`."""
+    return f" {conjunction} ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def shares(weights: dict[str, float], most: int) -> str:
+    """The largest first."""
+    ranked = sorted(weights.items(), key=lambda item: -item[1])
+    return some([f"{name} {100 * share:.3g}%" for name, share in ranked if share], most, "; ")
+
+
+def precisions(dtypes: Iterable[str | None]) -> list[str]:
+    return sorted({"mixed precision" if name == "amp" else name for name in dtypes if name})
 
 
 def heading(metric: Metric) -> str:

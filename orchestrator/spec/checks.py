@@ -1,7 +1,7 @@
 """What is wrong with a job whose keys are each valid."""
 
 import itertools
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -27,7 +27,11 @@ def check(root: Located, spec: Job) -> None:
             raise problem(root, ["benchmarks", number], cause)
 
     every_model: set[str] = set()
+    names = Counter(entry.name for entry in spec.benchmarks)
     for number, entry in enumerate(spec.benchmarks):
+        if entry.name and names[entry.name] > 1:
+            cause = "is that of another entry too. Give each a name of its own."
+            raise problem(root, ["benchmarks", number, "name"], cause)
         axes = axes_of(spec, entry)
         for key, cause in _entry_problems(entry, axes):
             is_inherited = key in axes and key not in entry.axes()

@@ -97,11 +97,12 @@ class Sweep(_Axes):
 
 
 class Entry(Sweep):
+    name: values.Text | None = Field(None, description="Its models and modes unless given.")
     exclude: list[Sweep] = Field(
         [], description="Leave out cases that match all of an item's keys."
     )
     measure: TrialMeasure | None = None
-    weight: values.Amount = Field(1, description="Of each of its cases, in a comparison.")
+    weight: values.Amount = Field(1, description="Its share of your time, in a comparison.")
     min_throughput: values.Amount | None = Field(None, description="Below it, the run fails.")
     limit: values.Amount | None = Field(
         None, description="The worst that its first metric may be, whichever way is better."

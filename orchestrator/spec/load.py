@@ -15,6 +15,7 @@ from orchestrator.errors import InputError
 from orchestrator.spec import document
 from orchestrator.spec.checks import check
 from orchestrator.spec.document import Located
+from orchestrator.spec.entries import entry_names
 from orchestrator.spec.expand import cases_of
 from orchestrator.spec.expect import Expect
 from orchestrator.spec.files import JobFiles, read_files
@@ -33,6 +34,7 @@ class Wanted(NamedTuple):
 
     case: Case
     measure: TrialMeasure
+    entry: str
     weight: float
     required: bool
     limit: float | None
@@ -84,6 +86,13 @@ def read_settings(path: Path, name: str) -> LoadedJob:
     )
 
 
+def read_sweeps(path: Path) -> Job:
+    """A job whose entries are safe to expand. No other file is read."""
+    root, spec = _validate(document.read(path), (), Secrets())
+    check(root, spec)
+    return spec
+
+
 def _validate(root: Located, overrides: Sequence[str], secrets: Secrets) -> tuple[Located, Job]:
     if not isinstance(root.value, dict):
         raise InputError(f"{root.origin}: this is not a job. The smallest is {EXAMPLE}.")
@@ -110,7 +119,7 @@ def load_document(root: Located, file: Path, overrides: Sequence[str]) -> Loaded
 
     job = LoadedJob(name=spec.name or file.stem, spec=spec, secrets=secrets)
     exported = read_files(root, spec, job, file.parent)
-    for entry in spec.benchmarks:
+    for entry, name in zip(spec.benchmarks, entry_names(spec), strict=True):
         measure = spec.measure_of(entry)
         for case in cases_of(spec, entry):
             if (weights := exported.get(case.path("model"))) and not case.path("weights"):
@@ -120,7 +129,7 @@ def load_document(root: Located, file: Path, overrides: Sequence[str]) -> Loaded
                 adjusted = _for_sustained_load(measure, entry, case.duration)
                 case = case.model_copy(update={"device_count": "all"})
             limit = entry.limit or entry.min_throughput
-            job.cases.append(Wanted(case, adjusted, entry.weight, entry.required, limit))
+            job.cases.append(Wanted(case, adjusted, name, entry.weight, entry.required, limit))
     if not job.cases:
         raise problem(root, ["benchmarks"], "exclude leaves no case. Narrow it.")
     return job

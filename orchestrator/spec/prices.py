@@ -1,149 +1,117 @@
-"""The price file: YAML, or a spreadsheet's CSV."""
+"""The price file: YAML, or a spreadsheet's CSV.
 
-import difflib
+A row is checked only once it is known to be about measured hardware. A vendor's list has many
+that are not, and they may say anything.
+"""
+
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ValidationError
-
-from orchestrator.core import values
 from orchestrator.errors import InputError
 from orchestrator.spec import document
-from orchestrator.spec.amounts import amount, currency_code, currency_of
 from orchestrator.spec.document import Located
-from orchestrator.spec.problems import invalid, problem
-from orchestrator.spec.sheet import read_rows
+from orchestrator.spec.price import AMOUNT_KEYS
+from orchestrator.spec.price_columns import Column, column, doubt_about
+from orchestrator.spec.sheet import Row, read_rows
 
-Per = Literal["device", "server"]
-_ALIASES = {
-    **dict.fromkeys(("hardware", "gpu", "model"), "name"),
-    **dict.fromkeys(("purchase", "purchase_price"), "price"),
-    **dict.fromkeys(("hourly_price", "price_per_hour"), "hourly"),
-    **dict.fromkeys(("notes", "comment", "comments"), "note"),
-    "lifetime": "lifetime_years",
-    "utilization": "utilisation",
-}
+_NOTHING = re.compile(r"[-–—]|n/?a|none|.*\bincl(uded|\.)?", re.IGNORECASE)
+_TOTAL = re.compile(r"(grand |sub-? ?)?totals?\b.*|sum", re.IGNORECASE)
+_TEXT_KEYS = ("name", "hardware", "vendor", "note")
+# Beside `hardware` in YAML, these hold for what is bought or owned, and not for a rent.
+_OWNERS_KEYS = ("support", "hosting", "resale")
 
 
-def _positive(value: Any) -> float:
-    if not (number := amount(value)):
-        raise ValueError("will not do. Write an amount above 0, or leave it out.")
-    return number
+@dataclass
+class PriceRow:
+    origin: str
+    cells: dict[str, Located] = field(default_factory=dict)
+    # The keys that it has only because they stand beside `hardware`, and that a rent ignores.
+    inherited: set[str] = field(default_factory=set)
+    # The cells of columns that are not ours.
+    other_text: list[str] = field(default_factory=list)
+    # Why it cannot be used as it stands.
+    problems: list[str] = field(default_factory=list)
 
+    def text(self, key: str) -> str:
+        return (self.cells[key].text or "") if key in self.cells else ""
 
-def _years(value: Any) -> float:
-    return _positive(re.sub(r"\s*y(ears?|rs?)?$", "", str(value), flags=re.IGNORECASE))
-
-
-def _utilisation(value: Any) -> float:
-    text = str(value).strip()
-    share = _positive(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
-    if share > 1:
-        raise ValueError("will not do. Write a percentage up to 100%, such as 70%.")
-    return share
-
-
-def _overhead(value: float) -> float:
-    if value < 1:
-        raise ValueError("will not do. A PUE is 1 or more.")
-    return value
-
-
-Money = Annotated[float, BeforeValidator(_positive)]
-Quantity = Annotated[float, BeforeValidator(amount)]
-
-
-class Price(BaseModel):
-    model_config = values.STRICT
-
-    name: values.Text
-    price: Money | None = None
-    hourly: Money | None = None
-    per: Annotated[
-        Per, values.choice(Per, {"gpu": "device", "card": "device", "node": "server"})
-    ] = "device"
-    devices: values.Count | None = None
-    lifetime_years: Annotated[float, BeforeValidator(_years)] = 3
-    utilisation: Annotated[float, BeforeValidator(_utilisation)] = 1
-    # For a kilowatt-hour.
-    electricity: Quantity | None = None
-    host_watts: Quantity | None = None
-    pue: Annotated[Quantity, AfterValidator(_overhead)] = 1
-    currency: str | None = None
-    note: str | None = None
-
-    @property
-    def unit(self) -> str:
-        return f"a {self.per}" if self.hourly is None else f"a {self.per} and hour"
-
-    def describe(self, server_size: int) -> str:
-        """Every figure that a cost rests on, defaults too."""
-        parts = [f"{self.price or self.hourly:,.12g} {self.unit}", f"{self.utilisation:.0%} in use"]
-        if server_size > 1:
-            parts.append(f"{server_size} devices a server")
-        if self.hourly is None:
-            parts.append(f"{self.lifetime_years:g} years")
-            if self.electricity is None:
-                parts.append("electricity not counted")
-            else:
-                host = f"{self.host_watts or 0:g} W a host"
-                parts += [f"{self.electricity:g} a kWh", host, f"PUE {self.pue:g}"]
-        return ", ".join(parts) + (f" ({self.note})" if self.note else "")
+    def put(self, key: str, text: str) -> None:
+        self.cells[key] = Located(text, self.cells.get(key, self).origin, text)
 
 
 @dataclass(frozen=True)
 class Prices:
-    currency: str
-    # Each with where it was written.
-    rows: list[tuple[str, Price]]
+    path: Path
+    rows: list[PriceRow]
+    # Those that give no cost.
+    other_columns: list[str]
 
 
 def load_prices(file: str | os.PathLike[str]) -> Prices:
     path = Path(file)
     is_yaml = path.suffix.lower() in (".yaml", ".yml", ".json")
-    rows = _yaml_rows(document.read(path)) if is_yaml else _csv_rows(path)
-    if not rows:
+    prices = Prices(path, _yaml_rows(document.read(path)), []) if is_yaml else _from_csv(path)
+    if not prices.rows:
         raise InputError(f"{path} has no prices. `orchestrate init prices` writes an example.")
-    prices = []
-    currencies: dict[str, None] = {}
-    for row in rows:
-        try:
-            price = Price.model_validate(row.plain(as_text=True))
-        except ValidationError as error:
-            raise invalid(row, error, Price) from None
-        if price.price and price.hourly:
-            raise problem(row, ["hourly"], "contradicts price. Keep one.")
-        signs = [currency_of(row.find([key]).text) for key in ("price", "hourly", "electricity")]
-        signs.append(price.currency and currency_code(price.currency))
-        currencies |= dict.fromkeys(filter(None, signs))
-        if len(currencies) > 1:
-            raise InputError(f"{row.origin}: prices are in {' and '.join(currencies)}. Use one.")
-        prices.append((row.origin, price))
-    return Prices(next(iter(currencies), ""), prices)
+    for row in prices.rows:
+        if "name" not in row.cells and "hardware" in row.cells:
+            row.cells["name"] = row.cells.pop("hardware")
+    return prices
 
 
-def _key(heading: str) -> str:
-    word = values.spelling(heading)
-    return _ALIASES.get(word, word)
+def _from_csv(path: Path) -> Prices:
+    def is_header(cells: list[str]) -> bool:
+        keys = {column(cell).key for cell in cells}
+        return bool(keys & {"name", "hardware"}) and len(set(filter(None, cells))) > 1
+
+    rows = read_rows(path, is_header)
+    if rows is None:
+        raise InputError(
+            f"{path}: no header row says which column names the hardware. "
+            "Call that column name, as in name,price."
+        )
+    rows = [row for row in rows if not _is_total(row)]
+    headings = dict.fromkeys(heading for row in rows for heading, _ in row.cells)
+    columns = {heading: column(heading) for heading in headings}
+    others = [heading for heading, known in columns.items() if known.key in (None, "memory")]
+    return Prices(path, [_csv_row(row, columns) for row in rows], others)
 
 
-def _csv_rows(path: Path) -> list[Located]:
-    """A column of words, such as the vendor's, is passed over. One of figures might be a cost."""
-
-    def matters(key: str, cell: Located) -> bool:
-        is_figure = re.fullmatch(r"\W*\d[\W\d]*", cell.value)
-        return bool(is_figure or difflib.get_close_matches(key, Price.model_fields, cutoff=0.75))
-
-    return [
-        Located({key: cell for key, cell in row.value.items() if matters(key, cell)}, row.origin)
-        for row in read_rows(path, _key, "name")
-    ]
+def _is_total(row: Row) -> bool:
+    words = [cell for _, cell in row.cells if not re.search(r"\d\d", cell)]
+    return len(words) == 1 and bool(_TOTAL.fullmatch(words[0]))
 
 
-def _yaml_rows(root: Located) -> list[Located]:
+def _csv_row(line: Row, columns: dict[str, Column]) -> PriceRow:
+    row = PriceRow(line.origin)
+    for heading, cell in line.cells:
+        known = columns[heading]
+        if known.key is None:
+            row.other_text.append(cell)
+            if doubt := doubt_about(known, cell):
+                row.problems.append(f"{line.origin}: {heading[:60]}: {doubt}")
+        elif known.key in _TEXT_KEYS:
+            row.put(known.key, f"{row.text(known.key)} {cell}".strip())
+        elif not _NOTHING.fullmatch(cell) or known.key == "committed":
+            _add(row, known, Located(cell, line.origin, cell))
+    return row
+
+
+def _add(row: PriceRow, known: Column, cell: Located) -> None:
+    key = known.key or known.heading
+    if key in row.cells:
+        remedy = "Give each offer a row of its own." if key in AMOUNT_KEYS else "Keep one."
+        row.problems.append(f"{cell.origin}: {known.heading[:60]}: is a second {key}. {remedy}")
+    row.cells[key] = cell
+    if cell.text and known.key and key not in _TEXT_KEYS:
+        row.put(key, known.whole(cell.text))
+    if known.terms:
+        row.put("committed", known.terms)
+
+
+def _yaml_rows(root: Located) -> list[PriceRow]:
     """Keys beside `hardware` hold for each of its items."""
     items = root.value.get("hardware") if isinstance(root.value, dict) else None
     if not (
@@ -155,14 +123,15 @@ def _yaml_rows(root: Located) -> list[Located]:
             f"{root.origin}: write the prices as hardware: [{{name: A100, price: 9000}}]."
         )
     shared = {key: value for key, value in root.value.items() if key != "hardware"}
-    return [
-        Located(
-            {
-                _key(k): v
-                for k, v in (shared | item.value).items()
-                if v.value is not None or k[:1].isdigit()
-            },
-            item.origin,
-        )
-        for item in items.value
-    ]
+    rows = []
+    for item in items.value:
+        row = PriceRow(item.origin)
+        overridden = {column(key).key for key in item.value}
+        inherited = {k: v for k, v in shared.items() if column(k).key not in overridden - {None}}
+        for key, cell in (inherited | item.value).items():
+            # A key of digits with no value is the tail of a number that a comma has split.
+            if cell.value is not None or key[:1].isdigit():
+                _add(row, column(key), cell)
+        row.inherited = set(_OWNERS_KEYS) - overridden
+        rows.append(row)
+    return rows

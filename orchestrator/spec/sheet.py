@@ -1,21 +1,25 @@
-"""Reads a spreadsheet's CSV into the same tree as YAML."""
+"""Reads a spreadsheet's CSV."""
 
 import csv
 import io
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 from charset_normalizer import from_bytes
 
 from orchestrator.errors import InputError
-from orchestrator.spec.document import Located, read_bytes
+from orchestrator.spec.document import read_bytes
 
 
-def read_rows(path: Path, column: Callable[[str], str], wanted: str) -> list[Located]:
-    """The rows below the header, which is the first row with the `wanted` column among others.
+class Row(NamedTuple):
+    origin: str
+    # Each filled cell, after its heading.
+    cells: list[tuple[str, str]]
 
-    `column` turns a heading into its key. Empty cells and rows are left out.
-    """
+
+def read_rows(path: Path, is_header: Callable[[list[str]], bool]) -> list[Row] | None:
+    """The rows below the first that is a header, or None if none is. Empty ones are left out."""
     text = str(
         from_bytes(read_bytes(path), cp_isolation=["utf_8", "utf_16", "cp1252"]).best() or ""
     )
@@ -31,22 +35,14 @@ def read_rows(path: Path, column: Callable[[str], str], wanted: str) -> list[Loc
             ]
         except csv.Error as error:
             raise InputError(f"{path}:{reader.line_num}: {error}. Save it as CSV again.") from None
-        for index, (origin, cells) in enumerate(lines):
-            keys = list(map(column, cells))
-            if wanted in keys and len(set(filter(None, keys))) > 1:
-                if repeated := [key for key in keys if key and keys.count(key) > 1]:
-                    raise InputError(f"{origin}: {repeated[0]}: repeated column. Keep one.")
+        for index, (_, cells) in enumerate(lines):
+            if is_header(cells):
                 below = [line for line in lines[index + 1 :] if any(line[1]) and line[1] != cells]
-                return [_row(keys, *line) for line in below if not line[1][0].startswith("#")]
-    raise InputError(
-        f"{path}: no header row with a {wanted} column. Add one, as in {wanted},price."
-    )
+                return [_row(cells, *line) for line in below if not line[1][0].startswith("#")]
+    return None
 
 
-def _row(keys: list[str], origin: str, cells: list[str]) -> Located:
-    if any(cell for index, cell in enumerate(cells) if index >= len(keys) or not keys[index]):
+def _row(headings: list[str], origin: str, cells: list[str]) -> Row:
+    if any(cell for at, cell in enumerate(cells) if at >= len(headings) or not headings[at]):
         raise InputError(f"{origin}: a cell has no heading. Put quotes round a value with a comma.")
-    filled = {
-        key: Located(cell, origin, cell) for key, cell in zip(keys, cells, strict=False) if cell
-    }
-    return Located(filled, origin)
+    return Row(origin, [pair for pair in zip(headings, cells, strict=False) if pair[1]])

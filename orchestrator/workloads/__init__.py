@@ -1,7 +1,7 @@
 """Everything that orchestrate measures. A case's `mode` chooses one of these."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 from orchestrator.core.case import Case
 from orchestrator.core.workload import Workload
@@ -38,3 +38,18 @@ def of_case(case: Case) -> tuple[Workload[Any], Any]:
     """A case's workload, and its parameters as that workload's methods take them."""
     workload = WORKLOADS[case.mode]
     return workload, workload.params_of(case)
+
+
+def resolve(
+    case: Case, device: Literal["gpu", "cpu"], count: int | None, nodes: int | None
+) -> Case:
+    """Resolves every `auto`, and drops keys without effect so that they multiply nothing.
+
+    A count is None for `all` where there is no such device.
+    """
+    workload, params = of_case(case)
+    update: dict[str, object] = {"device": device, "profile": case.profile and workload.can_profile}
+    if count and nodes:
+        update |= {"device_count": count, "nodes": nodes}
+    case = case.model_copy(update=update)
+    return case.with_params(vars(workload.resolve(params, case)))

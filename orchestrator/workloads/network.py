@@ -46,7 +46,7 @@ class NetworkParams(ModelParams):
     momentum: Amount | None = param(0.0, "For sgd.")
     weight_decay: Amount | None = param(0.0, "For training.")
     data: Annotated[Text, AfterValidator(_data)] = param(
-        "synthetic", "synthetic, mnist, or a folder of idx files or of images.", "method"
+        "synthetic", "synthetic, mnist, or a folder of idx files or of images.", "source"
     )
     data_workers: CountFromZero | None = param(2, "Processes that load real data.", "method")
     scale_pixels: Flag | None = param(True, "Divide pixels by 255.")

@@ -26,7 +26,7 @@ def test_equal_kinds_are_rarely_called_different_and_a_small_gain_is_found(trial
     assert verdicts(0.05, trials, 200)["faster"] >= 0.9
 
 
-def test_the_speedup_is_a_weighted_geometric_mean_in_which_units_do_not_matter():
+def test_the_speedup_adds_up_time_and_units_do_not_matter():
     speeds = {
         ("Old", "vgg11"): 1,
         ("New", "vgg11"): 2,
@@ -36,9 +36,9 @@ def test_the_speedup_is_a_weighted_geometric_mean_in_which_units_do_not_matter()
     one = compared(
         "benchmarks: [{model: vgg11, weight: 7}, {model: vgg13}]", lambda h, c: speeds[h, c.model]
     )
-    assert one.speedup.low < 2 ** (4 / 8) < one.speedup.high
+    assert one.speedup.low < 1 / (7 / 8 / 2 + 1 / 8 * 8) < one.speedup.high
     assert [case.verdict for case in one.cases] == ["faster", "slower"]
-    assert one.sentence.startswith("New is faster than Old: 1.41")
+    assert one.sentence.startswith("New is slower than Old: 0.69")
     assert "over 2 cases in float32, from 4 cards against 4." in one.sentence
 
 
@@ -51,13 +51,21 @@ def test_a_small_sure_difference_is_the_same_and_a_noisy_one_is_undecided():
     assert f"About {one.more_trials:,} more trials would decide it" in one.sentence
 
 
-@pytest.mark.parametrize(("required", "verdict"), [("no", "faster"), ("yes", "undecided")])
-def test_what_one_side_could_not_run_is_listed_and_may_bar_it_from_winning(required, verdict):
-    text = f"benchmarks: [{{model: vgg11}}, {{model: vgg19, required: {required}}}]"
-    one = compared(text, lambda h, c: 100 if h == "Old" else c.model == "vgg11" and 200)
+@pytest.mark.parametrize(
+    ("entry", "verdict"),
+    [
+        ("{model: vgg11, batch_size: 64}", "faster"),
+        ("{model: vgg11, batch_size: 64, required: yes}", "undecided"),
+        ("{model: vgg19, batch_size: 64}", "undecided"),
+        ("{model: vgg19, batch_size: 64, weight: 0}", "faster"),
+    ],
+)
+def test_what_one_side_could_not_run_is_listed_and_may_bar_it_from_winning(entry, verdict):
+    text = f"benchmarks: [{{model: vgg11}}, {entry}]"
+    one = compared(text, lambda h, c: 100 if h == "Old" else c.batch_size < 64 and 200)
     assert (one.verdict, one.speedup.mean) == (verdict, pytest.approx(2, rel=0.01))
-    assert [(u.case.model, u.lacking, u.reason[:13]) for u in one.unmatched] == [
-        ("vgg19", "candidate", "out of memory")
+    assert [(u.case.batch_size, u.lacking, u.reason) for u in one.unmatched] == [
+        (64, "candidate", "out of memory")
     ]
 
 
@@ -86,6 +94,7 @@ def test_whole_nodes_of_different_sizes_are_compared_and_the_size_is_said():
     )
     assert [round(case.speedup.mean) for case in one.cases] == [1, 2]
     assert "device_count: 4 against 8" in one.differences
+    assert (one.verdict, "this is for each device" in one.sentence) == ("same", True)
 
 
 def test_whatever_else_differs_stands_beside_the_verdict():

@@ -2,7 +2,7 @@ import pytest
 from interval_coverage import SHAPES, simulate
 
 from orchestrator.analysis.intervals import estimate, ratio, trials_wanted
-from orchestrator.records.result import Estimate
+from orchestrator.records.estimate import Estimate
 from orchestrator.spec.job import TrialMeasure
 
 

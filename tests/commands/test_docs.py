@@ -10,9 +10,10 @@ from support.commands import ROOT
 from support.manual import PAGES, blocks
 
 from orchestrator import load_job
+from orchestrator.spec.demand import Demand
 from orchestrator.spec.expect import Expect
 from orchestrator.spec.job import Entry, Job, Measure, Only
-from orchestrator.spec.prices import Price
+from orchestrator.spec.price import Price
 
 
 @pytest.mark.parametrize(
@@ -26,7 +27,7 @@ def test_every_job_is_valid(home, job):
 
 @pytest.mark.parametrize(
     ("page", "models"),
-    [("jobs", (Job, Entry, Measure, Only)), ("comparing", (Price,)), ("acceptance", (Expect,))],
+    [("jobs", (Job, Entry, Measure, Only)), ("buying", (Price, Demand)), ("acceptance", (Expect,))],
 )
 def test_every_key_is_described(page, models):
     text = PAGES[ROOT / "docs" / f"{page}.md"]

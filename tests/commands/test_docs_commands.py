@@ -40,7 +40,10 @@ def folder(home):
         simulation = Simulation(job, nodes, steady(lambda *_: 100, seed=seed), seed)
         with_power(simulation, {}).store(home / name)
     (home / "job.yaml").write_text("benchmarks: [{model: pool_dense, measure: {warmup: 1}}]")
-    (home / "prices.yaml").write_text("hardware: [{name: A100, price: 1}, {name: H100, price: 2}]")
+    (home / "prices.yaml").write_text(
+        "hardware: [{name: A100, hourly: 1}, {name: H100, hourly: 2}]"
+    )
+    (home / "demand.yaml").write_text("replace: 8")
     return home
 
 

@@ -24,10 +24,10 @@ from orchestrator.node.containers.runtime import HOST, DockerRuntime, container_
 from orchestrator.node.environments import ENVIRONMENTS, Environment
 from orchestrator.node.runtime import WORKER, Launch
 from orchestrator.node.supervise import supervise
-from orchestrator.planning.resolve import resolve
 from orchestrator.records.hardware import Allocation
 from orchestrator.records.run import Software
 from orchestrator.records.trial import Rendezvous, TrialRequest
+from orchestrator.workloads import resolve
 
 GPUS = ("GPU-aaaa", "GPU-bbbb")
 LAUNCH = Launch(Allocation(node="a", gpus=GPUS, cpus=(4, 5), threads=1), {}, [WORKER], 4096, False)

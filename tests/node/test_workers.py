@@ -9,6 +9,7 @@ from contextlib import closing
 
 import psutil
 import pytest
+from orchestrator.planning.resolve import resolve
 from support.commands import until
 from support.docker import IMAGES, built, docker, trial_containers
 from support.simulated import job
@@ -16,7 +17,6 @@ from support.simulated import job
 from orchestrator.analysis.telemetry import disturbance
 from orchestrator.node.agent import Agent
 from orchestrator.planning.allocations import cpu_allocation
-from orchestrator.planning.resolve import resolve
 from orchestrator.records.hardware import Allocation
 from orchestrator.records.run import Software
 from orchestrator.records.trial import Rendezvous, TrialRequest

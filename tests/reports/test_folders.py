@@ -171,7 +171,7 @@ def test_of_a_partial_copy_and_its_finished_run_the_finished_one_counts(tmp_path
 )
 def test_output_spares_the_users_files(run, tmp_path, output):
     files = {
-        "prices.csv": "name,price\nEPYC,1\n",
+        "prices.csv": "name,price\nEPYC,1000\n",
         "quotes.csv": "name,price\nA100,9000\n",
         "job.yaml": JOB,
         "job.json": '{"benchmarks": []}',

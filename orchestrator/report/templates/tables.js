@@ -26,7 +26,7 @@ function filter(table, text) {
   }
 }
 
-for (const table of document.querySelectorAll("table")) {
+for (const table of document.querySelectorAll("section:not(.brief) table")) {
   for (const heading of table.tHead.rows[0].cells) {
     heading.tabIndex = 0;
     heading.addEventListener("click", () => sort(table, heading));

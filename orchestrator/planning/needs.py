@@ -1,26 +1,9 @@
-"""What a swept case means on given devices, and why it may not be able to run there."""
-
-from typing import Literal
+"""How many devices a case asks for, and why it may not be able to run on them."""
 
 from orchestrator.core.case import Case
 from orchestrator.core.engines import ENGINES
 from orchestrator.records.hardware import Gpu
 from orchestrator.workloads import WORKLOADS, of_case
-
-
-def resolve(
-    case: Case, device: Literal["gpu", "cpu"], count: int | None, nodes: int | None
-) -> Case:
-    """Resolves every `auto`, and drops keys without effect so that they multiply nothing.
-
-    A count is None for `all` where there is no such device.
-    """
-    workload, params = of_case(case)
-    update: dict[str, object] = {"device": device, "profile": case.profile and workload.can_profile}
-    if count and nodes:
-        update |= {"device_count": count, "nodes": nodes}
-    case = case.model_copy(update=update)
-    return case.with_params(vars(workload.resolve(params, case)))
 
 
 def skip_reason(case: Case, gpu: Gpu | None) -> str | None:

@@ -1,0 +1,47 @@
+"""How often a lasting change among 60 nightly runs is found, and how often one is made up."""
+
+import math
+import random
+from collections.abc import Iterator
+from pathlib import Path
+
+from orchestrator.analysis.change_points import change_points
+from orchestrator.analysis.intervals import FALSE_ALARMS
+
+RUNS, NOISE, DROP = 60, 0.01, 0.03
+
+
+def _nights(draw: random.Random, start: int, is_skewed: bool) -> list[float]:
+    def noise() -> float:
+        return 1 - draw.expovariate(1) if is_skewed else draw.gauss(0, 1)
+
+    return [
+        math.log((1 - DROP * (night >= start)) * (1 + NOISE * noise())) for night in range(RUNS)
+    ]
+
+
+def found(count: int, is_skewed: bool, series: int = 1, edge: int = 5) -> float:
+    """The share of drops that are placed within two runs. `edge` runs stand on each side of one."""
+    draw, hits = random.Random(1), 0
+    for _ in range(count):
+        start = draw.randint(edge, RUNS - edge)
+        starts = change_points(_nights(draw, start, is_skewed), FALSE_ALARMS / series)
+        hits += any(abs(placed - start) <= 2 for placed in starts)
+    return hits / count
+
+
+def false_alarms(count: int, is_skewed: bool, series: int = 1) -> float:
+    """The share of reports in which any of the unchanged series has a change."""
+    draw, risk = random.Random(1), FALSE_ALARMS / series
+    reports = ([_nights(draw, RUNS, is_skewed) for _ in range(series)] for _ in range(count))
+    return sum(any(change_points(logs, risk) for logs in report) for report in reports) / count
+
+
+def run(folder: Path) -> Iterator[str]:
+    for series in (1, 20):
+        for is_skewed in (False, True):
+            yield (
+                f"{series} series, {'exponential' if is_skewed else 'normal'} noise: "
+                f"placed {found(5000, is_skewed, series):.1%}, "
+                f"false alarms {false_alarms(2000, is_skewed, series):.1%}"
+            )

@@ -1,0 +1,42 @@
+"""Results over time, in a report of many runs."""
+
+from datetime import datetime
+
+from orchestrator.records.base import Record
+from orchestrator.records.estimate import Estimate
+
+
+class Point(Record):
+    run: str
+    started: datetime
+    # Of the first metric.
+    figure: Estimate
+
+
+class Difference(Record):
+    """A condition that a run has and the run before it had not."""
+
+    run: str
+    what: str
+    before: str | None
+    after: str | None
+
+
+class Change(Record):
+    """A level that began with this run, and lasted."""
+
+    run: str
+    started: datetime
+    # The first metric's median on each side, and the speed after over the speed before.
+    before: float
+    after: float
+    speedup: float
+    # What else changed at this run, or within two runs of it.
+    also: list[Difference]
+
+
+class Series(Record):
+    # The id of a result in the report: that of the last run which has one.
+    result: str
+    points: list[Point]
+    changes: list[Change]
