@@ -52,12 +52,13 @@ class Market:
 def market(
     prices: Prices, report: Report, sides: list[Side], baseline: Side, utilisation: float | None
 ) -> Market:
-    """A kind's runs are pooled, unless the file tells runs apart."""
-    runs = {name for side in sides if side.run for name in (side.run, side.name)}
-    if not any(_written(row) in runs for row in prices.rows):
-        sides = _by_hardware(report, sides, baseline)
-        baseline = next(side for side in sides if side.hardware == baseline.hardware)
+    """A kind's runs are pooled, unless the file tells them apart."""
     matched = [(row, _sides_for(row, report, sides, baseline)) for row in prices.rows]
+    runs_of = Counter(side.hardware for side in sides)
+    if all(len(named) == runs_of[side.hardware] for _, named in matched for side in named):
+        pooled = _by_hardware(report, sides, baseline)
+        matched = [(row, [pooled[side.hardware] for side in named[:1]]) for row, named in matched]
+        sides, baseline = list(pooled.values()), pooled[baseline.hardware]
     used = [row for row, named in matched if named]
     if not used:
         first = prices.rows[0]
@@ -92,12 +93,12 @@ def market(
     )
 
 
-def _by_hardware(report: Report, sides: list[Side], baseline: Side) -> list[Side]:
+def _by_hardware(report: Report, sides: list[Side], baseline: Side) -> dict[str, Side]:
     identities = dict(zip(report.runs, (run.identity for run in report.origins), strict=False))
     groups = defaultdict(list)
     for side in sorted(sides, key=lambda side: (side is not baseline, side.name)):
         groups[side.hardware].append(side)
-    pooled = []
+    pooled = {}
     for hardware, group in groups.items():
         # A copy's trials are not new evidence.
         fullest: dict[str | None, Side] = {}
@@ -105,7 +106,7 @@ def _by_hardware(report: Report, sides: list[Side], baseline: Side) -> list[Side
             run = identities.get(side.run or "")
             fullest[run] = max(fullest.get(run, side), side, key=_trials)
         results = pooled_runs([result for side in fullest.values() for result in side.results])
-        pooled.append(Side(None, hardware, group[0].device, results))
+        pooled[hardware] = Side(None, hardware, group[0].device, results)
     return pooled
 
 

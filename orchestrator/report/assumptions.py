@@ -4,14 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from orchestrator.records.comparison import Comparisons
-from orchestrator.records.purchase import Offer, Purchase
+from orchestrator.records.purchase import Offer, Purchase, Quote
 from orchestrator.report import words
-from orchestrator.report.recommendation import device_noun, money, unit_of
+from orchestrator.report.recommendation import device_noun, money, percent, unit_of
 from orchestrator.report.run_tables import unfinished
 from orchestrator.report.view import View
-from orchestrator.report.words import figure, listed, some
+from orchestrator.report.words import listed, some
 
-MAX_NAMED, MAX_MIX_CHANGES, MAX_PRICES = 6, 2, 3
+MAX_NAMED, MAX_NOTES, MAX_MIX_CHANGES, MAX_PRICES = 6, 3, 2, 2
 _LIMITS = {"max_kw": "{} kW", "max_purchase": "{} to pay now", "max_yearly_cost": "{} a year"}
 
 
@@ -19,29 +19,34 @@ def assumptions(purchase: Purchase, comparisons: Comparisons) -> Iterator[str]:
     offers = comparisons.offers
     yield _work(purchase)
     yield _ways(purchase, comparisons)
-    alike = defaultdict(list)
-    for offer in offers:
-        if parts := list(_terms(offer, purchase)):
-            alike["; ".join(parts)].append(offer.name)
-    for text, names in alike.items():
-        yield f"{some(names, MAX_NAMED)}: {text}."
     notes = dict.fromkeys(
         offer.quote.note for offer in offers if offer.quote.note not in (None, *_said_by(offer))
     )
     if notes:
-        yield f"The price file notes: {some(list(map(str, notes)), MAX_NAMED, '; ')}."
+        yield f"The price file notes: {some(list(map(str, notes)), MAX_NOTES, '; ')}."
     unused = [
         f"{what} {some(names, 2 * MAX_NAMED, '; ')}"
         for what, names in (
             ("its columns", purchase.unused_columns),
-            ("its rows for unmeasured hardware:", purchase.unused_rows),
+            ("its rows", purchase.unused_rows),
         )
         if names
     ]
     if unused:
-        yield f"Not counted from the price file: {', and '.join(unused)}."
+        yield f"Not used from the price file: {', and '.join(unused)}."
     if limits := [_LIMITS[key].format(f"{value:,.12g}") for key, value in purchase.limits.items()]:
         yield f"An offer may need at most {listed(limits)}."
+    alike = defaultdict(list)
+    for offer in offers:
+        if offer.quote.terms in ("purchase", "owned"):
+            alike[_power(offer.quote, purchase)].append(offer.name)
+    for text, names in alike.items():
+        yield (
+            f"{some(names, MAX_NAMED, '; ')}: {text}"
+            if len(alike) > 1
+            else text[0].upper() + text[1:]
+        )
+    yield " ".join(dict.fromkeys(filter(None, (_terms(offer, purchase) for offer in offers))))
 
 
 def _said_by(offer: Offer) -> list[str]:
@@ -87,43 +92,28 @@ def _ways(purchase: Purchase, comparisons: Comparisons) -> str:
     return f"{text}."
 
 
-def _terms(offer: Offer, purchase: Purchase) -> Iterator[str]:
+def _power(quote: Quote, purchase: Purchase) -> str:
+    text = "electricity is not counted."
+    if quote.electricity is not None:
+        cooling = f", plus {quote.pue - 1:.0%} for cooling" if quote.pue > 1 else ""
+        text = f"electricity is {quote.electricity:g} a kWh{cooling}."
+    if quote.host_watts:
+        besides = " besides its GPUs" if purchase.device == "gpu" else ""
+        return f"{text} A server draws {quote.host_watts:,.12g} W{besides}."
+    return f"{text} The power is that of the GPUs alone." if purchase.device == "gpu" else text
+
+
+def _terms(offer: Offer, purchase: Purchase) -> str | None:
     quote = offer.quote
     if quote.terms == "on_demand":
-        yield "paid only for the hours used, and there when it is wanted"
-    elif quote.terms == "committed":
-        yield "paid for every hour, used or not"
-    elif quote.terms == "purchase":
-        yield f"written off over {quote.lifetime_years:g} years"
-    elif purchase.is_sized and quote.owned is None:
-        yield "you own all that the work takes"
-    if quote.terms != "on_demand" and quote.utilisation != purchase.utilisation:
-        yield f"in use {quote.utilisation:.0%} of the time"
-    size_matters = offer.servers and (purchase.is_sized or quote.host_watts)
-    if quote.per == "device" and (quote.server_size or 1) > 1 and size_matters:
-        yield f"{quote.server_size} GPUs to a server"
-    unit = unit_of(quote.model_copy(update={"period": None}), purchase)
-    for what, amount in (("support", quote.support), ("hosting", quote.hosting)):
-        if amount:
-            yield f"{what} {figure(amount)} a year {unit}"
-    if quote.resale:
-        when = "today, which keeping it gives up" if quote.terms == "owned" else "at the end"
-        yield f"sells at {figure(quote.resale)} {unit} {when}"
-    if quote.terms in ("purchase", "owned"):
-        if quote.host_watts:
-            yield f"a server draws {quote.host_watts:,.12g} W" + (
-                " besides its GPUs" if purchase.device == "gpu" else ""
-            )
-        if quote.electricity is not None:
-            cooling = f", plus {quote.pue - 1:.0%} for cooling" if quote.pue > 1 else ""
-            yield f"electricity {quote.electricity:g} a kWh{cooling}"
-        given = {
-            "electricity": quote.electricity,
-            "support": quote.support,
-            "hosting": quote.hosting,
-        }
-        if absent := [what for what, amount in given.items() if amount is None]:
-            yield f"no {listed(absent, 'or')} counted"
+        return "On-demand rent is paid only for the hours used."
+    if quote.terms == "committed":
+        return "Committed rent is paid for every hour."
+    if quote.terms == "owned" and quote.resale:
+        return "Keeping hardware gives up what it would sell for today."
+    if quote.terms == "owned" and purchase.is_sized and quote.owned is None:
+        return f"You own all of {offer.name} that the work takes."
+    return None if quote.support or quote.hosting else "Support and hosting count only where shown."
 
 
 def what_would_change(purchase: Purchase, comparisons: Comparisons) -> Iterator[str]:
@@ -131,18 +121,18 @@ def what_would_change(purchase: Purchase, comparisons: Comparisons) -> Iterator[
         yield "More trials, on more cards, could tell the closest offers apart."
     if purchase.outcome in ("not_measured", "none_eligible"):
         yield (
-            "Supply what is missing: `orchestrate resume` finishes a run. "
+            "Supply what is missing: orchestrate resume finishes a run. "
             "If you do not need an entry, leave it out with --weight ENTRY=0."
         )
         return
     leader, *rivals = [offer for offer in comparisons.offers if offer.eligible]
-    prices = [_price_move(offer, purchase) for offer in rivals[:MAX_PRICES] if offer.break_even]
     if rivals and leader.break_even:
-        yield f"Its lead is gone if the price of {_price_move(leader, purchase)}."
-    if prices:
-        yield f"A rival draws level if the price of {'; or of '.join(prices)}."
-    elif any(offer.quote.terms != "owned" for offer in rivals):
-        yield f"No rival would match {leader.name} at any price."
+        yield f"The lead is gone if {_price_move(leader, purchase)}."
+    for rival in rivals[:MAX_PRICES]:
+        if rival.break_even:
+            yield f"It is a draw if {_price_move(rival, purchase)}."
+        elif rival.quote.terms != "owned":
+            yield f"{rival.name} would cost more at any price."
     fixed = next((o for o in (leader, *rivals) if o.quote.terms != "on_demand"), None)
     if fixed and purchase.on_demand_offer:
         yield _renting(fixed, purchase.on_demand_offer)
@@ -161,9 +151,8 @@ def what_would_change(purchase: Purchase, comparisons: Comparisons) -> Iterator[
 
 def _price_move(offer: Offer, purchase: Purchase) -> str:
     even, quote = offer.break_even or 0, offer.quote
-    verb = "rises" if even > quote.amount else "falls"
-    target = f"{money(even, purchase)} {unit_of(quote, purchase)}"
-    return f"{offer.name} {verb} by {abs(even / quote.amount - 1):.0%}, to {target}"
+    change = f"{percent(abs(even / quote.amount - 1))} {'more' if even > quote.amount else 'less'}"
+    return f"{offer.name} costs {change}: {money(even, purchase)} {unit_of(quote, purchase)}"
 
 
 def _renting(offer: Offer, rent: str) -> str:

@@ -1,5 +1,6 @@
 """The page for whoever signs: the recommendation, the offers, and what it all rests on."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 
@@ -13,33 +14,44 @@ from orchestrator.report.words import MISSING, figure, interval
 
 TITLE = "Recommendation"
 # What fits on one printed page. The rest follows it.
-MAX_OFFERS, MAX_LINES = 5, 5
+MAX_OFFERS = 5
+_LISTS = (
+    ("Assumptions", 950),
+    ("What would change the answer", 520),
+    ("What was not measured", 520),
+)
+# In characters, as those are: what the short last line of a point wastes.
+_ROOM_FOR_A_POINT = 40
 
 
-def brief(view: View) -> list[Section]:
+def brief(view: View, is_paged: bool = True) -> list[Section]:
     """The one page, and then what did not fit on it and how each offer does the work."""
     comparisons = view.comparisons
     if not (comparisons and (purchase := comparisons.purchase)):
         return []
     offers = comparisons.offers
-    first = _side_by_side(offers[:MAX_OFFERS], purchase, comparisons)
-    rest = [
+    first, *rest = (
         _side_by_side(offers[start : start + MAX_OFFERS], purchase, comparisons)
-        for start in range(MAX_OFFERS, len(offers), MAX_OFFERS)
-    ]
+        for start in range(0, len(offers), MAX_OFFERS)
+    )
     if rest:
-        first.notes.append(f"{words.plural(len(offers) - MAX_OFFERS, 'more offer')} follow below.")
+        first.notes.append(
+            f"The details have {words.plural(len(offers) - MAX_OFFERS, 'more offer')}."
+        )
     page = [Section(TITLE, tables=[first], lead=purchase.sentence, tone="brief")]
     later = [Section("More offers", tables=rest)]
-    for title, lines in (
-        ("Assumptions", assumptions(purchase, comparisons)),
-        ("What would change the answer", what_would_change(purchase, comparisons)),
-        ("What was not measured", not_measured(view, purchase, comparisons)),
-    ):
-        texts = list(dict.fromkeys(lines))
-        if texts[MAX_LINES + 1 :]:
-            later.append(Section(f"{title}, continued", texts[MAX_LINES:]))
-            texts[MAX_LINES:] = [f"{len(texts) - MAX_LINES} more follow below."]
+    lists = (
+        assumptions(purchase, comparisons),
+        what_would_change(purchase, comparisons),
+        not_measured(view, purchase, comparisons),
+    )
+    for (title, room), lines in zip(_LISTS, lists, strict=True):
+        texts = list(dict.fromkeys(filter(None, lines)))
+        used = itertools.accumulate(len(text) + _ROOM_FOR_A_POINT for text in texts)
+        fitting = max(1, sum(size <= room for size in used))
+        if is_paged and texts[fitting:]:
+            later.append(Section(f"{title}, continued", texts[fitting:]))
+            texts[fitting:] = [f"The details have {len(texts) - fitting} more."]
         page.append(Section(title, texts, tone="brief"))
     return [*page, *later, _ways(view, offers), _yearly_costs(offers, purchase)]
 
@@ -58,9 +70,29 @@ def _side_by_side(offers: list[Offer], purchase: Purchase, comparisons: Comparis
     def price(offer: Offer) -> str:
         quote = offer.quote
         if quote.terms == "owned":
-            return "owned"
+            return f"nothing {unit_of(quote, purchase)}, owned"
         terms = {"on_demand": ", on demand", "committed": ", committed"}.get(quote.terms, "")
-        return f"{quote.amount:,.10g} {unit_of(quote, purchase)}{terms}"
+        amount = (
+            f"{quote.amount:,.2f}".removesuffix(".00")
+            if quote.amount >= 0.1
+            else f"{quote.amount:g}"
+        )
+        return f"{amount} {unit_of(quote, purchase)}{terms}"
+
+    def extras(offer: Offer) -> str:
+        quote = offer.quote
+        given = {"support": quote.support, "hosting": quote.hosting}
+        parts = [f"{what} {figure(amount)} a year" for what, amount in given.items() if amount]
+        if quote.resale:
+            parts.append(f"resale {figure(quote.resale)}")
+        return ", ".join(parts) or MISSING
+
+    def use(offer: Offer) -> str:
+        quote = offer.quote
+        parts = [f"{quote.lifetime_years:g} years"] if offer.costs and offer.costs.hardware else []
+        if quote.terms != "on_demand" and quote.utilisation != purchase.utilisation:
+            parts.append(f"{quote.utilisation:.0%} of the time")
+        return ", ".join(parts) or MISSING
 
     def spread(offer: Offer) -> str:
         cost = offer.yearly_cost
@@ -68,7 +100,7 @@ def _side_by_side(offers: list[Offer], purchase: Purchase, comparisons: Comparis
 
     def payback(offer: Offer) -> str:
         is_against = purchase.payback_against in (None, offer.name)
-        if is_against or not (offer.purchase and offer.yearly_cost and purchase.is_sized):
+        if is_against or not (offer.purchase and offer.yearly_cost):
             return MISSING
         years = offer.payback_years
         if years is None:
@@ -82,6 +114,8 @@ def _side_by_side(offers: list[Offer], purchase: Purchase, comparisons: Comparis
         "Verdict": lambda offer: _verdict(offer, purchase, comparisons),
         "Measured on": lambda offer: offer.hardware,
         "Price": price,
+        "Besides": extras,
+        "Used for": use,
         f"{device_noun(purchase)}s needed".replace("machine", "Machine"): lambda o: count(
             o.devices
         ),
@@ -90,15 +124,18 @@ def _side_by_side(offers: list[Offer], purchase: Purchase, comparisons: Comparis
         "Power, kW": lambda offer: figure(offer.kw or None),
         "Cost a year": lambda offer: figure(offer.yearly_cost.mean if offer.yearly_cost else None),
         "95% interval": spread,
-        f"Pays back against {purchase.payback_against}": payback,
+        "Payback": payback,
     }
     rows = [[title, *map(cell, offers)] for title, cell in cells.items()]
     money = f", in {purchase.currency}" if purchase.currency else ""
+    notes = dict.fromkeys(f"{why_not_eligible(o)}." for o in offers if o.eligible is False)
+    if any(payback(offer) != MISSING for offer in offers):
+        notes[f"Payback is against {purchase.payback_against}."] = None
     return Table(
         f"The offers {scope(purchase)}{money}",
         ["Offer", *(f"{offer.name} " for offer in offers)],
         [row for row in rows if set(row[1:]) != {MISSING}],
-        [f"{why_not_eligible(offer)}." for offer in offers if offer.eligible is False],
+        [" ".join(notes)] if notes else [],
     )
 
 

@@ -29,7 +29,7 @@ def cost_chart(view: View) -> list[Chart]:
     x = {"type": "quantitative", "title": None, "axis": {"tickCount": 5}}
     names = [total["offer"] for total in totals]
     spec = {
-        "width": 470,
+        "width": 560,
         "height": {"step": 20},
         "encoding": {
             "y": {
@@ -46,7 +46,11 @@ def cost_chart(view: View) -> list[Chart]:
                 "encoding": {
                     "x": {"field": "cost", **x},
                     "order": {"field": "order"},
-                    "color": {"field": "part", "scale": colours, "legend": {"columns": 5}},
+                    "color": {
+                        "field": "part",
+                        "scale": colours,
+                        "legend": {"columns": 5, "columnPadding": 20},
+                    },
                 },
             },
             {

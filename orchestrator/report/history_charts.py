@@ -33,6 +33,8 @@ def _design(view: View, series: Series, name: str) -> Point:
         {"when": change.started.isoformat(), "text": f"{change.speedup - 1:+.1%} speed"}
         for change in series.changes
     ]
+    days = (series.points[-1].started - series.points[0].started).days
+    axis = {"tickCount": 5, "grid": False, **({"format": "%b %d"} if 4 < days < 365 else {})}
     marked = {"data": {"values": changes}}
     label = {"type": "text", "align": "left", "baseline": "top", "dx": 4, "y": 0}
     return {
@@ -40,7 +42,7 @@ def _design(view: View, series: Series, name: str) -> Point:
         "width": 420,
         "height": 130,
         "data": {"values": points},
-        "encoding": {"x": _WHEN | {"axis": {"tickCount": 5, "grid": False}}},
+        "encoding": {"x": _WHEN | {"axis": axis}},
         "layer": [
             {
                 "mark": {"type": "rule", "color": COLOURS[5]},

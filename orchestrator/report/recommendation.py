@@ -91,14 +91,14 @@ def _saving(rival: Offer) -> str | None:
     if rival.relative_cost is None:
         return None
     ratio = rival.relative_cost.reciprocal()
-    text = f"{_percent(1 - ratio.mean)} less than {rival.name}"
+    text = f"{percent(1 - ratio.mean)} less than {rival.name}"
     if ratio.low is None or ratio.high is None:
         return f"{text}, from single trials"
-    low, high = _percent(1 - ratio.high), _percent(1 - ratio.low)
-    return text if low == high else f"{text} (95% interval {low} to {high})"
+    low, high = percent(1 - ratio.high), percent(1 - ratio.low)
+    return text if low == high else f"{text}, with a 95% interval of {low} to {high}"
 
 
-def _percent(share: float) -> str:
+def percent(share: float) -> str:
     return f"{share:.1%}" if abs(share) < 0.095 or share > 0.99 else f"{share:.0%}"
 
 

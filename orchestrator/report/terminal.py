@@ -36,7 +36,7 @@ def report_text(view: View) -> str:
 
 
 def comparison_text(view: View) -> str:
-    return _text(*brief(view), *verdicts.sections(view), verdicts.gate(view))
+    return _text(*brief(view, is_paged=False), *verdicts.sections(view), verdicts.gate(view))
 
 
 def _text(*sections: Section) -> str:

@@ -147,6 +147,8 @@ def _setting(row: PlacedCase, key: str, value: Any) -> str:
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
     if key == "engine":
         return text
+    if key == "dtype":
+        (text,) = precisions([text])
     if key in row.workload.wording and not isinstance(value, dict):
         return row.workload.wording[key].replace("{}", text)
     return f"{key.rpartition('.')[2]}={text}"

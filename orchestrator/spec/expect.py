@@ -34,7 +34,7 @@ class Expect(BaseModel):
         None, description="How many, or their names."
     )
     gpus_per_node: values.CountFromZero | None = None
-    name: values.Text | None = Field(None, description="Words that each GPU's name has.")
+    name: values.Text | None = Field(None, description="Of each GPU, such as H100 SXM.")
     memory: Gigabytes | None = Field(None, description="Of each GPU, in GB as sold.")
     power_limit: Watts | None = Field(None, description="Of each GPU.")
     pcie_width: values.Count | None = None
