@@ -135,6 +135,12 @@ class Bid:
         is_out = any(self._broken_limits(bill)) or any(self._unknown(bill))
         return math.inf if is_out or any(map(weights.get, self._lacking)) else bill.yearly
 
+    def bill_for_the_load(self) -> Bill:
+        """With just the devices that the load takes, whatever its own utilisation."""
+        return self.tariff._replace(utilisation=self._usage.utilisation).bill(
+            self.load, self._usage
+        )
+
     def bill_at(self, amount: float) -> Bill:
         """At another price."""
         return self.tariff.at(amount).bill(self.load, self._usage)

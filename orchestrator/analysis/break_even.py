@@ -19,13 +19,14 @@ def break_even_amount(bid: Bid, rival: Bid) -> float | None:
     return even if even > 0 else None
 
 
-def break_even_utilisation(bid: Bid, on_demand: Bid) -> float | None:
+def break_even_utilisation(bid: Bid, on_demand: Bid, utilisation: float) -> float | None:
     """Above 1, renting is cheaper however busy it is. None if use costs it more than the rent."""
-    rent, electricity = on_demand.bill.costs.rent or 0, bid.bill.costs.electricity or 0
-    fixed = (bid.bill.yearly - electricity) - (on_demand.bill.yearly - rent)
+    bill = bid.bill_for_the_load()
+    rent, electricity = on_demand.bill.costs.rent or 0, bill.costs.electricity or 0
+    fixed = (bill.yearly - electricity) - (on_demand.bill.yearly - rent)
     if rent <= electricity:
         return None
-    return max(0.0, bid.tariff.utilisation * fixed / (rent - electricity))
+    return max(0.0, utilisation * fixed / (rent - electricity))
 
 
 def payback_years(bid: Bid, present: Bid) -> float | None:

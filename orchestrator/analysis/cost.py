@@ -122,7 +122,9 @@ class Tariff(NamedTuple):
         devices = load.devices * (max(1, spread) if usage.is_rate else spread)
         if not usage.is_sized:
             return devices
-        comes_singly = self.is_rented and self.price.per == "device" and not self.price.devices
+        price = self.price
+        is_rented_singly = self.is_rented and not price.devices
+        comes_singly = price.per == "device" and (is_rented_singly or price.terms == "owned")
         step = 1 if comes_singly else self.server_size or 1
         return step * math.ceil(max(devices, load.widest) / step - _HAIR)
 

@@ -29,19 +29,24 @@ class Sighting(NamedTuple):
 
 
 def followed(reports: Mapping[str, Report]) -> list[list[Sighting]]:
-    """Each case on one piece of hardware that enough runs have measured, oldest first."""
+    """Each case on one piece of hardware that enough runs have tried, oldest first."""
     if len(reports) < MIN_RUNS:
         return []
     groups = defaultdict(list)
     for run, report in sorted(reports.items(), key=lambda item: item[1].started):
-        measured = [result for result in report.results if result.speed]
-        keys = [_key(result, *_SOFTWARE) for result in measured]
+        tried = [result for result in report.results if result.status != "skipped"]
+        keys = [_key(result, *_SOFTWARE, *result.workload.keys("style")) for result in tried]
         counts = Counter(keys)
-        for result, key in zip(measured, keys, strict=True):
-            # A run that sweeps its software has a series for each.
+        for result, key in zip(tried, keys, strict=True):
+            # A run that sweeps its software or its style has a series for each.
             exact = key if counts[key] == 1 else f"{_key(result)} {result.measure.of_the_loop()}"
             groups[exact].append(Sighting(run, report, result))
-    return [group for group in groups.values() if len({seen.run for seen in group}) >= MIN_RUNS]
+    return [
+        group
+        for group in groups.values()
+        if len({seen.run for seen in group}) >= MIN_RUNS
+        and any(seen.result.speed for seen in group)
+    ]
 
 
 def _key(result: Result, *ignoring: str) -> str:
@@ -51,6 +56,9 @@ def _key(result: Result, *ignoring: str) -> str:
 
 def series_of(sightings: list[Sighting], among: int) -> Series:
     """All of a report's series, `among` in number, share the chance of a false alarm."""
+    last = sightings[-1].result
+    failing = list(itertools.takewhile(lambda seen: not seen.result.speed, reversed(sightings)))
+    sightings = [seen for seen in sightings if seen.result.speed]
     points = [
         Point(
             run=run,
@@ -74,7 +82,8 @@ def series_of(sightings: list[Sighting], among: int) -> Series:
         )
         for start, (before, after) in zip(starts, itertools.pairwise(levels), strict=True)
     ]
-    return Series(result=sightings[-1].result.id, points=points, changes=changes)
+    since = failing[-1].run if failing else None
+    return Series(result=last.id, failing_since=since, points=points, changes=changes)
 
 
 def _differences_near(sightings: list[Sighting], start: int) -> Iterator[Difference]:

@@ -13,6 +13,7 @@ from orchestrator.records.result import Report
 from orchestrator.spec.amounts import devices_in
 from orchestrator.spec.price import Price
 from orchestrator.spec.price_checks import currency_in, price_of
+from orchestrator.spec.price_columns import SOUNDS_LIKE_A_COST
 from orchestrator.spec.prices import PriceRow, Prices
 
 _TERMS = {
@@ -88,7 +89,7 @@ def market(
         currency=currency_in(used),
         utilisation=shared,
         unpriced=sorted(side.name for side in rivals if side.name not in listed),
-        unused_rows=list(dict.fromkeys(_written(row) for row, named in matched if not named)),
+        unused_rows=list(dict.fromkeys(_unused(row) for row, named in matched if not named)),
         unused_columns=prices.other_columns,
     )
 
@@ -116,6 +117,12 @@ def _trials(side: Side) -> int:
 
 def _written(row: PriceRow) -> str:
     return row.text("hardware") or row.text("name")
+
+
+def _unused(row: PriceRow) -> str:
+    """With its amount, if it may be a cost of some offer."""
+    name, amount = _written(row), row.text("total") or row.text("price")
+    return f"{name} ({amount})" if amount and SOUNDS_LIKE_A_COST.search(name) else name
 
 
 def _sides_for(row: PriceRow, report: Report, sides: list[Side], baseline: Side) -> list[Side]:

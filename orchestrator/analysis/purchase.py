@@ -113,7 +113,9 @@ class Tender:
             if rival := next((other for other in self._eligible if other is not bid), None):
                 figures["break_even"] = break_even.break_even_amount(bid, rival)
             if self._on_demand and bid.tariff.price.terms != "on_demand":
-                even = break_even.break_even_utilisation(bid, self._on_demand)
+                even = break_even.break_even_utilisation(
+                    bid, self._on_demand, self._usage.utilisation
+                )
                 figures["break_even_utilisation"] = even
         return offer.model_copy(update=figures)
 

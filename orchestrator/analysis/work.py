@@ -103,7 +103,7 @@ class Work:
 
     def _choice(self, piece: Piece, side: str, max_device_count: int | None) -> Choice:
         if side not in piece.ways:
-            return Choice(None, not_run="its run has no such case, or its network is another")
+            return Choice(None, not_run="its job lacks this, or has another model by that name")
         ways = [way for way in piece.ways[side] if _fits(way, max_device_count)]
         if not ways:
             return Choice(None, not_run="it was measured only on more GPUs than this server has")

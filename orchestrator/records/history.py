@@ -36,7 +36,9 @@ class Change(Record):
 
 
 class Series(Record):
-    # The id of a result in the report: that of the last run which has one.
+    # The id of its last result in the report.
     result: str
+    # If the last runs tried it and got no figure: the first of them.
+    failing_since: str | None
     points: list[Point]
     changes: list[Change]

@@ -120,15 +120,21 @@ def what_would_change(purchase: Purchase, comparisons: Comparisons) -> Iterator[
     if purchase.outcome == "too_noisy":
         yield "More trials, on more cards, could tell the closest offers apart."
     if purchase.outcome in ("not_measured", "none_eligible"):
-        yield (
-            "Supply what is missing: orchestrate resume finishes a run. "
-            "If you do not need an entry, leave it out with --weight ENTRY=0."
-        )
+        if any(offer.not_run for offer in comparisons.offers):
+            yield "Measuring what is missing: resume the run, or submit the whole job there."
+        if any(offer.not_run or offer.cannot for offer in comparisons.offers):
+            yield "Doing without an entry: --weight ENTRY=0 leaves it out."
         return
     leader, *rivals = [offer for offer in comparisons.offers if offer.eligible]
-    if rivals and leader.break_even:
+    has_lead = purchase.outcome == "recommended"
+    if has_lead and rivals and leader.break_even:
         yield f"The lead is gone if {_price_move(leader, purchase)}."
-    for rival in rivals[:MAX_PRICES]:
+    elif has_lead and rivals and leader.quote.terms == "owned" and rivals[0].yearly_cost:
+        cost = money(rivals[0].yearly_cost.mean, purchase)
+        yield f"The lead is gone if running {leader.name} costs {cost} a year."
+    if purchase.outcome == "tie":
+        yield f"A difference of more than {comparisons.margin * 100:g}% would break the tie."
+    for rival in [offer for offer in rivals if offer.name not in purchase.close][:MAX_PRICES]:
         if rival.break_even:
             yield f"It is a draw if {_price_move(rival, purchase)}."
         elif rival.quote.terms != "owned":
@@ -136,10 +142,12 @@ def what_would_change(purchase: Purchase, comparisons: Comparisons) -> Iterator[
     fixed = next((o for o in (leader, *rivals) if o.quote.terms != "on_demand"), None)
     if fixed and purchase.on_demand_offer:
         yield _renting(fixed, purchase.on_demand_offer)
+    if not has_lead:
+        return
     # With two entries, one's rise is the other's fall.
     changes = purchase.mix_changes[: 1 if len(purchase.weights) == 2 else MAX_MIX_CHANGES]
     moves = [
-        f"{change.offer} leads if {change.entry} goes from "
+        f"{change.offer} is as cheap if {change.entry} goes from "
         f"{purchase.weights[change.entry]:.0%} to {change.share:.0%} of the work"
         for change in changes
     ]

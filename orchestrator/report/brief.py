@@ -29,7 +29,7 @@ def brief(view: View, is_paged: bool = True) -> list[Section]:
     comparisons = view.comparisons
     if not (comparisons and (purchase := comparisons.purchase)):
         return []
-    offers = comparisons.offers
+    offers = in_page_order(purchase, comparisons.offers)
     first, *rest = (
         _side_by_side(offers[start : start + MAX_OFFERS], purchase, comparisons)
         for start in range(0, len(offers), MAX_OFFERS)
@@ -54,6 +54,15 @@ def brief(view: View, is_paged: bool = True) -> list[Section]:
             texts[fitting:] = [f"The details have {len(texts) - fitting} more."]
         page.append(Section(title, texts, tone="brief"))
     return [*page, *later, _ways(view, offers), _yearly_costs(offers, purchase)]
+
+
+def in_page_order(purchase: Purchase, offers: list[Offer]) -> list[Offer]:
+    """The first page has the best two, those that it speaks of, and each kind's best."""
+    best_of_kind = {offer.hardware: offer.name for offer in reversed(offers)}.values()
+    spoken_of = (*(o.name for o in offers[:2]), purchase.payback_against, purchase.on_demand_offer)
+    by_need = sorted(offers, key=lambda o: (o.name not in spoken_of, o.name not in best_of_kind))
+    first = {offer.name for offer in by_need[:MAX_OFFERS]}
+    return sorted(offers, key=lambda offer: offer.name not in first)
 
 
 def scope(purchase: Purchase) -> str:
@@ -107,7 +116,7 @@ def _side_by_side(offers: list[Offer], purchase: Purchase, comparisons: Comparis
             return "never"
         if years > offer.quote.lifetime_years:
             return f"not in its life ({years:,.1f} years)"
-        return f"{years:.1f} years" if years else "at once"
+        return f"{years:.1f} years" if years else "no extra outlay"
 
     shows_servers = purchase.is_sized and purchase.device == "gpu"
     cells: dict[str, Callable[[Offer], str]] = {

@@ -1,6 +1,6 @@
 """The chart of each offer's yearly cost."""
 
-from orchestrator.report.brief import MAX_OFFERS, cost_parts, scope
+from orchestrator.report.brief import MAX_OFFERS, cost_parts, in_page_order, scope
 from orchestrator.report.charts import COLOURS, Chart, Point, titled
 from orchestrator.report.safe import printable
 from orchestrator.report.view import View
@@ -13,7 +13,7 @@ def cost_chart(view: View) -> list[Chart]:
         return []
     parts: list[Point] = []
     totals: list[Point] = []
-    for offer in comparisons.offers[:MAX_OFFERS]:
+    for offer in in_page_order(purchase, comparisons.offers)[:MAX_OFFERS]:
         if offer.yearly_cost:
             name = printable(offer.name) + ("" if offer.eligible else " (not eligible)")
             totals.append({"offer": name, **dict(offer.yearly_cost)})

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from orchestrator.analysis.change_points import MIN_POINTS
+from orchestrator.analysis.work import why
 from orchestrator.records.history import Change, Series
 from orchestrator.report import words
 from orchestrator.report.view import Section, Table, View
@@ -31,21 +32,27 @@ def history(view: View) -> Section:
     if not every:
         return Section(TITLE)
     names = series_names(view)
-    lines = list(_changes(every, names)) or [
+    failing = [
+        f"{names[series.result]} has had no figure since {series.failing_since}: "
+        f"{why(view.results[series.result]).rstrip('.')}."
+        for series in every
+        if series.failing_since
+    ]
+    lines = [*failing, *_changes(every, names)] or [
         f"No lasting change in {plural(len(every), 'result')} over {len(view.report.runs)} runs."
     ]
     if view.shows_latest_only:
         lines.append("Where runs differ, the sections below show the latest.")
     rows = []
     for series in every:
-        last = series.points[-1]
+        last = None if series.failing_since else series.points[-1].figure
         change = series.changes[-1] if series.changes else None
         rows.append(
             [
                 *(names[series.result], str(len(series.points))),
                 *(
-                    figure(last.figure.mean),
-                    interval(last.figure),
+                    figure(last.mean if last else None),
+                    interval(last),
                     view.results[series.result].metric.unit,
                 ),
                 f"{_size(change)} from {change.run}" if change else MISSING,

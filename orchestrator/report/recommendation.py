@@ -73,7 +73,7 @@ def _why_it_wins(offers: list[Offer], purchase: Purchase) -> str:
     if others and others[0].eligible:
         saving = _saving(others[0])
         if not saving:
-            return "the price file gives no cost for it"
+            return "it is paid for, and the price file gives it no running costs"
         if purchase.is_sized:
             return f"it does your work for {cost}, {saving}"
         return f"for your work it costs {saving}"

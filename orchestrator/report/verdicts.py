@@ -75,7 +75,7 @@ def sentence(comparison: Comparison, comparisons: Comparisons) -> str:
 
 def headlines(comparison: Comparison, comparisons: Comparisons) -> list[str]:
     lines = [sentence(comparison, comparisons)]
-    if comparison.value and (ratio := comparison.value.ratio):
+    if comparison.value and (ratio := comparison.value.ratio) and ratio.mean:
         lines.append(f"For the money, at each side's best offer, it gives {_times(ratio)}.")
     return lines
 

@@ -59,7 +59,7 @@ def shows_latest_only(report: Report) -> bool:
 
 
 def _latest(report: Report) -> Report:
-    """With each case's last result, and the last that has a figure."""
+    """With each case's last result."""
     started = dict(zip(report.runs, (origin.started for origin in report.origins), strict=True))
     last = {}
     for result in sorted(report.results, key=lambda r: started.get(r.run or "", report.started)):

@@ -56,6 +56,15 @@ def read(path: Path) -> Located:
     return parse(read_bytes(path), lambda line: f"{path}:{line}")
 
 
+def read_text(path: Path) -> str:
+    """As Excel or PowerShell may have saved it. What is valid UTF-8 is that, however short."""
+    from charset_normalizer import from_bytes  # slow to import, and a plain job needs none
+
+    readings = from_bytes(read_bytes(path), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1)
+    best = min(readings, key=lambda text: "utf_8" not in text.could_be_from_charset, default="")
+    return str(best).lstrip("\ufeff")
+
+
 def read_bytes(path: Path) -> bytes:
     try:
         with path.open("rb") as file:

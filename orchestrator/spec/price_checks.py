@@ -29,6 +29,8 @@ _MONEY_KEYS = (*AMOUNT_KEYS, "total", "support", "hosting", "resale", "electrici
 _ACCESSORY = re.compile(
     r"\b(support|warranty|licen[cs]e|maintenance|installation|bridge|cable|upgrade|spare)s?\b"
 )
+_SEVERAL = {"dual", "twin", "pair", "quad", "octa", "pack", "bundle", "workstation", "baseboard"}
+_SOME_GPUS = re.compile(r"\b([2-9]|\d\d) ?[-x×]? ?(gpus?|cards?|[a-z]{1,2}\d{2,3}s?)\b", re.I)
 _COMES_WITH = re.compile(r"\b(with|incl\w*|and)\b|\+|w/")
 
 
@@ -60,7 +62,9 @@ def price_of(row: PriceRow, is_for_gpus: bool) -> Price:
         return price
     devices = price.devices or devices_in(f"{price.name} {price.hardware or ''}")
     price = price.model_copy(update={"devices": devices})
-    price = price.model_copy(update={"per": _per(price, place) if is_for_gpus else "server"})
+    price = price.model_copy(
+        update={"per": _per(price, place, row.other_text) if is_for_gpus else "server"}
+    )
     if doubt := _doubt(price, row):
         raise problem(place, [doubt[0]], doubt[1])
     return price
@@ -98,7 +102,7 @@ def _with_basis_as_keys(row: PriceRow) -> dict[str, Located]:
     return cells
 
 
-def _per(price: Price, place: Located) -> Per:
+def _per(price: Price, place: Located, other_text: list[str]) -> Per:
     """Where the row does not say, it is read only if it can be read in one way."""
     if price.per:
         return price.per
@@ -111,7 +115,14 @@ def _per(price: Price, place: Located) -> Per:
         return "server"
     if says_server and has_several and key == "price":
         return "server"
-    if has_several or is_too_much or (says_server and price.devices != 1):
+    # A list of instances may call its count of GPUs a quantity.
+    hints_at_several = (
+        says_server
+        or words & _SEVERAL
+        or _SOME_GPUS.search(" ".join([price.note or "", *other_text]))
+        or (key != "price" and (price.quantity or 1) > 1)
+    )
+    if has_several or is_too_much or (hints_at_several and price.devices != 1 and price.amount):
         shown = f"{price.amount:,.12g}"
         raise problem(
             place,
@@ -139,6 +150,11 @@ def _doubt(price: Price, row: PriceRow) -> tuple[str, str] | None:
                 f"is not price times quantity, {expected:,.12g}. "
                 "Make price all that one unit costs, or remove the total."
             )
+    if price.terms == "purchase" and re.search(r"\d", row.text("committed")):
+        return "committed", (
+            f"{row.text('committed')[:60]!r} is a rent's term, and this is a purchase. "
+            "If it is how long the hardware will serve, call it lifetime_years."
+        )
     if price.resale and price.terms not in ("purchase", "owned"):
         return "resale", "is for hardware that you own, and this is a rent. Remove it."
     if price.terms == "purchase" and price.resale and price.resale.share > 1:

@@ -4,7 +4,7 @@ import difflib
 import re
 from typing import NamedTuple
 
-from orchestrator.spec.amounts import CURRENCY, basis_of, currency_of, split_basis
+from orchestrator.spec.amounts import CURRENCY, basis_of, split_basis
 from orchestrator.spec.price import Price
 
 _HEADINGS = {
@@ -39,9 +39,15 @@ _KEYS, _AMOUNT_KEYS = (
     for table in (_HEADINGS, _AMOUNT_HEADINGS)
 )
 _TERMS = re.compile(r"on.?demand|reserved|committed", re.IGNORECASE)
-_SOUNDS_LIKE_A_COST = re.compile(
+# Headings under which a large number is no cost.
+_A_FACT = re.compile(
+    r"[gtm]i?b\b|mem|ram|cpu|core|storage|disk|ssd|nvme|watt|tdp|power|flop|hz|bandwidth|bps|score"
+    r"|#|\b(no|id|po|w)\b|number|sku|ref|quote|order|part|code|year|date|valid|phone|stock",
+    re.IGNORECASE,
+)
+SOUNDS_LIKE_A_COST = re.compile(
     r"price|cost|fee|rent|charge|support|warrant|maint|host|licen|ship|freight|install|tax|vat\b"
-    r"|discount|rebate|resale|hour|month|annual|opex|electric",
+    r"|discount|rebate|resale|hour|month|annual|opex|electric|upfront|setup|deliver|insur",
     re.IGNORECASE,
 )
 
@@ -84,14 +90,16 @@ def column(heading: str) -> Column:
 
 def doubt_about(unknown: Column, cell: str) -> str | None:
     """Why a cell of a column that we do not know cannot be passed over."""
-    is_figure = re.fullmatch(r"\W*\d[\W\d]*", CURRENCY.sub("", split_basis(cell)[0]))
-    if not is_figure or not re.search("[1-9]", cell):
+    figure = CURRENCY.sub("", split_basis(cell)[0])
+    is_figure = re.fullmatch(r"\W*\d[\W\d]*[kK]?", figure)
+    if not (is_figure or CURRENCY.search(cell)) or not re.search("[1-9]", cell):
         return None
     heading = unknown.heading
     if close := difflib.get_close_matches(heading.lower(), Price.model_fields, 1, cutoff=0.8):
         return f"unknown key. Did you mean {close[0]}?"
-    is_money = CURRENCY.search(f"{heading} {cell}") or currency_of(cell) in ("USD", "EUR")
-    if is_money or split_basis(cell)[1].period or _SOUNDS_LIKE_A_COST.search(heading):
+    is_money = CURRENCY.search(f"{heading} {cell}") or split_basis(cell)[1].period
+    is_large = re.fullmatch(r"[\d,.' ]{4,}|[\d.]+[kK]", figure) and not _A_FACT.search(heading)
+    if is_money or is_large or SOUNDS_LIKE_A_COST.search(heading):
         return (
             f"{cell[:40]!r} looks like a cost, and it is unclear how to count it. Call the column "
             "price, hourly, monthly, support, hosting or resale, or add it to one of those. "

@@ -16,7 +16,7 @@ from orchestrator.spec.price import AMOUNT_KEYS
 from orchestrator.spec.price_columns import Column, column, doubt_about
 from orchestrator.spec.sheet import Row, read_rows
 
-_NOTHING = re.compile(r"[-–—]|n/?a|none|.*\bincl(uded|\.)?", re.IGNORECASE)
+_NOTHING = re.compile(r"[-–—]|n/?a|none|(\d ?-?y\w* )?incl(uded|\.)?", re.IGNORECASE)
 _TOTAL = re.compile(r"(grand |sub-? ?)?totals?\b.*|sum", re.IGNORECASE)
 _TEXT_KEYS = ("name", "hardware", "vendor", "note")
 # Beside `hardware` in YAML, these hold for what is bought or owned, and not for a rent.

@@ -6,10 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from charset_normalizer import from_bytes
-
 from orchestrator.errors import InputError
-from orchestrator.spec.document import read_bytes
+from orchestrator.spec.document import read_text
 
 
 class Row(NamedTuple):
@@ -20,12 +18,10 @@ class Row(NamedTuple):
 
 def read_rows(path: Path, is_header: Callable[[list[str]], bool]) -> list[Row] | None:
     """The rows below the first that is a header, or None if none is. Empty ones are left out."""
-    text = str(
-        from_bytes(read_bytes(path), cp_isolation=["utf_8", "utf_16", "cp1252"]).best() or ""
-    )
+    text = read_text(path)
     for delimiter in ",;\t|":
         reader = csv.reader(
-            io.StringIO(text.lstrip("\ufeff"), newline=""),
+            io.StringIO(text, newline=""),
             delimiter=delimiter,
             skipinitialspace=True,
         )

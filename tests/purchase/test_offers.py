@@ -73,7 +73,9 @@ def test_what_is_owned_costs_what_it_takes_to_run_and_what_it_would_sell_for(car
     assert costs(decided)["A100"] == pytest.approx(0.4 * 0.25 * 8760 + 1000 + 3000 / 3)
     assert decided.purchase.sentence.startswith("Keep A100")
     free = decide(cards, "hardware: [{name: A100, price: 0}, {name: H100, price: 30000}]")
-    assert free.purchase.sentence == "Keep A100: the price file gives no cost for it."
+    assert free.purchase.sentence.endswith(
+        "it is paid for, and the price file gives it no running costs."
+    )
 
 
 @pytest.mark.parametrize(

@@ -74,6 +74,7 @@ def test_the_shared_sheets(cards, sheet, expected, unused):
     [
         ("GPU,$/hr\nA100 80 GB,1.5\nH100-SXM5-80GB,3\nH100 PCIe,2\nA100 40GB,1", RENTS),
         ("GPU type,Price per GPU-hour (USD)\nA100,1.5\nH100,3\nB200,call us", RENTS),
+        ("name,hourly\nA100,€1.50\nH100,€3", RENTS),
         ("name,price\nA100,$1.50/hr\n8x H100,$24 per hour", RENTS),
         ("name,price,unit\nA100,1.5,GPU-hour\nH100,24,8-GPU node / hour", RENTS),
         (
@@ -157,7 +158,7 @@ def test_amounts(text, value):
         ("name,price,utilisation\nA100,5000,70", "such as 70%"),
         ("name,price\nA100,-5", "is not an amount"),
         ("", "no header row"),
-        ("name,amount\nA100,5000", "has no price for the hardware that it names"),
+        ("name,vendor\nA100,Acme", "has no price for the hardware that it names"),
         (
             "name,Price\nH100,3\nA100,1.5",
             "price: 3 is no purchase price. If it is a rent, call it hourly.",
@@ -178,6 +179,17 @@ def test_amounts(text, value):
         ("name,list price,net price\nH100,30000,28000", "net price: is a second price"),
         ("name,hourly,note\nH100,2,1-year reserved", "may be a committed rent"),
         ("name,price\nH100,30000\nH100 extended warranty,2000", "sounds like an extra"),
+        (
+            "name,price,support\nH100,30000,$900/yr VAT incl.",
+            "support: '$900/yr VAT incl.' will not do",
+        ),
+        ("name,price,Networking\nH100,30000,4000", "Networking: '4000' looks like a cost"),
+        ("name,price,Warranty\nH100,30000,$900 for 3 years", "looks like a cost"),
+        ("name,price,Term\nH100,30000,5 years", "call it lifetime_years"),
+        ("name,price\nDual H100 workstation,64000", "for one GPU or for a whole server?"),
+        ("name,price,note\nH100,60000,price for 2 GPUs", "for one GPU or for a whole server?"),
+        ("name,hourly,GPU,Count\nbig,12,H100,4", "for one GPU or for a whole server?"),
+        ("name,hourly,Size\nH100,12,4 GPUs", "for one GPU or for a whole server?"),
         ("name,price,resale\nH100,30000,40000", "resale: is more than the price"),
     ],
 )

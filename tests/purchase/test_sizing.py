@@ -123,3 +123,18 @@ def test_a_bad_demand_is_named(cards, demand, message):
 def test_a_demand_needs_prices(cards):
     with pytest.raises(InputError, match="--demand needs --prices"):
         compare(cards, demand="demand.yaml")
+
+
+def test_cards_that_are_owned_singly_can_do_what_they_do_today(cards):
+    prices = "hardware: [{name: A100, price: 0, quantity: 10}, {name: H100, price: 30000}]"
+    decided = decide(cards, prices, "replace: 10")
+    assert (decided.recommendation, decided.offers[0].devices) == ("A100", 10)
+
+
+def test_the_break_even_utilisation_is_the_works_whatever_an_offers_own(cards):
+    prices = """hardware:
+    - {name: A100, price: 9000, utilisation: 20%}
+    - {name: H100, price: 200000, per: server, utilisation: 90%}
+    - {name: H100, hourly: 3}"""
+    bought = offers(decide(cards, prices, "replace: 10"))["H100 (bought)"]
+    assert bought.break_even_utilisation == pytest.approx(200000 / 3 / (3.25 * 3 * 8760))

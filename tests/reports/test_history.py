@@ -110,3 +110,16 @@ def test_runs_are_pooled_only_where_the_level_held():
 
 def test_a_few_runs_have_no_history():
     assert merged([night(n, 100) for n in range(5)]).history == []
+
+
+def test_a_case_that_stops_working_is_not_shown_at_its_last_figure():
+    nights = [night(n, 100) for n in range(9)]
+    nights += [
+        Simulation(JOB, [node(gpus=1)], steady(lambda _, case: case.model == "vgg13" and 50), n)
+        for n in range(9, 12)
+    ]
+    for late in nights[9:]:
+        late.run = late.run.model_copy(update={"started": WHEN + timedelta(days=late.run.seed)})
+    page = render(merged(nights), "markdown")
+    assert "vgg11 inference, batch 32 has had no figure since night9: out of memory." in page
+    assert "vgg11 inference, batch 32 runs at" not in page
