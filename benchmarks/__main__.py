@@ -15,7 +15,7 @@ from orchestrator.records.kinds import host
 from orchestrator.shipped import PACKAGE
 
 NAMES = (
-    *("fidelity", "interleaved", "hardware", "overhead", "startup"),
+    *("fidelity", "interleaved", "hardware", "hugging_face", "overhead", "startup"),
     *("repeats", "makespan", "scale", "utilisation"),
     *("interval_coverage", "verdict_errors", "gate_errors", "fleet_errors"),
     *("purchase_errors", "history_errors"),

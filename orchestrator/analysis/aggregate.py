@@ -10,7 +10,7 @@ from orchestrator.analysis.telemetry import NOTABLE_THROTTLING, gpu_use
 from orchestrator.records.estimate import MetricEstimate
 from orchestrator.records.evidence import Evidence, Observation
 from orchestrator.records.findings import Finding, distinct, finding
-from orchestrator.records.result import GpuUse, Result
+from orchestrator.records.result import SAMPLES, GpuUse, Result
 from orchestrator.records.run import PlacedCase
 from orchestrator.records.trial import Epoch, Latency
 
@@ -38,7 +38,7 @@ def aggregate(placed: PlacedCase, evidence: Sequence[Evidence]) -> Result:
         if part.no_figure:
             return Result(**fields, **part.no_figure._asdict(), findings=mishaps)
 
-    metrics, use = _metrics(placed, trials), gpu_use(trials)
+    metrics, use = _metrics(placed, trials), gpu_use(trials, placed.metric.unit == SAMPLES)
     speeds = defaultdict(list)
     for trial in trials:
         speeds[trial.target].append(placed.metric.speed(trial.values[placed.metric.name]))
@@ -148,6 +148,8 @@ def _imprecision(
 def _cautions(
     evidence: Sequence[Evidence], trials: list[Observation], use: GpuUse | None
 ) -> Iterator[Finding]:
+    notes = (note for part in evidence if part.setup for note in part.setup.notes)
+    yield from (finding("worker_note", text=note) for note in dict.fromkeys(notes))
     taken = sum(part.taken for part in evidence)
     if causes := [cause for part in evidence for cause in part.disturbances]:
         code = "disturbed_left_out" if len(trials) < taken else "disturbed"

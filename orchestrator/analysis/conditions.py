@@ -1,8 +1,9 @@
 """What a result was measured under, besides its case. Trials are pooled only where all agree."""
 
 from collections import defaultdict
+from functools import cache
 
-from orchestrator.records.run import PlannedCase, Run
+from orchestrator.records.run import HubModel, PlannedCase, Run, pins_in
 from orchestrator.records.trial import Trial
 
 
@@ -16,6 +17,8 @@ def conditions_of(planned: PlannedCase, trials: list[Trial], run: Run) -> dict[s
         if trial.setup:
             values["threads"].add(str(trial.setup.threads))
             values["transport"].update(trial.setup.transports)
+            if trial.setup.pretrained is not None:
+                values["weights"].add("pretrained" if trial.setup.pretrained else "random")
             for library, version in trial.setup.versions.items():
                 values[f"{library} version"].add(version)
         values["model file"].add(trial.model_hash and trial.model_hash[:12])
@@ -25,5 +28,16 @@ def conditions_of(planned: PlannedCase, trials: list[Trial], run: Run) -> dict[s
     conditions["data set"] = (
         run.data_hashes.get(planned.case.path("data"), "")[:12] if trials else ""
     )
+    case = planned.case
+    if trials and case.requirements:
+        lock = next((entry.lock for entry in run.software if entry.name == case.environment), None)
+        conditions["requirements"] = _listed(lock or "")
+    if trials and run.revisions:
+        conditions["model revision"] = run.revisions.get(HubModel.key_of(case), "")
     conditions |= {"isolation": run.isolation, "orchestrate version": run.version}
     return {key: value for key, value in conditions.items() if value}
+
+
+@cache
+def _listed(lock: str) -> str:
+    return ", ".join(pins_in(lock))

@@ -18,7 +18,7 @@ MIN_RUNS = 2 * MIN_POINTS
 # A change may be placed this many runs from where it was.
 NEARBY = 2
 # These may change between runs, and are then causes, not other cases.
-_SOFTWARE = ("image", "env")
+_SOFTWARE = ("image", "python", "requirements", "env")
 _ENDS = set(Estimate.model_fields)
 
 
@@ -103,6 +103,8 @@ def _conditions(sighting: Sighting) -> dict[str, str]:
     _, report, result = sighting
     conditions = result.conditions | report.kinds[result.hardware or ""]
     conditions |= {f"env.{name}": value for name, value in result.case.env.items()}
+    pins = (pin.partition("==") for pin in conditions.pop("requirements", "").split(", ") if pin)
+    conditions |= {f"{name} version": version for name, _, version in pins}
     if result.case.image:
         conditions["image"] = result.case.image
     if not result.node:

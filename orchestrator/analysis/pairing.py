@@ -13,7 +13,7 @@ from orchestrator.records.result import Result
 Pair = tuple[Result, Result]
 
 # Of the keys that all cases have: how one is run, rather than what it computes.
-_COMMON_METHODS = ("device", "engine", "image", "env", "profile", "sync")
+_COMMON_METHODS = ("device", "engine", "image", "python", "requirements", "env", "profile", "sync")
 # What may differ, in the order in which it is allowed to.
 _ROUNDS = ("nothing", "whole node", "folder", "method", "arguments")
 
@@ -105,6 +105,9 @@ def differences(pairs: list[Pair], kinds: dict[str, Traits], any_way: bool = Fal
     for a, b in pairs:
         ours, theirs = _keys(a) | a.conditions, _keys(b) | b.conditions
         ours["precision"], theirs["precision"] = a.precision, b.precision
+        pins = [set(r.conditions.get("requirements", "").split(", ")) for r in (a, b)]
+        ours["requirements"] = ", ".join(sorted(pins[0] - pins[1])) or None
+        theirs["requirements"] = ", ".join(sorted(pins[1] - pins[0])) or None
         for key in ("device_count", "nodes", "precision", "kvstore") if any_way else ():
             ours[key] = theirs[key] = None
         traits = [kinds.get(result.hardware or "", {}) for result in (a, b)]

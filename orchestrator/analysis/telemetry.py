@@ -41,14 +41,14 @@ def gpu_load(readings: list[Telemetry]) -> GpuLoad | None:
     )
 
 
-def gpu_use(trials: list[Observation]) -> GpuUse | None:
+def gpu_use(trials: list[Observation], counts_samples: bool) -> GpuUse | None:
     loads = [trial.load for trial in trials if trial.load]
     if not loads:
         return None
     joules = [
         trial.load.power_w / trial.values["throughput"]
         for trial in trials
-        if trial.load and trial.load.power_w and "throughput" in trial.values
+        if counts_samples and trial.load and trial.load.power_w and "throughput" in trial.values
     ]
     powers = [load.power_w for load in loads if load.power_w]
     return GpuUse(

@@ -18,9 +18,14 @@ def shipped_jobs() -> dict[str, Path]:
     return {path.stem: path for path in sorted(shipped("jobs").glob("*.yaml"))}
 
 
+def starters() -> dict[str, Path]:
+    """Jobs for the user's own work. Each comes with the other files in its folder."""
+    return {path.stem: path for path in sorted(shipped("jobs").glob("starters/*/*.yaml"))}
+
+
 def examples() -> dict[str, Path]:
     others = sorted((shipped("jobs") / "purchase").glob("*.yaml"))
-    return shipped_jobs() | {path.stem: path for path in others}
+    return shipped_jobs() | starters() | {path.stem: path for path in others}
 
 
 def job_schema() -> dict[str, Any]:
@@ -37,9 +42,13 @@ def init_job(name: str) -> Path:
     stem = Path(name).stem.lower().replace("_", "-")
     if stem not in jobs:
         raise InputError(f"There is no shipped job {name}. {suggestion(stem, jobs)}")
-    target, is_job = Path(jobs[stem].name), stem in shipped_jobs()
-    if os.path.lexists(target):
-        raise InputError(f"{target} exists already. Move it, or work in another folder.")
+    target, is_job = Path(jobs[stem].name), stem in shipped_jobs() | starters()
+    scripts = sorted(jobs[stem].parent.glob("*.py"))
+    for path in (target, *scripts):
+        if os.path.lexists(path.name):
+            raise InputError(f"{path.name} exists already. Move it, or work in another folder.")
+    for path in scripts:
+        write_atomically(Path(path.name), path.read_bytes())
     if is_job and not os.path.lexists(SCHEMA_FILE):
         write_atomically(Path(SCHEMA_FILE), schema_text().encode())
     header = f"# yaml-language-server: $schema={SCHEMA_FILE}\n" if is_job else ""

@@ -61,7 +61,7 @@ class Reference:
             return "has no figure"
         # A name such as net.py:build says nothing of the network behind it.
         for condition, source in (
-            ("model file", self._job.models.get(planned.case.path("model"))),
+            ("model file", self._job.models.get(planned.case.code)),
             ("weights file", self._job.weights.get(planned.case.path("weights"))),
         ):
             if source and result.conditions.get(condition) != source.digest[:12]:

@@ -77,6 +77,7 @@ def resume(
         ):
             log.write_to(folder)
             assert provision
+            provision.fetch_models(record.revisions)
             provision.prepare(_software_in_use(record, measured))
             provision.hash_data(data_hashes)
             known = {node.name for node in record.nodes}

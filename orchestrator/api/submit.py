@@ -46,6 +46,7 @@ def submit(
         hardware(job, planner, folder, address, watcher) as (plan, provision),
     ):
         if provision:
+            provision.fetch_models({})
             provision.prepare(provision.choose(runtime))
             provision.hash_data({})
         run = Run(
@@ -65,6 +66,7 @@ def submit(
             weights={name: _stored(source, source.origin) for name, source in job.weights.items()},
             data_folders={name: without_home(path) for name, path in job.data_folders.items()},
             data_hashes=provision.data_hashes if provision else {},
+            revisions=provision.revisions if provision else {},
             cases=plan.cases,
         )
         with folder.create(run, job):

@@ -15,7 +15,7 @@ def init(
 
     if list_jobs:
         for job, path in examples().items():
-            print(f"{job:<12} {path.read_text(encoding='utf-8').splitlines()[0].lstrip('# ')}")
+            print(f"{job:<13} {path.read_text(encoding='utf-8').splitlines()[0].lstrip('# ')}")
         return
     path = init_job(name)
     uses = {"prices": "compare RUN --prices", "demand": "compare RUN --prices FILE --demand"}

@@ -6,7 +6,7 @@ import queue
 from logging.handlers import QueueHandler
 from typing import Any
 
-from orchestrator.node.agent import SILENCE_SECONDS, Agent
+from orchestrator.node.agent import SILENCE_SECONDS, Agent, HubModels
 from orchestrator.node.locks import wait_until_free
 from orchestrator.records.hardware import Allocation
 from orchestrator.version import __version__
@@ -32,9 +32,12 @@ class NodeActor(Agent):
         records = [self._records.get() for _ in range(self._records.qsize())]
         return [{key: getattr(record, key) for key in _RELAYED} for record in records]
 
-    def restore(self, allocations: list[Allocation], *preparation: Any) -> list[str]:
+    def restore(
+        self, allocations: list[Allocation], models: HubModels, token: str | None, *preparation: Any
+    ) -> list[str]:
         """Takes over from an actor that died, whose locks may take a moment to go."""
         wait_until_free(lambda: self.try_lock(allocations), SILENCE_SECONDS, logging.DEBUG)
+        self.fetch(models, token, *preparation[2:])
         return self.prepare(*preparation)
 
     def version(self) -> str:

@@ -9,12 +9,13 @@ from ray.util.placement_group import placement_group
 
 from orchestrator.choices import RuntimeChoice
 from orchestrator.cluster.fleet import Fleet
+from orchestrator.core.models import is_hugging_face
 from orchestrator.errors import OrchestrateError
 from orchestrator.node.locks import wait_until_free
 from orchestrator.planning.plan import Plan
 from orchestrator.planning.runtimes import choose_runtimes
 from orchestrator.records.hardware import Allocation
-from orchestrator.records.run import Software
+from orchestrator.records.run import HubModel, Software
 from orchestrator.spec.load import LoadedJob
 
 log = logging.getLogger(__name__)
@@ -27,6 +28,8 @@ class Provision:
         self.software: dict[tuple[str | None, str], Software] = {}
         # By the text that names each data folder in a case.
         self.data_hashes: dict[str, str] = {}
+        self.revisions: dict[str, str] = {}
+        self._models: dict[str, dict[str, HubModel]] = defaultdict(dict)
         self._locked: dict[str, list[Allocation]] = defaultdict(list)
         self._needs: dict[str, list[Software]] = defaultdict(list)
         self._needs_mnist = any(
@@ -90,6 +93,7 @@ class Provision:
             for name in pool.node_names:
                 if self.software[hardware, environment] not in self._needs[name]:
                     self._needs[name].append(self.software[hardware, environment])
+        self._resolve_requirements()
         calls = {
             name: self.fleet.actors[name].prepare.remote(*self._preparation(name))
             for name in self._needs
@@ -113,6 +117,51 @@ class Provision:
                 self.software[software.hardware, software.name] = software.model_copy(
                     update={"identity": identity}
                 )
+
+    def _resolve_requirements(self) -> None:
+        """Each set once, on the first node that needs it, so that all get the same versions."""
+        locks = {software.name: software.lock for software in self.software.values()}
+        for name, needs in sorted(self._needs.items()):
+            for index, software in enumerate(needs):
+                if software.requirements and locks[software.name] is None:
+                    call = self.fleet.actors[name].resolve.remote(software)
+                    locks[software.name] = self.fleet.gather({name: call}, "its requirements")[name]
+                needs[index] = software.model_copy(update={"lock": locks[software.name]})
+
+    def fetch_models(self, stored: dict[str, str]) -> None:
+        """The first node to fetch a model fixes its revision, unless a stored run has."""
+        self.revisions = dict(stored)
+        for planned in self.plan.cases:
+            case = planned.case
+            if planned.id in self.plan.pools and is_hugging_face(case.code):
+                source = self.job.models.get(case.code)
+                model = HubModel(
+                    name=case.code,
+                    is_pretrained=case.params.get("pretrained"),
+                    has_remote_code=bool(case.params.get("trust_remote_code")),
+                    folder=self.job.data_folders.get(case.code),
+                    source_hash=source.digest if source else None,
+                )
+                for name in self.plan.pools[planned.id].node_names:
+                    self._models[name][HubModel.key_of(case)] = model
+        for name in sorted(self._models):
+            if self._models[name].keys() - self.revisions.keys():
+                self.revisions |= self._fetch([name])[name]
+        self._fetch(list(self._models))
+
+    def _fetch(self, names: list[str]) -> dict[str, dict[str, str]]:
+        calls = {
+            name: self.fleet.actors[name].fetch.remote(*self._hub_models(name), *self._sources)
+            for name in names
+        }
+        return self.fleet.gather(calls, "its models")
+
+    def _hub_models(self, name: str) -> tuple[dict[str, HubModel], str | None]:
+        models = {
+            key: model.model_copy(update={"revision": self.revisions.get(key)})
+            for key, model in self._models.get(name, {}).items()
+        }
+        return models, self.job.secrets.known.get("HF_TOKEN")
 
     def hash_data(self, stored: dict[str, str]) -> None:
         """Raises unless all nodes have the same data, and that which a stored run had."""
@@ -138,7 +187,7 @@ class Provision:
         """Starts a new actor on the node. Returns the call that `confirm` takes the answer of."""
         self.fleet.spawn(name)
         return self.fleet.actors[name].restore.remote(
-            self._locked.get(name, []), *self._preparation(name)
+            self._locked.get(name, []), *self._hub_models(name), *self._preparation(name)
         )
 
     def confirm(self, name: str, identities: list[str]) -> None:

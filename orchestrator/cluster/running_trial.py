@@ -35,7 +35,7 @@ class RunningTrial:
         addresses = addresses if len(addresses) > 1 else ["127.0.0.1"]
         port, token = random.choice(PORTS), secrets.token_hex(16)
         workload, params = of_case(case)
-        model, weights = job.models.get(case.path("model")), job.weights.get(case.path("weights"))
+        model, weights = job.models.get(case.code), job.weights.get(case.path("weights"))
         self.requests = [
             TrialRequest(
                 trial=self.name,
@@ -53,7 +53,7 @@ class RunningTrial:
                 weights_hash=weights.digest if weights else None,
                 data_folder=job.data_folders.get(case.path("data")),
                 data_hash=provision.data_hashes.get(case.path("data")),
-                revealed=job.secrets.reveal(case.env, case.params.get("args", {})),
+                revealed=job.secrets.reveal(case.env, case.params),
                 secrets=job.secrets.known,
             )
             for rank, allocation in enumerate(assignment.target)

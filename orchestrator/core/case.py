@@ -1,11 +1,13 @@
 """A case: one point of a job's sweep."""
 
+import hashlib
 import re
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import (
     AfterValidator,
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     PlainSerializer,
@@ -49,6 +51,20 @@ VariableValue = Annotated[
 ]
 
 
+def _requirements(value: Any) -> Any:
+    """A file's path becomes the line that includes it."""
+    lines = value if isinstance(value, list) else [value]
+    if not all(isinstance(line, str) and line.strip() for line in lines):
+        raise ValueError("does not sweep. Write one list of packages, or a file's path.")
+    is_file = re.compile(r"[^-@][^@]*\.(txt|in|lock)").fullmatch
+    return [f"-r {line}" if is_file(line) else line.strip() for line in lines]
+
+
+Requirements = Annotated[
+    list[str], BeforeValidator(_requirements, json_schema_input_type=str | list[str])
+]
+
+
 class Case(BaseModel):
     """The keys that every workload has. Its own stand beside them, and are its `params`.
 
@@ -71,6 +87,8 @@ class Case(BaseModel):
     image: Annotated[Text, Field(pattern=r"^\w[\w./:@-]*$")] | None = Field(
         None, description="A container image to use instead of the pinned one."
     )
+    requirements: Requirements = Field([], description="More packages: a list, or a file's path.")
+    python: Text | None = Field(None, description="An interpreter that each node has.")
     env: dict[Variable, VariableValue] = Field({}, description="Extra environment variables.")
 
     if not TYPE_CHECKING:  # programs read `case.model`, while our own code has to use `params`
@@ -109,9 +127,29 @@ class Case(BaseModel):
         return self.device_count * self.nodes
 
     @property
-    def environment(self) -> str:
-        """The image, or the pinned environment, of a resolved case."""
+    def code(self) -> str:
+        """The text that a run keeps its files of code under: its model, or its command."""
+        return self.path("model") or self.path("command")
+
+    @property
+    def is_pinned(self) -> bool:
+        """Whether it runs in one of our environments, and not in the job's image or Python."""
+        return not (self.image or self.python)
+
+    @property
+    def base_environment(self) -> str:
+        """The image, the interpreter or the pinned environment of a resolved case."""
+        if self.python:
+            return f"python {self.python}"
         return self.image or ENGINES[self.engine].environments[self.device]
+
+    @property
+    def environment(self) -> str:
+        """The same, with its requirements."""
+        if not self.requirements:
+            return self.base_environment
+        digest = hashlib.sha256("\n".join(self.requirements).encode()).hexdigest()
+        return f"{self.base_environment}+{digest[:8]}"
 
     def key(self, *ignoring: str) -> str:
         """Equal for cases that differ in nothing, or only in the ignored keys."""

@@ -9,7 +9,6 @@ from orchestrator.core import catalog
 class EngineFacts:
     title: str
     models: frozenset[str]
-    takes_exported_graphs: bool
     # The first is the default. Another engine's style is taken as the default too.
     apis: tuple[str, ...]
     # By device, each precision with the compute capability that it needs.
@@ -32,7 +31,6 @@ ENGINES = {
     "mxnet": EngineFacts(
         title="MXNet",
         models=frozenset({*catalog.ZOO, *catalog.STUDIES}),
-        takes_exported_graphs=True,
         apis=("hybrid", "imperative", "block", "symbol_block", "module", "executor"),
         dtypes={"cpu": _anywhere(), "gpu": _anywhere("float16", "amp")},
         environments={"cpu": "mxnet-cpu", "gpu": "mxnet-cuda"},
@@ -46,7 +44,6 @@ ENGINES = {
     "torch": EngineFacts(
         title="PyTorch",
         models=frozenset({*catalog.SHARED, *catalog.TORCHVISION, *catalog.TRANSFORMERS}),
-        takes_exported_graphs=False,
         apis=("eager", "compile"),
         dtypes={
             "cpu": _anywhere("bfloat16", "amp"),

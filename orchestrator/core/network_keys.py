@@ -6,11 +6,11 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import BaseModel, BeforeValidator, Field, JsonValue
 
 from orchestrator.core import values
-from orchestrator.core.case import Case
+from orchestrator.core.case import Case, Engine
 from orchestrator.core.catalog import BUILT_IN, IMAGE, INPUTS, TRANSFORMERS
 from orchestrator.core.dtypes import Dtype, missing_precision
 from orchestrator.core.engines import ENGINES
-from orchestrator.core.models import Model, engine_has, is_function
+from orchestrator.core.models import Model, engine_has, is_function, is_hugging_face, only_engine
 from orchestrator.core.peaks import Card
 from orchestrator.core.values import Amount, Count, Text, choice, suggestion
 from orchestrator.core.workload import Axes, Params, Workload, param
@@ -50,7 +50,9 @@ Input = Annotated[
 
 
 class ModelParams(Params):
-    model: Model = param(..., "A built-in name, file.py:function or name-symbol.json.", "file")
+    model: Model = param(
+        ..., "A built-in name, file.py:function, hf:ORG/NAME or an export.", "file"
+    )
     args: dict[str, JsonValue] = param({}, "Keyword arguments of a model function.", "arguments")
     input: Input | None = param(None, "One sample's shape, or named inputs.")
     dtype: Dtype = param("float32", "float32 has TF32 off; tf32 has it on where it can.", "method")
@@ -58,7 +60,7 @@ class ModelParams(Params):
         "auto", "How gradients are summed. auto suits the devices and nodes.", "parallelism"
     )
     classes: Count | None = param(None, "Outputs of a built-in model.")
-    weights: Text | None = param(None, "A .params file, or a state_dict, to start from.", "method")
+    weights: Text | None = param(None, "A .params file or a checkpoint to start from.", "method")
     xavier_magnitude: Amount | None = param(
         None, "Start from MXNet's Xavier initialisation instead of He's."
     )
@@ -74,6 +76,12 @@ M = TypeVar("M", bound=ModelParams)
 class ModelWorkload(Workload[M]):
     wording = dict.fromkeys(("dtype", "input"), "{}")
 
+    def default_engine(self, model: str | None) -> Engine:
+        return only_engine(model or "") or self.engines[0]
+
+    def unused_args(self, axes: Axes, names: set[str]) -> set[str]:
+        return set() if any(map(is_function, axes.get("model", ()))) else names
+
     def resolve(self, params: M, case: Case) -> M:
         kvstore = params.kvstore
         if kvstore == "auto" and case.device == "gpu":
@@ -82,10 +90,12 @@ class ModelWorkload(Workload[M]):
             kvstore = "local" if case.nodes == 1 else "dist_sync"
         is_alone = case.devices == 1 and not (kvstore or "").startswith("dist")
         is_mxnet = case.engine == "mxnet"
+        # A Hugging Face model's config says what its input is.
+        usual_input = None if is_hugging_face(params.model) else INPUTS.get(params.model, IMAGE)
         return params.model_copy(
             update={
                 "args": params.args if is_function(params.model) else {},
-                "input": params.input or INPUTS.get(params.model, IMAGE),
+                "input": params.input or usual_input,
                 "classes": params.classes if params.model in INPUTS else None,
                 "kvstore": kvstore if is_mxnet and not is_alone else None,
                 "xavier_magnitude": params.xavier_magnitude if is_mxnet else None,
@@ -120,8 +130,8 @@ class ModelWorkload(Workload[M]):
                 "a list would sweep its items.",
             )
         # With several engines, a model that one lacks is only skipped there.
-        engines = axes["engine"]
         for model in axes["model"]:
+            engines = axes.get("engine", [self.default_engine(model)])
             if not any(engine_has(engine, model) for engine in engines):
                 other = next(engine for engine in ENGINES if engine_has(engine, model))
                 known = sorted(ENGINES[engines[0]].models)
@@ -135,9 +145,16 @@ class ModelWorkload(Workload[M]):
 
 def keys_for_no_model(axes: Axes, models: set[str]) -> Iterator[tuple[str, str]]:
     """Keys that none of the models takes, each with a message."""
-    if any(axes.get("args", [])) and not any(map(is_function, models)):
-        yield "args", "go to a file.py:function model, and there is none here. Remove them."
     if any(axes.get("classes", [])) and not models & INPUTS.keys():
         yield "classes", "is for built-in image models. Pass it in args."
-    if any(axes.get("sequence_length", [])) and not models & TRANSFORMERS.keys():
-        yield "sequence_length", "is for the built-in transformers. Give your own model an input."
+    has_hugging_face = any(map(is_hugging_face, models))
+    if any(axes.get("sequence_length", [])) and not (
+        has_hugging_face or models & TRANSFORMERS.keys()
+    ):
+        yield (
+            "sequence_length",
+            "is for built-in and hf: transformers. Give your own model an input.",
+        )
+    for key in ("pretrained", "trust_remote_code"):
+        if any(axes.get(key, [])) and not has_hugging_face:
+            yield key, "is for hf: models, and there is none here. Load a file with weights."

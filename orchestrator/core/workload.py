@@ -31,6 +31,8 @@ class Measured(NamedTuple):
     # In one step, as the worker's module counts it.
     work: float
     tokens_per_sample: int | None = None
+    # By metric, where the work measures itself.
+    readings: Mapping[str, float] = {}
 
     @property
     def rate(self) -> float:
@@ -101,6 +103,21 @@ class Workload(ABC, Generic[P]):
     def imports(self, params: P, case: Case) -> list[str]:
         """Slow modules besides the engine, which the worker can import ahead of the trial."""
         return []
+
+    def requirements(self, params: P) -> list[str]:
+        """Packages that it needs beside the engine's."""
+        return []
+
+    def default_engine(self, model: str | None) -> Engine:
+        return self.engines[0]
+
+    def spec_of(self, params: P) -> WorkloadSpec:
+        """For a workload whose metrics depend on its keys."""
+        return self.spec
+
+    def unused_args(self, axes: Axes, names: set[str]) -> set[str]:
+        """Those of an entry's `args` that none of its cases would get."""
+        return names
 
     def claims(self, mode: str, keys: Mapping[str, Any]) -> bool:
         """Whether a case that a job wrote with another mode is really one of this."""

@@ -1,35 +1,31 @@
 """A run's agent on one node: it prepares the node and runs the trials that it is given."""
 
 import json
-import logging
 import os
 import tempfile
 import threading
 import time
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 from orchestrator.errors import OrchestrateError
-from orchestrator.node.cache import cache_folder
 from orchestrator.node.data_folders import DataFolder
 from orchestrator.node.gpu_errors import ErrorWatch
 from orchestrator.node.health import check_health
 from orchestrator.node.inventory import take_inventory
 from orchestrator.node.launch import make_launch, worker_request
 from orchestrator.node.locks import MachineLocks, Owner
-from orchestrator.node.mnist import fetch_mnist
-from orchestrator.node.runtime import Runtime, runtime_named
+from orchestrator.node.stock import Stock
 from orchestrator.node.telemetry import Sampler
 from orchestrator.node.workers import Workers
 from orchestrator.records.hardware import Allocation, Node
 from orchestrator.records.health import Health
-from orchestrator.records.run import Software
+from orchestrator.records.run import HubModel, Software
 from orchestrator.records.trial import NodeContext, Reply, TrialRequest, TrialResponse
 from orchestrator.spec.redaction import Redactor
 from orchestrator.spec.sources import Source
 
-log = logging.getLogger(__name__)
+HubModels = dict[str, HubModel]
 
 # A driver or a node that says nothing for this long is dead or cut off.
 SILENCE_SECONDS = 20.0
@@ -52,12 +48,9 @@ class Agent:
     def __init__(self, holder: str) -> None:
         self._node = take_inventory()
         self._locks = MachineLocks(holder)
-        self._owner: Owner | None = None
-        self._files: dict[str, Path] = {}
-        self._runtimes: dict[tuple[str, str], Runtime] = {}
+        self._made_stock: Stock | None = None
         self._data: dict[str, DataFolder] = {}
         self._workers = Workers()
-        self._no_mnist = ""
         self._heard = time.monotonic()
         self._closing = False
         self._running: dict[str, _Running] = {}
@@ -81,36 +74,37 @@ class Agent:
     def try_lock(self, allocations: list[Allocation]) -> str | None:
         return self._locks.try_take(allocations)
 
+    def resolve(self, software: Software) -> str:
+        """Returns the lock of its requirements. One node does this for all."""
+        return self._stock.resolve(software)
+
+    def fetch(self, models: HubModels, token: str | None, *sources: Source) -> dict[str, str]:
+        """Returns each Hugging Face model's revision."""
+        by_hash = {source.digest: source for source in sources} if models else {}
+        return {
+            key: self._stock.add_model(key, model, by_hash.get(model.source_hash or ""), token)
+            for key, model in models.items()
+        }
+
     def prepare(self, needs: list[Software], mnist: bool, *sources: Source) -> list[str]:
         """Installs and downloads now, not beside a trial. Returns each software's identity."""
-        say = partial(log.info, "%s")
-        self._owner = self._owner or Owner(_scratch())
-        self._sources.mkdir(exist_ok=True)
         for source in sources:
-            self._files[source.digest] = source.write(self._sources)
-        for software in needs:
-            if (key := (software.runtime, software.name)) not in self._runtimes:
-                log.debug("Preparing %s in the %s runtime.", software.name, software.runtime)
-                self._runtimes[key] = runtime_named(software.runtime)(software, self._owner, say)
+            self._stock.add_source(source)
+        identities = list(map(self._stock.add_software, needs))
         if mnist:
-            try:
-                self._files["mnist"] = fetch_mnist(cache_folder(), say)
-            except OrchestrateError as error:
-                self._no_mnist = str(error)
-        return [self._runtimes[software.runtime, software.name].identity for software in needs]
+            self._stock.add_mnist()
+        return identities
 
     def run(self, request: TrialRequest) -> TrialResponse:
         return self._run(request).redacted(Redactor(request.secrets))
 
     def _run(self, request: TrialRequest) -> TrialResponse:
         self.hear_from_driver()
-        if request.case.path("data") == "mnist" and self._no_mnist:
-            return TrialResponse(
-                reply=Reply(status="failed", reason=self._no_mnist), log=self._no_mnist
-            )
-        runtime = self._runtimes[request.runtime, request.case.environment]
-        launch = make_launch(request, self._node, self._files, self._sources)
-        keys = worker_request(request, self._files, runtime.root)
+        if request.case.path("data") == "mnist" and (reason := self._stock.no_mnist):
+            return TrialResponse(reply=Reply(status="failed", reason=reason), log=reason)
+        runtime, prepared = self._stock.for_trial(request)
+        launch = make_launch(request, self._node, prepared)
+        keys = worker_request(request, prepared, runtime.root)
         gpus = [gpu for gpu in self._node.gpus if gpu.uuid in request.allocation.gpus]
         running, sampler, errors = (
             _Running(),
@@ -177,13 +171,14 @@ class Agent:
             self._changed.wait_for(lambda: not self._running, timeout=10)
         self._workers.close()
         self._locks.release()
-        if self._owner:
-            self._owner.release()
+        if self._made_stock:
+            self._made_stock.owner.release()
 
     @property
-    def _sources(self) -> Path:
-        assert self._owner
-        return self._owner.folder / "sources"
+    def _stock(self) -> Stock:
+        """Made on first use, since an agent that only looks must leave nothing behind."""
+        self._made_stock = self._made_stock or Stock(Owner(_scratch()))
+        return self._made_stock
 
     @property
     def _is_cut_off(self) -> bool:

@@ -9,14 +9,18 @@ from pathlib import Path
 
 # Of a larger data set, every name and size is hashed, but only an even sample of the content.
 MAX_FILES_READ, MAX_BYTES_READ = 20_000, 2**30
-# What worker/datasets.py reads, down to split/class/image.
-_DATA_FILE = re.compile(r".*(idx\d-ubyte(\.gz)?|\.(jpe?g|png|bmp))", re.IGNORECASE)
-_MAX_DEPTH = 2
+# What worker/datasets.py reads, and how deep it looks.
+_DATA_FILE = re.compile(
+    r".*(idx\d-ubyte(\.gz)?|\.(jpe?g|png|bmp|webp|tiff?|gif|p[pg]m))", re.IGNORECASE
+)
+_MAX_DEPTH = 6
 
 
 class DataFolder:
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(
+        self, path: Path, names: re.Pattern[str] = _DATA_FILE, depth: int = _MAX_DEPTH
+    ) -> None:
+        self._path, self._names, self._depth = path, names, depth
         self._state: tuple[dict[str, object], str | None] = ({str(path): None}, None)
 
     def digest(self) -> str | None:
@@ -24,7 +28,7 @@ class DataFolder:
         watched, digest = self._state
         if any(_stamp(path) != stamp for path, stamp in watched.items()):
             folders = [str(self._path)]
-            files = sorted(_data_files(str(self._path), folders, _MAX_DEPTH))
+            files = sorted(_data_files(str(self._path), folders, self._names, self._depth))
             names = [*folders, *files[:: _stride(files, MAX_FILES_READ)]]
             watched = {path: _stamp(path) for path in names}
             digest = self._hash(files) if files else None
@@ -56,7 +60,9 @@ def _stamp(path: str) -> tuple[int, int] | None:
     return status.st_size, status.st_ctime_ns
 
 
-def _data_files(folder: str, folders: list[str], depth: int) -> Iterator[str]:
+def _data_files(
+    folder: str, folders: list[str], names: re.Pattern[str], depth: int
+) -> Iterator[str]:
     """Adds each folder that it enters to `folders`."""
     try:
         entries = [entry for entry in os.scandir(folder) if not entry.name.startswith(".")]
@@ -65,6 +71,6 @@ def _data_files(folder: str, folders: list[str], depth: int) -> Iterator[str]:
     for entry in entries:
         if entry.is_dir() and depth:
             folders.append(entry.path)
-            yield from _data_files(entry.path, folders, depth - 1)
-        elif entry.is_file() and _DATA_FILE.fullmatch(entry.name):
+            yield from _data_files(entry.path, folders, names, depth - 1)
+        elif entry.is_file() and names.fullmatch(entry.name):
             yield entry.path

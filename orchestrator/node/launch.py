@@ -1,9 +1,10 @@
 """Turns the driver's request into a worker's, and into what a runtime starts for it."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from orchestrator.core.models import is_function
+from orchestrator.node.hub import Snapshot
 from orchestrator.node.runtime import WORKER, Launch
 from orchestrator.records.hardware import Node
 from orchestrator.records.trial import TrialRequest
@@ -13,38 +14,57 @@ from orchestrator.spec.secrets import has_secret
 MEMORY_SHARE = 0.9
 
 
-def worker_request(request: TrialRequest, files: dict[str, Path], root: str) -> dict[str, Any]:
+class Prepared(NamedTuple):
+    """What a node has made ready for a trial, beside its runtime."""
+
+    # Each source's main file and its folder, by its hash; and MNIST's folder as `mnist`.
+    files: dict[str, Path]
+    folders: dict[str, Path]
+    # The folder that holds all sources.
+    sources: Path
+    layer: Path | None = None
+    snapshot: Snapshot | None = None
+
+
+def worker_request(request: TrialRequest, prepared: Prepared, root: str) -> dict[str, Any]:
     """The request as a log may show it, with placeholders for its secrets.
 
-    `files` has each source's main file by hash, and MNIST's folder as `mnist`. `root` is where
-    the worker finds this machine's `/`.
+    `root` is where the worker finds this machine's `/`.
     """
-    case = request.case
-    keys = case.model_dump(mode="json", exclude={"profile", "image"})
+    case, files = request.case, prepared.files
+    keys = case.model_dump(mode="json", exclude={"profile", "image", "python", "requirements"})
     keys = {key: value for key, value in keys.items() if value is not None}
     keys |= request.measure.of_the_loop()
     keys |= request.allocation.model_dump(exclude={"node"})
     keys |= {"purpose": request.purpose, "node_rank": request.node_rank, "imports": request.imports}
     keys |= request.rendezvous.model_dump()
-    for key, digest in (("model", request.model_hash), ("weights", request.weights_hash)):
-        if digest:
-            keys[key] = f"{root}{files[digest]}"
-    if is_function(model := case.path("model")):
-        keys["model"] += f":{model.rpartition(':')[2]}"
-    if data := _data_folder(request, files):
-        keys["data"] = f"{root}{data}"
+    paths = {
+        "weights": files.get(request.weights_hash or ""),
+        "data": _data_folder(request, files),
+        "code": prepared.folders.get(request.model_hash or ""),
+        "layer": prepared.layer,
+    }
+    keys |= {key: f"{root}{path}" for key, path in paths.items() if path}
+    model = case.path("model")
+    if snapshot := prepared.snapshot:
+        keys["model"] = f"hf:{root}{snapshot.folder or paths['code']}"
+        keys["pretrained"] = snapshot.is_pretrained
+    elif model and request.model_hash:
+        function = f":{model.rpartition(':')[2]}" if is_function(model) else ""
+        keys["model"] = f"{root}{files[request.model_hash]}{function}"
     return keys
 
 
-def make_launch(request: TrialRequest, node: Node, files: dict[str, Path], sources: Path) -> Launch:
-    case, data = request.case, _data_folder(request, files)
+def make_launch(request: TrialRequest, node: Node, prepared: Prepared) -> Launch:
+    case, data = request.case, _data_folder(request, prepared.files)
     env = request.revealed.get("env", case.env)
     share = len(request.allocation.gpus) / len(node.gpus) if request.allocation.gpus else 1
+    others = (data, prepared.layer, prepared.snapshot.mount if prepared.snapshot else None)
     return Launch(
         allocation=request.allocation,
         # Docker stores a container's variables, so secrets come with the request alone.
         env={name: env[name] for name, value in case.env.items() if not has_secret(value)},
-        folders=[WORKER, sources, *([data] if data and data.is_dir() else [])],
+        folders=[WORKER, prepared.sources, *(path for path in others if path and path.is_dir())],
         memory_mib=int(node.memory_mib * share * MEMORY_SHARE),
         spans_nodes=case.nodes != 1,
         rdma_devices=tuple(node.rdma_devices) if case.nodes != 1 else (),

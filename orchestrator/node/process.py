@@ -15,6 +15,7 @@ from orchestrator.node.cache import cache_folder, make_once
 from orchestrator.node.environments import ENVIRONMENTS, LINK_LIBRARIES, Environment
 from orchestrator.node.environments.integrity import damage
 from orchestrator.node.locks import Owner
+from orchestrator.node.own_python import own_python
 from orchestrator.node.relay import Say, relay
 from orchestrator.node.runtime import SIGNALLED, STDERR, STDOUT, WORKER, Exit, Launch
 from orchestrator.records.hardware import Node
@@ -109,21 +110,31 @@ class ProcessRuntime:
         return RuntimeHealth(baked=built_in, folders=[str(cache_folder())], checks=checks)
 
     def __init__(self, software: Software, owner: Owner, say: Say) -> None:
-        environment = ENVIRONMENTS[software.name]
+        self._scratch, self._libraries = owner.folder, []
+        if software.python:
+            self._python, self.identity = own_python(software.python, _inherited())
+            return
+        environment = ENVIRONMENTS[software.base]
+        folder = baked(environment) or install(environment, say)
+        self._python, self._libraries = folder / "bin" / "python", [str(folder / "native")]
         self.identity = f"{environment.name}@sha256:{environment.digest}"
-        self._folder, self._scratch = baked(environment) or install(environment, say), owner.folder
+
+    def python_version(self) -> str:
+        return next(self._python.parents[1].glob("lib/python3*")).name.removeprefix("python")
 
     def start(self, launch: Launch) -> "ProcessWorker":
-        env = {name: os.environ[name] for name in _INHERITED if name in os.environ}
-        env |= {
+        env = _inherited() | {
             "LANG": "C.UTF-8",
             "CUDA_VISIBLE_DEVICES": ",".join(launch.allocation.gpus),
             **launch.env,
         }
-        libraries = [str(self._folder / "native"), env.get("LD_LIBRARY_PATH")]
+        libraries = [*self._libraries, env.get("LD_LIBRARY_PATH")]
         env["LD_LIBRARY_PATH"] = ":".join(filter(None, libraries))
-        command = [str(self._folder / "bin" / "python"), str(WORKER)]
-        return ProcessWorker(command, env, self._scratch)
+        return ProcessWorker([str(self._python), str(WORKER)], env, self._scratch)
+
+
+def _inherited() -> dict[str, str]:
+    return {name: os.environ[name] for name in _INHERITED if name in os.environ}
 
 
 class ProcessWorker:

@@ -71,6 +71,9 @@ class Runtime(Protocol):
     # Where a worker finds this machine's `/`.
     root: str
 
+    def python_version(self) -> str:
+        """Of a pinned environment, such as 3.11."""
+
     @staticmethod
     def probe(node: Node, thorough: bool) -> RuntimeHealth:
         """What it could run here, with nothing changed. `thorough` is for `doctor`."""

@@ -15,6 +15,8 @@ from orchestrator.records.trial import Reply, Timing
 LOG_HEAD, LOG_TAIL = 32_000, 96_000
 MAX_REPLY_BYTES = 200_000_000
 POLL_SECONDS = 0.25
+# Characters of a trial's output in its reason.
+MAX_QUOTED = 400
 
 
 class Log:
@@ -85,6 +87,8 @@ def supervise(
             return ending(stopped)
         if time.monotonic() > deadline or len(answer) > MAX_REPLY_BYTES:
             reason = f"no result after {timeout:g} s; raise measure.timeout if it is only slow"
+            if last := _end_of(log.text()):
+                reason += f". Its output ends: {last}"
             return ending(Reply(status="timeout", reason=reason))
 
 
@@ -123,3 +127,7 @@ def _died(ended: Exit, log: str) -> Reply:
     return Reply(
         status="failed", reason=f"the worker {how}{': ' if last else ''}{last.strip()[:200]}"
     )
+
+
+def _end_of(log: str) -> str:
+    return " | ".join(filter(None, map(str.strip, log.splitlines()[-3:])))[-MAX_QUOTED:]

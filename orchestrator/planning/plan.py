@@ -125,6 +125,8 @@ def _planned(wanted: Wanted, placing: _Placing) -> PlannedCase:
         "gpus": pool and pool.gpus,
     }
     identity = f"{case.key()} {wanted.measure.model_dump_json()} {where}"
+    spec = workload.spec_of(params)
+    digest = None if spec is workload.spec else hashlib.sha256(spec.model_dump_json().encode())
     return PlannedCase(
         id=hashlib.sha256(identity.encode()).hexdigest()[:12],
         case=case,
@@ -133,7 +135,8 @@ def _planned(wanted: Wanted, placing: _Placing) -> PlannedCase:
         weight=wanted.weight,
         required=wanted.required,
         limit=wanted.limit,
-        workload=workload.spec,
+        workload=spec,
+        workload_name=digest and f"{case.mode} {digest.hexdigest()[:8]}",
         label=workload.label(params, case),
         size=workload.size(params),
         peak=workload.peak(params, case, gpu) if gpu else None,
@@ -172,9 +175,9 @@ class _Planner:
         for whole in self.kinds[sort]:
             most = max(len(gpus) if on_gpus else len(node.cores) for node, gpus in whole.members)
             count = devices or (most if on_gpus else 1)
-            key = (sort, whole.name, None if swept.image else swept.engine)
+            key = (sort, whole.name, swept.engine if swept.is_pinned else None)
             if key not in self._usable:
-                self._usable[key] = whole if swept.image else _usable(whole, swept.engine)
+                self._usable[key] = _usable(whole, swept.engine) if swept.is_pinned else whole
             kind = self._usable[key]
             if (key, count) not in self._able:
                 self._able[key, count] = (

@@ -25,10 +25,15 @@ def choose_runtimes(
     for key, case in cases.items():
         names = sorted({name for pool in nodes[key] for name in pool.node_names})
         runtime, why = _choose(case, {name: health[name] for name in names}, requested)
-        yield (
-            Software(hardware=key[0], name=key[1], is_image=bool(case.image), runtime=runtime),
-            why,
+        software = Software(
+            hardware=key[0],
+            name=key[1],
+            is_image=bool(case.image),
+            runtime=runtime,
+            python=case.python,
+            requirements=case.requirements,
         )
+        yield software, why
 
 
 def _choose(
@@ -42,23 +47,26 @@ def _choose(
         _require(case, requested, probes[requested])
         return requested, "the job names an image" if case.image else "as asked"
     containers = [name for name, by_node in probes.items() if _runs_images(by_node)]
+    plain = next(name for name in probes if name not in containers)
+    if case.python:
+        return plain, "the job names its Python"
     if case.image:
         runtime = min(containers, key=lambda name: _problem(case, probes[name]) is not None)
         _require(case, runtime, probes[runtime])
         return runtime, "the job names an image"
     for runtime, by_node in probes.items():
-        if all(case.environment in probe.baked for probe in by_node.values()):
+        if all(case.base_environment in probe.baked for probe in by_node.values()):
             return runtime, "the node's own image has the environment"
     reasons = []
     for runtime in containers:
-        is_built = all(case.environment in probe.ready for probe in probes[runtime].values())
+        is_built = all(case.base_environment in probe.ready for probe in probes[runtime].values())
         if problem := _problem(case, probes[runtime]):
             reasons.append(problem[1].cause)
         elif case.device == "cpu" and not is_built:
-            reasons.append(f"the {case.environment} image is not built")
+            reasons.append(f"the {case.base_environment} image is not built")
         else:
             return runtime, "its engine answers"
-    return next(name for name in probes if name not in containers), reasons[0]
+    return plain, reasons[0]
 
 
 def _runs_images(by_node: dict[str, RuntimeHealth]) -> bool:
@@ -74,6 +82,8 @@ def _problem(case: Case, by_node: dict[str, RuntimeHealth]) -> tuple[str, Proble
 
 
 def _require(case: Case, runtime: RuntimeName, by_node: dict[str, RuntimeHealth]) -> None:
+    if case.python and _runs_images(by_node):
+        raise InputError(f"python: {case.python} is outside containers. Drop --runtime {runtime}.")
     if case.image and not _runs_images(by_node):
         raise InputError(f"image: {case.image} needs a container. Drop --runtime {runtime}.")
     if problem := _problem(case, by_node):

@@ -14,7 +14,9 @@ def figures_of(case: Case, reply: Reply) -> dict[str, Any]:
         return {}
     workload, params = of_case(case)
     timing = reply.timing
-    measured = Measured(timing.seconds_per_step, timing.work, reply.setup.tokens_per_sample)
+    measured = Measured(
+        timing.seconds_per_step, timing.work, reply.setup.tokens_per_sample, timing.readings
+    )
     built = workload.as_built(params, dict(reply.setup))
     return {
         "values": workload.values(params, case, measured),

@@ -42,6 +42,7 @@ _RESULTS = {
     "disturbed_left_out": _note(
         "disturbed in {count} of {total} trials, which the figure leaves out: {cause}"
     ),
+    "worker_note": _note("{text}"),
     "unsteady": _note("step time was not steady in {count} of {total} trials"),
     "throttled": _note("clocks were throttled ({cause}) for {share:.0%} of the time"),
     "nodes_differ": _note("its nodes differ in {condition}"),

@@ -49,7 +49,9 @@ def _planned_case(stored: Json) -> PlannedCase:
     """Every case had every key. Now it has only those of its workload."""
     keys, workload = stored["case"], WORKLOADS[stored["case"]["mode"]]
     given = {key: keys[key] for key in workload.defaults if keys.get(key) is not None}
-    case = Case.model_validate({key: keys[key] for key in Case.model_fields}).with_params(given)
+    case = Case.model_validate(
+        {key: keys[key] for key in keys.keys() & Case.model_fields}
+    ).with_params(given)
     workload.Params.model_validate(given)  # it raises unless each value has its key's type
     _, params = of_case(case)
     return PlannedCase.model_validate(

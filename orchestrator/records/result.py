@@ -19,6 +19,8 @@ from orchestrator.records.kinds import Traits
 from orchestrator.records.run import FINISHED, Ending, PlacedCase
 from orchestrator.records.trial import ERRORS, Epoch, Latency, Operator
 
+SAMPLES = "samples/s"
+
 
 class Scaling(Record):
     kind: Literal["weak", "strong"]
@@ -100,22 +102,27 @@ class Result(PlacedCase):
     def share_of_peak(self) -> float | None:
         return self.figure.mean / self.peak if self.figure and self.peak else None
 
+    def _documented(self, name: str, unit: str) -> Estimate | None:
+        """A command's metric may have one of these names, and another unit."""
+        metric = self.metrics.get(name)
+        return metric if metric and metric.unit == unit else None
+
     # The rest say what `metrics` and `findings` do, under the names that programs know.
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def throughput(self) -> Estimate | None:
-        return self.metrics.get("throughput")
+        return self._documented("throughput", SAMPLES)
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def tokens_per_second(self) -> Estimate | None:
-        return self.metrics.get("tokens_per_second")
+        return self._documented("tokens_per_second", "tokens/s")
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def bandwidth(self) -> Estimate | None:
-        return self.metrics.get("bandwidth")
+        return self._documented("bandwidth", "GB/s")
 
     @computed_field  # type: ignore[prop-decorator]
     @property

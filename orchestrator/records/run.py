@@ -1,12 +1,13 @@
 """A run as `run.json` holds it: what was planned, on what, and how it ended."""
 
+import re
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
 from pydantic import AwareDatetime, ConfigDict, Field, computed_field, model_validator
 
 from orchestrator.choices import RuntimeName
-from orchestrator.core.case import DocumentedCase
+from orchestrator.core.case import Case, DocumentedCase
 from orchestrator.core.values import Count
 from orchestrator.core.workload_spec import Label, Metric, WorkloadSpec
 from orchestrator.records.base import FORMAT, Id, NotNegative, Positive, Record, Whole
@@ -90,6 +91,13 @@ class PlannedCase(PlacedCase):
     id: Id
     status: Literal["planned", "skipped"]
     reason: str | None
+    # What the run stores its workload under, where the mode alone does not say.
+    workload_name: str | None = None
+
+
+def pins_in(lock: str) -> list[str]:
+    """Such as `timm==1.0.31`."""
+    return re.findall(r"^(\w[\w.-]*(?:==[^\s;]+| @ \S+))", lock, re.MULTILINE)
 
 
 class Software(Record):
@@ -101,6 +109,36 @@ class Software(Record):
     is_image: bool
     runtime: RuntimeName
     identity: str | None = None
+    # The job's own interpreter.
+    python: str | None = None
+    # More packages, and the hashed versions that the run resolved them to.
+    requirements: list[str] = []
+    lock: str | None = None
+
+    @property
+    def base(self) -> str:
+        """Its name without its requirements."""
+        return self.name.rpartition("+")[0] if self.requirements else self.name
+
+
+class HubModel(Record):
+    """What a node must have for a Hugging Face model."""
+
+    # As a case has it.
+    name: str
+    # None is for the model's config to decide.
+    is_pretrained: bool | None
+    has_remote_code: bool
+    # Of a local one: where it is, and the hash of the files that came with the job.
+    folder: str | None = None
+    source_hash: str | None = None
+    # None until the first node has said.
+    revision: str | None = None
+
+    @staticmethod
+    def key_of(case: Case) -> str:
+        keys = (case.params.get(key) for key in ("model", "pretrained", "trust_remote_code"))
+        return " ".join(map(str, keys))
 
 
 class StoredFile(Record):
@@ -136,6 +174,8 @@ class Run(Record):
     weights: dict[str, StoredFile] = {}
     data_folders: dict[str, str] = {}
     data_hashes: dict[str, str] = {}
+    # Of each Hugging Face model, by `HubModel.key_of`.
+    revisions: dict[str, str] = {}
     # Why: by node, and by the id of each case that had nowhere else to run.
     set_aside: dict[str, str] = {}
     stranded: dict[str, str] = {}
@@ -149,12 +189,16 @@ class Run(Record):
         """Those of a stored run. A new run's cases have theirs, and give them to the run."""
         try:
             if "workloads" not in fields:
-                workloads = {planned.case.mode: planned.workload for planned in fields["cases"]}
+                workloads = {
+                    planned.workload_name or planned.case.mode: planned.workload
+                    for planned in fields["cases"]
+                }
                 return fields | {"workloads": workloads}
             stored = fields["workloads"].items()
             workloads = {mode: WorkloadSpec.model_validate(spec) for mode, spec in stored}
             cases = [
-                case | {"workload": workloads[case["case"]["mode"]]} for case in fields["cases"]
+                case | {"workload": workloads[case.get("workload_name") or case["case"]["mode"]]}
+                for case in fields["cases"]
             ]
         except (AttributeError, KeyError, TypeError):
             raise ValueError("a case or its workload is not described") from None

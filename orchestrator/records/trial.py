@@ -31,7 +31,10 @@ class Setup(Record):
     versions: dict[str, str] = {}
     precision: Dtype | None = None
     transports: list[str] = []
+    # What a reader should know of what was built or left unused.
+    notes: list[str] = []
     # The rest are a network's.
+    pretrained: bool | None = None
     api: str | None = None
     parameters: Whole | None = None
     input_shapes: list[list[Whole]] | None = None
@@ -71,6 +74,8 @@ class Timing(Record):
     intervals: list[tuple[Positive, Tally]] = []
     # The most that a device's tensors held. On the CPU, the process's, less its libraries.
     peak_memory_mib: NotNegative | None = None
+    # By metric, where the work measures itself.
+    readings: dict[str, Positive] = {}
     foreign_cores: NotNegative | None = None
     # How long, within the windows, a process of the trial was stopped or frozen.
     stopped_seconds: NotNegative = 0
@@ -175,7 +180,7 @@ class TrialRequest(Record):
     weights_hash: str | None
     data_folder: str | None
     data_hash: str | None = None
-    # The case's `env` and `args` with their secrets put back, and those secrets by name.
+    # The case's `env`, `args` and `command` with their secrets put back, and those secrets by name.
     revealed: dict[str, Any] = Field({}, repr=False)
     secrets: dict[str, str] = Field({}, repr=False)
 
@@ -196,8 +201,11 @@ class TrialResponse(Record):
                 for operator in profile.operators
             ]
             profile = Profile(steps=profile.steps, operators=operators, trace=redact(profile.trace))
+        setup = self.reply.setup
+        if setup and setup.notes:
+            setup = setup.model_copy(update={"notes": list(map(redact, setup.notes))})
         reply = self.reply.model_copy(
-            update={"reason": reason and redact(reason), "profile": profile}
+            update={"reason": reason and redact(reason), "profile": profile, "setup": setup}
         )
         return TrialResponse(reply=reply, context=self.context, log=redact(self.log))
 

@@ -92,7 +92,7 @@ class Charts:
         """For each mode: its cases at their best sizes, and curves where they have several."""
         by_mode = defaultdict(list)
         for family in families:
-            by_mode[family[0].case.mode].append(family)
+            by_mode[family[0].case.mode, family[0].metric].append(family)
         return [chart for group in by_mode.values() for chart in self._of_one_mode(group)]
 
     def _of_one_mode(self, families: list[list[Result]]) -> list[Chart]:

@@ -137,6 +137,8 @@ def _settings(row: PlacedCase) -> dict[str, Any]:
     for key in ("env", *row.workload.keys("arguments")):
         if isinstance(mapping := keys.pop(key, None), dict):
             keys |= {f"{key}.{name}": value for name, value in mapping.items()}
+    if requirements := keys.pop("requirements"):
+        keys["requirements"] = some(requirements, 3)
     settings = {key: value for key, value in keys.items() if value is not None}
     return settings | row.measure.of_the_loop()
 

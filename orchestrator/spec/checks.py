@@ -10,12 +10,13 @@ from orchestrator.core.network_keys import BATCH_KEYS, keys_for_no_model
 from orchestrator.core.workload import Axes, Workload
 from orchestrator.spec.document import Located
 from orchestrator.spec.expand import axes_of, count_cases
-from orchestrator.spec.job import Entry, Job
+from orchestrator.spec.job import Entry, Job, Sweep
 from orchestrator.spec.keys import DEFAULTS
 from orchestrator.spec.problems import Location, problem
 from orchestrator.workloads import workload_for
 
 MAX_CASES = 100_000
+_NO_USE = "go to a file.py:function model or a command, and none here takes {}. Remove it."
 
 
 def check(root: Located, spec: Job) -> None:
@@ -40,11 +41,15 @@ def check(root: Located, spec: Job) -> None:
         every_model.update(axes.get("model", ()))
     for key, cause in _key_problems(spec.defaults.axes(), every_model):
         raise problem(root, ["defaults", key], cause)
+    if unused := _unused_args(spec.defaults, [axes_of(spec, entry) for entry in spec.benchmarks]):
+        raise problem(root, ["defaults", "args"], _NO_USE.format(min(unused)))
 
 
 def _entry_problems(entry: Entry, axes: Axes) -> Iterator[tuple[str, str]]:
     """Each as a key and a message."""
     workloads = _workloads_of(axes)
+    if "command" in entry.axes() and "mode" not in axes:
+        yield "command", "needs mode: command beside it. Add that."
     for workload in workloads:
         for key, field in workload.Params.model_fields.items():
             if field.is_required() and key not in axes:
@@ -57,10 +62,24 @@ def _entry_problems(entry: Entry, axes: Axes) -> Iterator[tuple[str, str]]:
     if entry.min_throughput and entry.limit:
         yield "limit", "contradicts min_throughput. Keep one."
     for workload, models in workloads.items():
-        first = workload.metrics[0]
+        given = {key: items[0] for key, items in axes.items() if key in workload.defaults}
+        first = workload.spec_of(workload.Params.model_construct(**given)).metrics[0]
         if entry.min_throughput and not first.higher_is_better:
             yield "min_throughput", f"is a floor, and a lower {first.name} is better. Use limit."
-        yield from workload.check({"engine": [workload.engines[0]], **axes, "model": models})
+        yield from workload.check({**axes, "model": models})
+    if unused := _unused_args(entry, [axes]):
+        yield "args", _NO_USE.format(min(unused))
+    own = [key for key in ("image", "python", "requirements") if any(axes.get(key, ()))]
+    if own[1:]:
+        yield own[1], f"contradicts {own[0]}, which is a whole environment. Keep one."
+
+
+def _unused_args(sweep: Sweep, users: list[Axes]) -> set[str]:
+    names = {name for args in sweep.axes().get("args", ()) for name in args}
+    for axes in users if names else ():
+        for workload in _workloads_of(axes):
+            names = workload.unused_args(axes, names)
+    return names
 
 
 def _workloads_of(axes: Axes) -> dict[Workload[Any], list[Any]]:

@@ -1,17 +1,22 @@
 """Finds and reads the files and folders that a job names."""
 
 import glob
+import itertools
 import os
+import shlex
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from orchestrator.core.models import is_function, model_file
+from orchestrator.core.models import hugging_face_folder, model_file
 from orchestrator.core.values import suggestion
+from orchestrator.errors import InputError
 from orchestrator.spec.checks import given_values
 from orchestrator.spec.document import Located
+from orchestrator.spec.imports import module_files, with_imports
 from orchestrator.spec.job import Job
 from orchestrator.spec.problems import Location, problem
-from orchestrator.spec.sources import Source, exported_weights, read_source
+from orchestrator.spec.requirements import expanded
+from orchestrator.spec.sources import Source, exported_weights, read_source, source_of
 
 
 @dataclass
@@ -21,6 +26,8 @@ class JobFiles:
     models: dict[str, Source] = field(default_factory=dict)
     weights: dict[str, Source] = field(default_factory=dict)
     data_folders: dict[str, str] = field(default_factory=dict)
+    # By the lines as the job has them: the same, with the files that they include read.
+    requirements: dict[str, list[str]] = field(default_factory=dict)
     reference: Path | None = None
     # The widest permissions for the run's files, which quote the job and its models.
     mode: int = 0o666
@@ -37,7 +44,7 @@ def read_files(root: Located, spec: Job, job: JobFiles, folder: Path) -> dict[st
 
     def read(location: Location, path: Path) -> Source:
         try:
-            return read_source(path, extra)
+            return read_source(path, extra, locate([], "."))
         except OSError as error:
             near = sorted(glob.glob(f"*{glob.escape(path.suffix)}", root_dir=path.parent))[:20]  # noqa: PTH207
             hint = suggestion(path.name, near) if near else "Paths are relative to the job."
@@ -58,13 +65,28 @@ def read_files(root: Located, spec: Job, job: JobFiles, folder: Path) -> dict[st
 
     exported = {}
     for location, model in given_values(spec, "model"):
+        if (name := hugging_face_folder(model)) and model not in job.models:
+            path = locate(location, name)
+            read(location, path / "config.json")  # it raises with a hint
+            job.models[model] = source_of(path, [path / "config.json", *sorted(path.glob("*.py"))])
+            job.data_folders[model] = str(path)
         if (name := model_file(model)) and model not in job.models:
             path = locate(location, name)
             job.models[model] = read(location, path)
             job.mode &= job.models[model].mode
-            if not is_function(model) and (weights := exported_weights(path)):
+            if model.endswith(".json") and (weights := exported_weights(path)):
                 exported[model] = str(Path(name).with_name(weights.name))
                 job.weights[exported[model]] = read(location, weights)
+    for _, command in given_values(spec, "command"):
+        if source := _command_files(command, extra, locate([], ".")):
+            job.models[command] = source
+            job.mode &= source.mode
+    for location, lines in given_values(spec, "requirements"):
+        try:
+            base = locate(location, ".") if lines else folder
+            job.requirements[str(lines)] = list(dict.fromkeys(expanded(list(lines), base)))
+        except InputError as error:
+            raise problem(root, location, str(error)) from None
     for location, name in given_values(spec, "weights"):
         if name not in job.weights:
             job.weights[name] = read(location, locate(location, name))
@@ -72,3 +94,27 @@ def read_files(root: Located, spec: Job, job: JobFiles, folder: Path) -> dict[st
         if name not in ("synthetic", "mnist"):
             job.data_folders[name] = str(locate(location, name))
     return exported
+
+
+def _command_files(command: str, extra: list[Path], folder: Path) -> Source | None:
+    """The job's `files`, and the program or scripts that the command names, with their imports.
+
+    Any other file that it names may be a data set or an old result, and is not taken unasked.
+    """
+    words = shlex.split(command)
+    scripts = [word for word in words if word.endswith((".py", ".sh"))]
+    named = [folder / word for word in (*(words[:1] if "/" in words[0] else ()), *scripts)]
+    for flag, name in itertools.pairwise(words):
+        named += (
+            module_files(folder, name)
+            if flag == "-m" and name.replace(".", "").isidentifier()
+            else []
+        )
+    paths = [Path(os.path.normpath(path)) for path in (*named, *extra) if _is_file(path)]
+    imported = (file for path in paths for file in with_imports([path], folder)[1])
+    inside = [path for path in dict.fromkeys(imported) if path.is_relative_to(folder)]
+    return source_of(folder, inside) if inside else None
+
+
+def _is_file(path: Path) -> bool:
+    return os.path.isfile(path)  # noqa: PTH113 (Path's raises for a word that is too long)

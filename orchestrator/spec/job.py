@@ -17,6 +17,8 @@ Sync = Literal["window", "step"]
 
 # Case keys that hold a mapping whose values sweep too.
 MAPPING_KEYS = frozenset({"args", "env"})
+# Case keys whose one value is a list.
+UNSWEPT_KEYS = ("requirements",)
 
 
 class TrialMeasure(BaseModel):
@@ -70,12 +72,13 @@ def _axes() -> dict[str, Any]:
     items = value_types()
     items["args"] = dict.__class_getitem__((str, axis(JsonValue, may_be_null=True)))
     items["env"] = dict.__class_getitem__((Variable, axis(VariableValue)))
-    return {
-        name: (
-            axis(items[name], field.default is None and name not in BATCH_KEYS),
-            Field(None, description=field.description),
-        )
+    types = {
+        name: axis(items[name], field.default is None and name not in BATCH_KEYS)
         for name, field in FIELDS.items()
+    }
+    types |= {name: items[name] for name in UNSWEPT_KEYS}
+    return {
+        name: (types[name], Field(None, description=f.description)) for name, f in FIELDS.items()
     }
 
 
@@ -92,8 +95,8 @@ class Sweep(_Axes):
 
     def axes(self) -> dict[str, list[Any]]:
         """The case keys that were given."""
-        given = self.model_fields_set
-        return {name: getattr(self, name) for name in FIELDS if name in given}
+        given = {name: getattr(self, name) for name in FIELDS if name in self.model_fields_set}
+        return given | {name: [given[name]] for name in UNSWEPT_KEYS if name in given}
 
 
 class Entry(Sweep):

@@ -124,6 +124,9 @@ def load_document(root: Located, file: Path, overrides: Sequence[str]) -> Loaded
         for case in cases_of(spec, entry):
             if (weights := exported.get(case.path("model"))) and not case.path("weights"):
                 case = case.with_params(case.params | {"weights": weights})
+            if case.requirements:
+                lines = job.requirements[str(case.requirements)]
+                case = case.model_copy(update={"requirements": lines})
             adjusted = measure
             if case.duration:
                 adjusted = _for_sustained_load(measure, entry, case.duration)

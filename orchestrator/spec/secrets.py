@@ -15,9 +15,11 @@ from orchestrator.errors import InputError
 from orchestrator.spec.credentials import found_in_urls, is_credential, replace_in_urls
 
 _PLACEHOLDER = re.compile(r"<secret:(\w+)>")
-# In `env` and `args`, where a `~` would be the user's own text.
+# In `env`, `args` and `command`, where a `~` would be the user's own text.
 _HOME = "<home>"
-_PASSED_ON = ("env", "args")
+_PASSED_ON = ("env", "args", "command")
+# A flag of a command, and its value.
+_FLAG = re.compile(r"""((?<!\S)--?([\w-]+)[= ]+['"]?)([^\s'"{<-][^\s'"]*)""")
 
 
 def placeholder(name: str) -> str:
@@ -80,8 +82,8 @@ class Secrets:
                 f"never stored, so set it first, as in: export {missing[0]}=VALUE"
             )
 
-    def reveal(self, env: dict[str, str], args: dict[str, Any]) -> dict[str, Any]:
-        """A case's `env` and `args` as its worker gets them."""
+    def reveal(self, env: dict[str, str], params: dict[str, Any]) -> dict[str, Any]:
+        """A case's `env`, `args` and `command` as its worker gets them."""
         known = self.known
 
         def reveal(text: str, _: tuple[str, ...]) -> str:
@@ -93,7 +95,8 @@ class Secrets:
             return _PLACEHOLDER.sub(value, text.replace(_HOME, os.path.normpath(home())))
 
         env = {name: placeholder(name) for name in self._declared} | env
-        return dict(_map_text({"env": env, "args": args}, reveal))
+        passed_on = {key: params[key] for key in _PASSED_ON if key in params}
+        return dict(_map_text({"env": env, **passed_on}, reveal))
 
     def _conceal(self, text: str, keys: tuple[str, ...]) -> str:
         for name in _PLACEHOLDER.findall(text):  # a stored job has them already
@@ -102,7 +105,17 @@ class Secrets:
         variable = key if keys[-2:-1] == ("env",) else f"ARGS_{key.upper()}"
         if is_passed_on and text and (key in self._declared or is_credential(key, text)):
             return self._keep(variable, text)
+        if key == "command":
+            text = _FLAG.sub(self._conceal_flag, text)
         return replace_in_urls(text, lambda credential: self._keep(variable, credential))
+
+    def _conceal_flag(self, match: re.Match[str]) -> str:
+        flag, name, value = match.groups()
+        return (
+            flag + self._keep(f"ARGS_{name.upper()}", value)
+            if is_credential(name, value)
+            else match[0]
+        )
 
     def _keep(self, variable: str, value: str) -> str:
         """Returns its placeholder. A variable's second value is NAME_2, and so on."""

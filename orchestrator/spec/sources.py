@@ -1,14 +1,15 @@
 """The user's files that a case needs on its node: model code, exported graphs and weights."""
 
-import ast
+import functools
 import glob
 import hashlib
-from collections.abc import Iterator
+import operator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from orchestrator.atomic import write_atomically
+from orchestrator.spec.imports import with_imports
 
 
 @dataclass(frozen=True)
@@ -38,27 +39,20 @@ class Source:
         return home / self.main
 
 
-def read_source(path: Path, extra: list[Path]) -> Source:
-    """A file; for Python, also what it imports from beside it and the extra files there.
-
-    Imports are followed, rather than the folder taken whole, because the folder may hold
-    anything and a run folder, which keeps these files, gets passed on.
-    """
+def read_source(path: Path, extra: list[Path], job_folder: Path | None = None) -> Source:
+    """A file; for Python, also what it imports and the extra files among those."""
     if path.suffix != ".py":
         return Source(path.name, {path.name: path.read_bytes()}, str(path), shared_as(path))
-    root = path.parent
-    files: dict[str, bytes] = {}
-    mode = 0o666
-    waiting = [path, *(file for file in extra if file.is_relative_to(root))]
-    while waiting:
-        file = waiting.pop()
-        name = file.relative_to(root).as_posix()
-        if name not in files:
-            files[name] = file.read_bytes()
-            mode &= shared_as(file)
-            if file.suffix == ".py":
-                waiting += _imported_files(root, name, files[name])
-    return Source(path.name, files, mode=mode)
+    root, _ = with_imports([path], job_folder or path.parent)
+    beside = [file for file in extra if file.is_relative_to(root)]
+    return source_of(*with_imports([path, *beside], job_folder or path.parent))
+
+
+def source_of(root: Path, paths: list[Path]) -> Source:
+    """The first is the main one."""
+    files = {path.relative_to(root).as_posix(): path.read_bytes() for path in paths}
+    mode = functools.reduce(operator.and_, map(shared_as, paths))
+    return Source(next(iter(files)), files, mode=mode)
 
 
 def shared_as(path: Path) -> int:
@@ -71,25 +65,3 @@ def exported_weights(graph: Path) -> Path | None:
     """The last `name-0000.params` that was exported along with `name-symbol.json`."""
     stem = glob.escape(graph.name.removesuffix("-symbol.json"))
     return max(graph.parent.glob(f"{stem}-[0-9][0-9][0-9][0-9].params"), default=None)
-
-
-def _imported_files(root: Path, name: str, code: bytes) -> Iterator[Path]:
-    for module in _imported_modules(name.split("/")[:-1], code):
-        for length in range(1, len(module) + 1):
-            stem = root.joinpath(*module[:length])
-            candidates = (stem.with_name(f"{stem.name}.py"), stem / "__init__.py")
-            yield from filter(Path.is_file, candidates)
-
-
-def _imported_modules(package: list[str], code: bytes) -> Iterator[list[str]]:
-    try:
-        tree = ast.parse(code)
-    except (SyntaxError, ValueError):
-        return  # The worker reports it, and only this model's cases fail.
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            yield from (alias.name.split(".") for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            base = package[: len(package) + 1 - node.level] if node.level else []
-            module = base + (node.module.split(".") if node.module else [])
-            yield from ([*module, alias.name] for alias in node.names)

@@ -6,13 +6,17 @@ import gzip
 import math
 import struct
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from .failures import CaseError
+from .image_folders import find_layout
 
-_IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp")
-_VALIDATION_FOLDERS = ("val", "validation", "test")
+# By how a file begins, whatever it is called.
+_FORMATS = {
+    **{b"\xff\xd8": "JPEG", b"\x89PNG": "PNG", b"BM": "BMP", b"RIFF": "WebP", b"GIF8": "GIF"},
+    **{b"II*\0": "TIFF", b"MM\0*": "TIFF", b"P5": "PGM", b"P6": "PPM"},
+}
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,8 @@ class Images:
     files: list[str]
     pixels: bytes = b""
     size: tuple[int, ...] = ()
+    # What was left unused.
+    notes: list[str] = field(default_factory=list)
 
 
 def find_images(folder: Path) -> Images:
@@ -34,13 +40,21 @@ def find_images(folder: Path) -> Images:
     return _image_folders(folder)
 
 
+def format_of(image: bytes) -> str | None:
+    if image[4:8] == b"ftyp":
+        return "AVIF or HEIC"
+    return next((name for start, name in _FORMATS.items() if image.startswith(start)), None)
+
+
 def is_whole(image: bytes) -> bool:
     """OpenCV decodes a file that was cut short without complaint, as grey or black."""
-    if image.startswith(b"\xff\xd8"):
+    kind = format_of(image)
+    if kind == "JPEG":
         return image.rfind(b"\xff\xd9") > image.rfind(b"\xff\xda") > 0
-    if image.startswith(b"BM"):
-        return len(image) >= int.from_bytes(image[2:6], "little")
-    return image.rfind(b"IEND") > 0
+    if kind in ("BMP", "WebP"):
+        length = image[2:6] if kind == "BMP" else image[4:8]
+        return len(image) >= int.from_bytes(length, "little")
+    return image.rfind(b"IEND") > 0 if kind == "PNG" else kind is not None
 
 
 def _idx_images(folder: Path) -> Images:
@@ -85,15 +99,7 @@ def _read_idx(folder: Path, stem: str, rank: int) -> tuple[tuple[int, ...], byte
 
 
 def _image_folders(folder: Path) -> Images:
-    is_split = (folder / "train").is_dir()
-    training = _classes(folder / "train" if is_split else folder)
-    if not training:
-        raise CaseError(f"data: {folder} holds neither idx files nor a folder of images per class")
-    held_out = [folder / name for name in _VALIDATION_FOLDERS if is_split]
-    validation = next(filter(None, map(_classes, held_out)), {})
-    unknown = validation.keys() - training.keys()
-    if unknown:
-        raise CaseError(f"data: the validation class {min(unknown)} is not in {folder / 'train'}")
+    training, validation, notes = find_layout(folder)
     number = {name: index for index, name in enumerate(training)}
     images = [
         (file, number[name])
@@ -102,16 +108,4 @@ def _image_folders(folder: Path) -> Images:
         for file in files
     ]
     count = sum(map(len, training.values()))
-    return Images([label for _, label in images], count, [file for file, _ in images])
-
-
-def _classes(folder: Path) -> dict[str, list[str]]:
-    """Hidden files, such as the `._photo.jpg` of macOS, are not images."""
-    classes = {
-        path.name: sorted(
-            str(file) for file in path.glob("[!.]*") if file.suffix.lower() in _IMAGE_SUFFIXES
-        )
-        for path in sorted(folder.glob("[!.]*"))
-        if path.is_dir()
-    }
-    return {name: files for name, files in classes.items() if files}
+    return Images([label for _, label in images], count, [file for file, _ in images], notes=notes)

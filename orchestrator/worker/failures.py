@@ -7,13 +7,11 @@ import dis
 import re
 import traceback
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Iterator
+from typing import Any, Iterable, Iterator, Sequence
 
 from .request import Request
 
-if TYPE_CHECKING:
-    from .workloads.network import NetworkRequest
-
+MAX_LENGTH = 700
 # The engines' own words. Neither has an exception of its own for all of these.
 _OUT_OF_MEMORY = re.compile(
     r"(CUDA|CUDA( driver)? error:|CUDA:|[Cc]uda failure( \d+)?|cudaMalloc( retry)? failed:)"
@@ -24,7 +22,12 @@ _OUT_OF_MEMORY = re.compile(
     # MXNet's limit on a tensor's size, which stops larger batches just as memory does.
     r"|larger than 2\^31 elements"
 )
+_ABOUT_SHAPES = re.compile(r"shape|\bsize|dimension|\bn?dims?\b|channel|too small|exceed", re.I)
 _PEER_GONE = re.compile(r"Connection (closed|reset) by peer|ncclRemoteError")
+_UNUSED_IN_SOME_STEPS = (
+    "some weights get no gradient in some steps; have the model's function return "
+    '{"model": model, "find_unused_parameters": True}'
+)
 
 
 class CaseError(Exception):
@@ -76,25 +79,27 @@ def _is_an_engines(error: BaseException, request: Request) -> bool:
     last = error.__traceback__
     while last and last.tb_next:
         last = last.tb_next
-    if not (last and request.model_file):
+    if not (last and request.code_folder):
         return True
     code = last.tb_frame.f_code
-    is_users = Path(request.model_file).resolve().parent in Path(code.co_filename).parents
+    is_users = request.code_folder in Path(code.co_filename).parents
     return not (is_users and dis.opname[code.co_code[last.tb_lasti]] == "RAISE_VARARGS")
 
 
 @contextlib.contextmanager
-def explaining_shapes(
-    request: NetworkRequest, failures: tuple[type[Exception], ...]
-) -> Iterator[None]:
-    """For a model's first pass, where an engine's complaint is mostly about the input."""
+def explaining_shapes(request: Request, input_shapes: Iterable[Sequence[int]]) -> Iterator[None]:
+    """For a model's first pass. A complaint about shapes is told what the input's were."""
     try:
         yield
-    except failures as error:
-        if is_out_of_memory(error, request) or "no kernel image" in str(error):
+    except (RuntimeError, ValueError, AssertionError, IndexError) as error:
+        if is_out_of_memory(error, request) or not _ABOUT_SHAPES.search(str(error)):
             raise
-        shapes = ", ".join("x".join(map(str, spec.shape)) for spec in request.inputs)
-        raise CaseError(f"the model cannot run on input {shapes}: {one_line(error)}") from error
+        shapes = ", ".join("x".join(map(str, shape[1:])) or "1" for shape in input_shapes)
+        said = one_line(error) + _place_in_users_code(error, request)
+        # In the user's code, the fault may as well be in a layer as in the input.
+        if request.model_file:
+            raise CaseError(f"{said}; each sample was {shapes}") from error
+        raise CaseError(f"the model cannot run on input {shapes}: {said}") from error
 
 
 def one_line(error: BaseException) -> str:
@@ -108,7 +113,7 @@ def one_line(error: BaseException) -> str:
     ).strip()
     kind = type(error).__name__
     if kind == "MXNetError" or isinstance(error, CaseError):
-        return text[:500]
+        return text[:MAX_LENGTH]
     return f"{kind}: {text}"[:500] if text else kind
 
 
@@ -122,13 +127,21 @@ def describe(error: BaseException, request: Request) -> dict[str, str | None]:
         return {"status": "lost", "reason": reason, "fault": "peer"}
     if "no kernel image is available" in str(error):
         reason = f"this build of {request.engine} has no code for this GPU's architecture"
-    return {"status": "failed", "reason": reason + _place_in_users_code(error, request)}
+    if "Expected to have finished reduction" in str(error):
+        return {"status": "failed", "reason": _UNUSED_IN_SOME_STEPS}
+    reason += _place_in_users_code(error, request)
+    if isinstance(error, ModuleNotFoundError):
+        reason += "; add its package to requirements, or your own module to files"
+    return {"status": "failed", "reason": reason}
 
 
 def _place_in_users_code(error: BaseException, request: Request) -> str:
-    if request.model_file:
-        folder = Path(request.model_file).resolve().parent
-        for frame in reversed(traceback.extract_tb(error.__traceback__)):
-            if folder in Path(frame.filename).parents:
-                return f" ({Path(frame.filename).relative_to(folder)}, line {frame.lineno})"
-    return ""
+    """The innermost line of it. A library may have wrapped the error in one of its own."""
+    folder = request.code_folder
+    places = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
+    if isinstance(error, SyntaxError):
+        return ""  # it says where itself
+    for file, line in reversed(places):
+        if folder in Path(file).parents:
+            return f" ({Path(file).relative_to(str(folder))}, line {line})"
+    return _place_in_users_code(error.__cause__, request) if error.__cause__ else ""

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import importlib.util
+import io
 import itertools
 import math
 import random
@@ -13,7 +15,7 @@ from typing import Any, Callable, Iterable, Iterator, Protocol
 
 import numpy as np
 
-from .datasets import Images, find_images, is_whole
+from .datasets import Images, find_images, format_of, is_whole
 from .failures import CaseError
 from .workloads.network import NetworkRequest
 
@@ -28,6 +30,23 @@ class Codec(Protocol):
     def decode(self, content: bytes, channels: int) -> Any: ...
 
     def resize(self, image: Any, height: int, width: int) -> Any: ...
+
+
+class Pillow:
+    failures: tuple[type[Exception], ...] = (SyntaxError, ValueError)
+
+    def decode(self, content: bytes, channels: int) -> Any:
+        from PIL import Image
+
+        return np.atleast_3d(
+            Image.open(io.BytesIO(content)).convert("RGB" if channels == 3 else "L")
+        )
+
+    def resize(self, image: Any, height: int, width: int) -> Any:
+        from PIL import Image
+
+        picture = Image.fromarray(image[:, :, 0] if image.shape[2] == 1 else image)
+        return np.atleast_3d(picture.resize((width, height), Image.Resampling.BILINEAR))
 
 
 class _Samples:
@@ -54,11 +73,21 @@ class _Samples:
 
     def _decode(self, index: int) -> Any:
         path = self._images.files[index]
-        with contextlib.suppress(OSError, *self._codec.failures):
+        with contextlib.suppress(OSError, *self._codec.failures, *Pillow.failures):
             content = Path(path).read_bytes()
             if is_whole(content):
-                return self._codec.decode(content, self._shape[0])
+                return self._codec_for(format_of(content), path).decode(content, self._shape[0])
         raise CaseError(f"data: {path} is damaged or unreadable; replace or remove it")
+
+    def _codec_for(self, kind: str | None, path: str) -> Codec:
+        if kind in ("JPEG", "PNG", "BMP"):
+            return self._codec
+        if not importlib.util.find_spec("PIL"):
+            raise CaseError(
+                f"data: {path} is a {kind} image, which MXNet cannot decode; "
+                "add requirements: [pillow], or convert it"
+            )
+        return Pillow()
 
 
 class _Order:
@@ -89,7 +118,7 @@ class Feeder:
         if not self.steps_per_epoch:
             count = self._images.training
             raise CaseError(f"data: {count} images do not fill one batch of {self._batch}")
-        self.waited = 0.0
+        self.waited, self.notes = 0.0, self._images.notes
         self._order, self._random = _Order(), random.Random(0)
         self._loader = make_loader(
             _Samples(self._images, request.inputs[0].shape, codec), self._order

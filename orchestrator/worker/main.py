@@ -16,7 +16,7 @@ from .group import Group
 from .helpers import start_helper
 from .request import Request
 from .startup import Startup
-from .stepped import Learner, Stepped
+from .stepped import Learner, SelfTimed, Stepped
 
 USAGE = """usage: python WORKER_FOLDER '{"model": "resnet18_v1", "mode": "training"}'"""
 
@@ -66,7 +66,9 @@ def run(request: Request, startup: Startup) -> dict[str, Any]:
     group = Group(request.rank, request.ranks)
     group.meet(request.root_address, request.port, request.token)
     workload = workloads.build(request)
-    if request.purpose != "profile":
+    if isinstance(workload, SelfTimed):
+        figures = {"timing": workload.measure(group)}
+    elif request.purpose != "profile":
         figures = {"timing": _measure(workload, request, group, cards)}
     elif isinstance(workload, Learner):
         figures = {"profile": timing.profile(workload, request, group.clock)}

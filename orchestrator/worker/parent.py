@@ -5,6 +5,7 @@ This keeps a container alive across trials, and lets an interpreter start up ahe
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import json
 import os
@@ -18,7 +19,7 @@ from typing import Any
 
 from . import owner
 from .interpreters import Interpreter, Interpreters
-from .processes import statuses
+from .processes import statuses, with_variable
 from .stops import LOOK_EVERY_SECONDS, StopWatcher
 from .workloads import parse_request
 
@@ -27,6 +28,7 @@ IDLE = b"\0idle\n"
 # After a reply, it begins the line that says when the trial was stopped.
 STOPS = "\0stops "
 _SET_CHILD_SUBREAPER = 36
+_MARK = "ORCHESTRATE_WORKER"
 
 
 def serve() -> None:
@@ -98,12 +100,14 @@ def _readable_on_sigchld() -> int:
 
 def _with_own_model(request: dict[str, Any], folder: Path) -> dict[str, Any]:
     """With its model in a copy of its folder, so that what it writes reaches no later trial."""
-    model_file = parse_request(request).model_file
-    if not model_file or not os.access(Path(model_file).parent, os.W_OK):  # as in a container
+    parsed = parse_request(request)
+    shared = parsed.code_folder
+    # In a container it cannot write there.
+    if not (parsed.model_file and shared and os.access(shared, os.W_OK)):
         return request
-    shared = Path(model_file).parent
-    shutil.copytree(shared, folder / shared.name)
-    return {**request, "model": str(folder / shared.name) + request["model"][len(str(shared)) :]}
+    own = shutil.copytree(shared, folder / shared.name)
+    file = own / Path(parsed.model_file).resolve().relative_to(shared)
+    return {**request, "code": str(own), "model": f"{file}:{request['model'].rpartition(':')[2]}"}
 
 
 def _die_with_owner() -> None:
@@ -113,6 +117,8 @@ def _die_with_owner() -> None:
     """
     if os.getpgrp() != os.getpid():
         os.setsid()
+    # A trial's processes may leave the group, as torchrun's do, but they inherit this.
+    mark = os.environ[_MARK] = os.urandom(8).hex()
     if os.fork():
         os.wait()
         return
@@ -121,6 +127,9 @@ def _die_with_owner() -> None:
         hang_up = select.poll()
         hang_up.register(0, select.POLLRDHUP)
         hang_up.poll()
+        for pid in with_variable(f"{_MARK}={mark}"):
+            with contextlib.suppress(OSError):
+                os.kill(pid, signal.SIGKILL)
         os.killpg(0, signal.SIGKILL)
     os._exit(0)
 

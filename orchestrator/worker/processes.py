@@ -19,6 +19,14 @@ def statuses(session: int | None = None) -> Iterator[tuple[int, list[bytes]]]:
                 yield int(name), status_of(int(name))
 
 
+def with_variable(setting: str) -> Iterator[int]:
+    """The ids of the processes that were started with this NAME=VALUE."""
+    for pid, _ in statuses():
+        with contextlib.suppress(OSError):
+            if setting.encode() in Path(f"/proc/{pid}/environ").read_bytes().split(b"\0"):
+                yield pid
+
+
 def status_of(pid: int) -> list[bytes]:
     """The fields of a process's `stat` file that follow its name."""
     return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()

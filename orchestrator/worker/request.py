@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, fields
+from pathlib import Path
 from typing import Any
 
 
@@ -20,6 +21,10 @@ class Request:
     duration: float | None = None
     env: dict[str, str] = field(default_factory=dict)
 
+    # The folder of the job's files that came with it, and that of its requirements.
+    code: str | None = None
+    layer: str | None = None
+
     purpose: str = "timing"
     warmup: int | str = "auto"
     steps: int | str = "auto"
@@ -34,6 +39,8 @@ class Request:
     node_rank: int = 0
     # On this node. The first starts the others.
     processes: int = 1
+    # Whether the worker itself imports the engine.
+    uses_engine: bool = True
     local_rank: int = 0
     # Where the trial's ranks meet. The port after `port` is the engine's.
     address: str = "127.0.0.1"
@@ -55,6 +62,16 @@ class Request:
     @property
     def ranks(self) -> int:
         return self.nodes * self.processes
+
+    @property
+    def code_folder(self) -> Path | None:
+        """Where the user's code is. A request typed by hand names only the model's file."""
+        if self.code or not self.model_file:
+            return Path(self.code).resolve() if self.code else None
+        folder = Path(self.model_file).resolve().parent
+        while (folder / "__init__.py").is_file():
+            folder = folder.parent
+        return folder
 
     @property
     def model_file(self) -> str | None:

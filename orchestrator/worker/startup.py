@@ -5,6 +5,8 @@ from __future__ import annotations
 import contextlib
 import importlib
 import os
+import site
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,6 +24,7 @@ class Startup:
     # Libraries read these once, when they load.
     variables: dict[str, str]
     modules: list[str]
+    layer: str | None
 
     @classmethod
     def of(cls, request: Request) -> Startup:
@@ -33,10 +36,15 @@ class Startup:
         variables = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(threads))
         if request.gpus:
             variables["CUDA_VISIBLE_DEVICES"] = ",".join(request.gpus)
-        if request.device == "gpu" and request.params.get("dtype", "float32") == "float32":
+        is_float32 = request.params.get("dtype", "float32") == "float32"
+        if request.device == "gpu" and request.uses_engine and is_float32:
             variables[_TF32] = "0"
         variables.update({**request.env, **engine.variables(request, threads)})
-        return cls(request.cpus, request.processes, variables, [*engine.MODULES, *request.imports])
+        if request.layer:  # also for the processes that a trial starts
+            paths = filter(None, (request.layer, variables.get("PYTHONPATH")))
+            variables["PYTHONPATH"] = os.pathsep.join(paths)
+        modules = [*engine.MODULES, *request.imports] if request.uses_engine else []
+        return cls(request.cpus, request.processes, variables, modules, request.layer)
 
     @property
     def threads(self) -> int:
@@ -50,6 +58,9 @@ class Startup:
             os.sched_setaffinity(0, self.cpus)
         os.environ.pop(_TF32, None)
         os.environ.update(self.variables)
+        if self.layer:
+            sys.dont_write_bytecode = True  # other trials share the folder
+            site.addsitedir(self.layer)
 
     def load(self) -> None:
         for name in self.modules:

@@ -5,6 +5,9 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from typing import Any, Callable, NamedTuple
 
+from .group import Group
+from .processes import peak_own_mib
+
 
 class Stepped(ABC):
     """Work that is repeated in equal steps."""
@@ -36,8 +39,20 @@ class Stepped(ABC):
         return None
 
     def peak_memory_mib(self) -> float | None:
-        """Since it was last asked."""
-        return None
+        """Since it was last asked. This one is right for work on the CPU."""
+        return peak_own_mib()
+
+
+class SelfTimed(ABC):
+    """Work that has no steps, and measures itself."""
+
+    @abstractmethod
+    def measure(self, group: Group) -> dict[str, Any]:
+        """The fields of the trial's `Timing`."""
+
+    @abstractmethod
+    def describe(self) -> dict[str, Any]:
+        """Those of its `Setup`."""
 
 
 class Scores(NamedTuple):

@@ -7,6 +7,7 @@ from orchestrator.core.case import Case
 from orchestrator.core.workload import Workload
 from orchestrator.workloads import (
     collectives,
+    command,
     gemm,
     host_transfer,
     kvstore,
@@ -23,6 +24,7 @@ _ALL: list[Workload[Any]] = [
     host_transfer.HostTransfer("host_transfer"),
     peer_transfer.PeerTransfer("peer_transfer"),
     *collectives.WORKLOADS,
+    command.Command("command"),
 ]
 WORKLOADS = {workload.mode: workload for workload in _ALL}
 DEFAULT_MODE = _ALL[0].mode
@@ -51,5 +53,7 @@ def resolve(
     update: dict[str, object] = {"device": device, "profile": case.profile and workload.can_profile}
     if count and nodes:
         update |= {"device_count": count, "nodes": nodes}
+    if case.is_pinned and (needed := workload.requirements(params)):
+        update["requirements"] = list(dict.fromkeys([*case.requirements, *needed]))
     case = case.model_copy(update=update)
     return case.with_params(vars(workload.resolve(params, case)))

@@ -8,6 +8,7 @@ from pydantic import AfterValidator
 from orchestrator.core.case import Case, Engine
 from orchestrator.core.catalog import BUILT_IN, DECODERS, INPUTS, TRANSFORMERS
 from orchestrator.core.engines import ENGINES
+from orchestrator.core.models import is_hugging_face
 from orchestrator.core.network_keys import ASYNC_ONLY_UPDATES, ModelParams, ModelWorkload
 from orchestrator.core.peaks import Card
 from orchestrator.core.values import Amount, Count, CountFromZero, Flag, Text, choice
@@ -32,7 +33,13 @@ def _data(value: str) -> str:
 class NetworkParams(ModelParams):
     batch_size: Count | None = param(32, "Samples per step on each device.", "size")
     global_batch_size: Count | None = param(None, "Samples per step over all devices.", "size")
-    sequence_length: Count | None = param(None, "Tokens, for a built-in transformer.")
+    sequence_length: Count | None = param(None, "Tokens, for a built-in or hf: transformer.")
+    pretrained: Flag | None = param(
+        None, "Real weights for an hf: model. The default only for a mixture of experts.", "source"
+    )
+    trust_remote_code: Flag | None = param(
+        None, "Run the code of an hf: model's repository.", "method"
+    )
     memory_layout: Annotated[Layout, choice(Layout, _LAYOUTS)] | None = param(
         "channels_first", "Of images and filters, for torch.", "method"
     )
@@ -91,7 +98,8 @@ class Network(ModelWorkload[NetworkParams]):
         conditions = {
             ("input",): takes_tokens,
             ("memory_layout",): takes_tokens or case.engine != "torch",
-            ("sequence_length",): not takes_tokens,
+            ("sequence_length",): not (takes_tokens or is_hugging_face(params.model)),
+            ("pretrained", "trust_remote_code"): not is_hugging_face(params.model),
             ("static_alloc", "static_shape"): params.api not in (None, *_HYBRIDIZED),
             ("kvstore", "optimizer", "learning_rate", "weight_decay"): self.mode != "training",
             ("momentum",): self.mode != "training" or params.optimizer != "sgd",
@@ -131,11 +139,16 @@ class Network(ModelWorkload[NetworkParams]):
             update |= {"static_alloc": None, "static_shape": None}
         return params.model_copy(update=update)
 
+    def requirements(self, params: NetworkParams) -> list[str]:
+        return ["transformers"] if is_hugging_face(params.model) else []
+
     def imports(self, params: NetworkParams, case: Case) -> list[str]:
         if case.engine != "torch":
             return []
         if params.model in INPUTS:
             return ["torchvision"]
+        if is_hugging_face(params.model):
+            return ["transformers.modeling_utils", "transformers.models.auto.modeling_auto"]
         # An optimizer imports the compiler, which takes as long as PyTorch itself.
         return ["torch._dynamo"] if params.optimizer or params.api == "compile" else []
 
@@ -159,8 +172,8 @@ class Generation(Network):
         return (self.mode, mode) == ("prefill", "inference") and keys.get("model") in DECODERS
 
     def skip_reason(self, params: NetworkParams, case: Case, card: Card | None) -> str | None:
-        if params.model not in DECODERS:
-            return f"{self.mode} is for the built-in decoders"
+        if params.model not in DECODERS and not is_hugging_face(params.model):
+            return f"{self.mode} is for the built-in decoders and hf: models"
         return super().skip_reason(params, case, card)
 
 

@@ -61,6 +61,19 @@ def test_a_sweep_over_each_node_and_across_both(cluster):
     assert_idle(cluster, *WORKERS)
 
 
+def test_a_torchrun_script_runs_unchanged_over_two_nodes(cluster):
+    job = r"""
+    defaults: {mode: command, nodes: 2}
+    benchmarks:
+      - command: [python ddp_script.py, torchrun --nproc-per-node 2 ddp_script.py]
+        metrics: {ranks: {pattern: 'sum of ranks: (\S+)', unit: ranks}}
+    measure: {repeats: 1}
+    """
+    results = cluster.finish(cluster.submit("script", job), "script")["results"]
+    assert [one["metrics"]["ranks"]["mean"] for one in results] == [1 + 2, 1 + 2 + 3 + 4]
+    assert_idle(cluster, *WORKERS)
+
+
 def test_acceptance_names_a_slow_node_after_a_retest_and_a_missing_one(cluster):
     job = """
     placement: each_node

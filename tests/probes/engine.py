@@ -8,9 +8,13 @@ from orchestrator.worker.mxnet_engine.catalog import built_in
 from orchestrator.worker.mxnet_engine.feeds import DeviceBatch
 from orchestrator.worker.mxnet_engine.network import as_block, load_model
 from orchestrator.worker.mxnet_engine.weights import is_counted
-from orchestrator.worker.mxnet_engine.workload import MxnetNetwork
+from orchestrator.worker.mxnet_engine.workload import build
 from orchestrator.worker.workloads import parse_request
 from orchestrator.worker.workloads.network import NetworkRequest
+
+
+def _trace(block, names):
+    return mx.sym.Group(graphs.flatten(block(*map(mx.sym.var, names))))
 
 
 def _request(**keys):
@@ -25,7 +29,7 @@ def parameter_counts(inputs):
     counts = {}
     for name, shape in inputs.items():
         block = built_in(name, None)
-        symbol = graphs.trace(block, ["data"])
+        symbol = _trace(block, ["data"])
         shapes = symbol.infer_shape(data=(1, *map(int, shape.split("x"))))[0]
         sizes = dict(zip(symbol.list_arguments(), map(np.prod, shapes), strict=True))
         trained = [key for key, one in block.collect_params().items() if is_counted(one)]
@@ -34,7 +38,7 @@ def parameter_counts(inputs):
 
 
 def fcn8s_shapes():
-    inner = graphs.trace(built_in("fcn8s", None), ["data"]).get_internals()
+    inner = _trace(built_in("fcn8s", None), ["data"]).get_internals()
     shapes = inner.infer_shape(data=(1, 3, 320, 240))[1]
     ops = [node["op"] for node in graphs.nodes(inner)]
     return [
@@ -48,7 +52,7 @@ def two_devices(requests):
     """How far the devices' weights are apart after training, and how far they moved."""
     found = []
     for request in requests:
-        workload = MxnetNetwork(_request(mode="training", device_count=2, **request))
+        workload = build(_request(mode="training", device_count=2, **request))
         before = _weights(workload)
         for _ in range(3):
             workload.step()
@@ -70,7 +74,7 @@ def one_step(requests):
     found = []
     for given in requests:
         request = _request(mode="training", learning_rate=1, **given)
-        workload = MxnetNetwork(request)
+        workload = build(request)
         random = np.random.RandomState(1)
         inputs = random.uniform(-1, 1, (request.global_batch_size, *request.inputs[0].shape))
         labels = random.randint(0, 10, request.global_batch_size)
@@ -97,7 +101,7 @@ def one_step(requests):
 def activations(name, shape):
     """Over the layers of an inference pass: the least and the most of each one's largest value."""
     request = _request(model=name, input=shape, batch_size=2, api="imperative")
-    workload, peaks = MxnetNetwork(request), []
+    workload, peaks = build(request), []
 
     def watch(block):
         if isinstance(block, mx.gluon.nn.Conv2D | mx.gluon.nn.Dense | mx.gluon.nn.BatchNorm):
@@ -112,10 +116,10 @@ def activations(name, shape):
 def compute_types(request):
     """The types that the heavy operators would run in. No CPU can run them in float16."""
     request = _request(**request)
-    block, names, _ = as_block(load_model(request), request)
+    block, names, *_ = as_block(load_model(request).model, request)
     if request.dtype == "amp":
         mx.contrib.amp.init()
-    inner = graphs.trace(block, names).get_internals()
+    inner = _trace(block, names).get_internals()
     types = inner.infer_type(data="float16" if request.dtype == "float16" else "float32")[1]
     found = dict(zip(inner.list_outputs(), (one.__name__ for one in types), strict=True))
     heavy = [n["name"] for n in graphs.nodes(inner) if n["op"] in ("Convolution", "FullyConnected")]
@@ -128,7 +132,7 @@ def compute_types(request):
 
 def save(model, shape, folder):
     """Writes `saved.params`, and the export `net-symbol.json` with `net-0000.params`."""
-    block = load_model(_request(model=model))
+    block = load_model(_request(model=model)).model
     block.initialize(mx.init.Constant(0.01))
     block.hybridize()
     block(mx.nd.ones((1, *shape)))
@@ -138,7 +142,7 @@ def save(model, shape, folder):
 
 
 def first_weights(requests):
-    workloads = (MxnetNetwork(_request(batch_size=2, **request)) for request in requests)
+    workloads = (build(_request(batch_size=2, **request)) for request in requests)
     return [
         [round(float(c[0].flat[0]), 6) for c in _weights(one) if c[0].ndim > 1] for one in workloads
     ]

@@ -15,7 +15,7 @@ def _request(model, **keys):
 def parameter_counts(names):
     """On the meta device, which holds shapes and no values."""
     with torch.device("meta"):
-        made = {name: load_model(_request(name), "meta") for name in names}
+        made = {name: load_model(_request(name), "meta").model for name in names}
     return {name: sum(one.numel() for one in model.parameters()) for name, model in made.items()}
 
 

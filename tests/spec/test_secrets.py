@@ -121,7 +121,7 @@ def test_a_stored_job_takes_a_password_or_its_whole_url_from_the_environment(
     monkeypatch.setenv("ARGS_URL", given)
     loaded = load_job("job.yaml")
     loaded.complete_secrets()
-    assert loaded.secrets.reveal({}, loaded.cases[0].case.args)["args"] == args
+    assert loaded.secrets.reveal({}, loaded.cases[0].case.params)["args"] == args
 
 
 def test_a_password_of_digits_and_a_key_that_gives_itself_away_are_hidden(home):

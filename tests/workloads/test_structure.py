@@ -17,7 +17,7 @@ def nodes_of(path):
 
 
 def test_no_module_outside_the_workloads_names_a_mode():
-    modes = WORKLOADS.keys() - {"kvstore"}  # which is a key of a network too
+    modes = WORKLOADS.keys() - {"kvstore", "command"}  # which are keys too
     named = [
         (str(path), node.value)
         for path in PACKAGE.rglob("*.py")

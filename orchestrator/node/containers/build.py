@@ -59,9 +59,16 @@ def _base(client: Any, name: str | None, default: str, say: Say) -> tuple[str, s
     """Its name, its id, and the version of its Python."""
     name = name or os.environ.get("ORCHESTRATE_BASE_IMAGE") or default
     base_id = images.obtain(client, name, say)["Id"]
+    if not (version := python_in(client, base_id)):
+        raise OrchestrateError(f"{name} has no python3 with venv. Choose another --base.")
+    return name, base_id, version
+
+
+def python_in(client: Any, image: str) -> str | None:
+    """The version of its Python, if it has one that can make an environment."""
     ask = "python3 -c 'import ensurepip, sys; print(\"%d.%d\" % sys.version_info[:2])'"
     container = client.create_container(
-        base_id,
+        image,
         [ask],
         entrypoint=["sh", "-c"],
         host_config=client.create_host_config(network_mode="none", cap_drop=["ALL"]),
@@ -72,9 +79,7 @@ def _base(client: Any, name: str | None, default: str, say: Say) -> tuple[str, s
         version = client.logs(container, stderr=False).decode().strip()
     finally:
         client.remove_container(container, force=True)
-    if failed:
-        raise OrchestrateError(f"{name} has no python3 with venv. Choose another --base.")
-    return name, base_id, version
+    return None if failed else version
 
 
 def _wheels(environment: Environment, python: str, place: str, say: Say) -> Context:

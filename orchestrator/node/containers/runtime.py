@@ -11,7 +11,7 @@ from typing import Any
 import docker
 
 from orchestrator.node.containers import engine, images
-from orchestrator.node.containers.build import build_engine
+from orchestrator.node.containers.build import build_engine, python_in
 from orchestrator.node.environments import ENVIRONMENTS
 from orchestrator.node.locks import Owner, is_abandoned
 from orchestrator.node.relay import Say
@@ -70,7 +70,7 @@ class DockerRuntime:
                 image = images.obtain(client, software.name, say)
                 self.identity = f"{software.name} (content {images.content_digest(image)})"
             else:
-                environment = ENVIRONMENTS[software.name]
+                environment = ENVIRONMENTS[software.base]
                 image = images.current(client, environment) or client.inspect_image(
                     build_engine(client, environment, None, say)
                 )
@@ -79,6 +79,10 @@ class DockerRuntime:
         self._variables = dict(
             setting.split("=", 1) for setting in image["Config"].get("Env") or ()
         )
+
+    def python_version(self) -> str:
+        with engine.connect() as client:
+            return python_in(client, self.image or "") or ""
 
     def start(self, launch: Launch) -> "DockerWorker":
         # The image's own libraries come first, as the environment's do in the process runtime.

@@ -7,6 +7,8 @@ from pathlib import Path
 
 FOLDER = Path(__file__).parent
 LINK_LIBRARIES = FOLDER / "link_libraries.py"
+# The layer over the torch environment that Hugging Face models get.
+TRANSFORMERS_LOCK = FOLDER / "transformers.txt"
 
 
 @dataclass(frozen=True)

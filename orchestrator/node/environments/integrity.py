@@ -10,15 +10,17 @@ import csv
 import hashlib
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 from orchestrator.node.environments import Environment
 from orchestrator.node.environments.link_libraries import RENAMED
+from orchestrator.records.run import pins_in
 
 # Its time is that of the start of the last check that passed.
 _PASSED = "checked"
 # The installer's own files, which no RECORD lists.
-_UNLISTED = {"_virtualenv.py", "_virtualenv.pth"}
+_UNLISTED = {"_virtualenv.py", "_virtualenv.pth", ".lock"}
 
 
 def damage(environment: Environment, folder: Path) -> str | None:
@@ -31,13 +33,36 @@ def damage(environment: Environment, folder: Path) -> str | None:
     packages = next(folder.glob("lib/python*/site-packages"), None)
     if packages is None:
         return "site-packages is missing"
+    return _checked(
+        folder,
+        lambda since: (
+            _wrong_package(environment, packages)
+            or _wrong_file(packages, since)
+            or _wrong_link(packages, folder / "native")
+        ),
+    )
+
+
+def layer_damage(folder: Path) -> str | None:
+    """The same for a layer of requirements, which has its lock beside its packages."""
+
+    def check(since: int) -> str | None:
+        locked = len(pins_in((folder / "lock.txt").read_text()))
+        if len(list(folder.glob("packages/*.dist-info"))) != locked:
+            return "a package is missing or has been added"
+        return _wrong_file(folder / "packages", since)
+
+    return _checked(folder, check)
+
+
+def _checked(folder: Path, check: Callable[[int], str | None]) -> str | None:
+    """`check` gets the time of the last check that passed."""
     passed, pending = folder / _PASSED, folder / f"{_PASSED}-{os.urandom(8).hex()}"
     since = passed.stat().st_mtime_ns if passed.exists() else 0
     with contextlib.suppress(OSError):  # in a read-only cache, all is hashed each time
         pending.touch()
     try:
-        problem = _wrong_package(environment, packages) or _wrong_file(packages, since)
-        problem = problem or _wrong_link(packages, folder / "native")
+        problem = check(since)
         if not problem and pending.exists():
             pending.replace(passed)
     except (OSError, ValueError, csv.Error) as error:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import mxnet as mx
 
 from ..workloads.network import InputSpec, NetworkRequest
-from .objective import Output
+from .objective import Output, trained
 
 
 class DeviceBatch(NamedTuple):
@@ -43,17 +43,19 @@ def synthetic_batch(
     request: NetworkRequest, outputs: dict[int, list[Output]], devices: list[Any]
 ) -> list[DeviceBatch]:
     """One random batch that stays on the devices, so that nothing but compute is timed."""
+    return [
+        DeviceBatch(random_inputs(request, size, device), synthetic_labels(outputs[size], device))
+        for size, device in zip(request.device_batches, devices)
+    ]
 
-    def labels(output: Output, device: Any) -> Any:
+
+def synthetic_labels(outputs: list[Output], device: Any) -> list[Any]:
+    """One array for each output that has an objective."""
+
+    def labels(output: Output) -> Any:
         if not output.classes:
             return mx.nd.random.uniform(0, 1, output.label_shape, ctx=device)
         drawn = mx.nd.random.randint(0, output.classes, output.label_shape, ctx=device)
         return drawn.astype("float32")
 
-    return [
-        DeviceBatch(
-            random_inputs(request, size, device),
-            [labels(output, device) for output in outputs[size]],
-        )
-        for size, device in zip(request.device_batches, devices)
-    ]
+    return list(map(labels, trained(outputs).values()))

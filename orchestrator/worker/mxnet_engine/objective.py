@@ -14,15 +14,16 @@ class Output:
 
     shape: tuple[int, ...]
     is_probabilities: bool
+    is_own_loss: bool
 
     @classmethod
-    def of(cls, values: Any) -> Output:
+    def of(cls, values: Any, is_own_loss: bool) -> Output:
         is_probabilities = (
             values.ndim > 1
             and values.min() >= 0
             and np.allclose(values.sum(axis=1, dtype="float64"), 1, atol=0.01)
         )
-        return cls(values.shape, bool(is_probabilities))
+        return cls(values.shape, bool(is_probabilities), is_own_loss)
 
     @property
     def classes(self) -> int | None:
@@ -33,10 +34,16 @@ class Output:
         return self.shape[:1] + self.shape[2:] if self.classes else self.shape
 
 
+def trained(kinds: list[Output]) -> dict[int, Output]:
+    """By their index, the outputs that get an objective: none if the model has its own loss."""
+    return {} if any(kind.is_own_loss for kind in kinds) else dict(enumerate(kinds))
+
+
 def loss(F: Any, kinds: list[Output], outputs: list[Any], labels: list[Any], half: bool) -> Any:
     """Summed over samples and outputs: cross-entropy for classes, else squared error."""
-    terms = []
-    for kind, output, label in zip(kinds, outputs, labels):
+    own = [output for kind, output in zip(kinds, outputs) if kind.is_own_loss]
+    terms = [F.sum(F.cast(output, "float32")) for output in own]
+    for kind, output, label in zip(trained(kinds).values(), outputs, labels):
         values = F.cast(output, "float32") if half else output
         if not kind.classes:
             errors = F.square(values - label)

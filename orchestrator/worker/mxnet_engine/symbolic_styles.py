@@ -22,9 +22,9 @@ class _Graph:
         self.label_names: list[str] = []
         if self.learns:
             outputs = list(network.symbol)
-            self.label_names = [f"target{index}_label" for index in range(len(outputs))]
-            labels = [mx.sym.var(name) for name in self.label_names]
             kinds = network.outputs[request.device_batches[0]]
+            self.label_names = [f"target{index}_label" for index in objective.trained(kinds)]
+            labels = [mx.sym.var(name) for name in self.label_names]
             loss = objective.loss(mx.sym, kinds, outputs, labels, request.dtype == "float16")
             self.symbol = mx.sym.Group([mx.sym.make_loss(loss), *map(mx.sym.BlockGrad, outputs)])
 

@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-import platform
 from collections import deque
 from typing import Any, Callable
 
 import mxnet as mx
 import numpy as np
 
-from ..failures import CaseError
-from ..feeding import NO_LABEL
-from ..stepped import Scores
+from ..feeding import NO_LABEL, Feeder
+from ..stepped import Scores, Stepped
 from ..workloads.network import Network, NetworkRequest
-from . import graphs, profiler
+from . import devices, graphs, objective, profiler
 from .feeds import DeviceBatch, synthetic_batch
 from .gluon_style import GluonStyle
 from .loader import make_feeder, next_batch
 from .network import PreparedModel, load_model, prepare
+from .own_step import OwnStep
 from .servers import start_servers
 from .styles import Style, choose_api, make_optimizer
 from .symbolic_styles import ExecutorStyle, ModuleStyle
@@ -27,13 +26,9 @@ STEPS_AHEAD = 2
 
 
 class MxnetNetwork(Network):
-    def __init__(self, request: NetworkRequest) -> None:
+    def __init__(self, request: NetworkRequest, model: Any, feeder: Feeder | None) -> None:
         super().__init__(request)
-        if request.has_optimizer:
-            start_servers(request)
-        self._feeder = None if request.data == "synthetic" else make_feeder(request)
-        model = load_model(request)
-        self._devices = contexts(request)
+        self._feeder, self._devices = feeder, devices.contexts(request)
         np.random.seed(0)
         mx.random.seed(0)
         network = self._network = prepare(model, request, self._devices[0])
@@ -49,7 +44,9 @@ class MxnetNetwork(Network):
         self._batch: list[DeviceBatch] = []
         if self._feeder:
             if request.has_backward:
-                self._feeder.check_labels(output.shape for output in self._outputs)
+                self._feeder.check_labels(
+                    output.shape for output in objective.trained(self._outputs).values()
+                )
             self._feeder.begin_cycling()
         else:
             self._batch = synthetic_batch(request, network.outputs, self._devices)
@@ -75,7 +72,11 @@ class MxnetNetwork(Network):
         return self._feeder.waited if self._feeder else None
 
     def describe(self) -> dict[str, Any]:
-        return {**describe(self._network, self._request), "api": self._api}
+        notes = self._network.notes + (self._feeder.notes if self._feeder else [])
+        return {**describe(self._network, self._request), "api": self._api, "notes": notes}
+
+    def peak_memory_mib(self) -> float | None:
+        return devices.peak_memory_mib(self._devices)
 
     def step(self) -> None:
         if self._feeder:
@@ -140,8 +141,14 @@ class MxnetNetwork(Network):
         return self.last[-1][0].copy()
 
 
-def build(request: NetworkRequest) -> MxnetNetwork:
-    return MxnetNetwork(request)
+def build(request: NetworkRequest) -> Stepped:
+    if request.has_optimizer:
+        start_servers(request)
+    feeder = None if request.data == "synthetic" else make_feeder(request)
+    supplied = load_model(request)
+    if supplied.has_extras:
+        return OwnStep(request, supplied)
+    return MxnetNetwork(request, supplied.model, feeder)
 
 
 def describe(network: PreparedModel, request: NetworkRequest) -> dict[str, Any]:
@@ -151,17 +158,6 @@ def describe(network: PreparedModel, request: NetworkRequest) -> dict[str, Any]:
         "precision": request.dtype,
         "input_shapes": [[batch, *spec.shape] for spec in request.inputs],
         "output_shapes": [output.shape for output in network.outputs[batch]],
-        "versions": {
-            "mxnet": mx.__version__,
-            "numpy": np.__version__,
-            "python": platform.python_version(),
-        },
+        "versions": devices.versions(),
+        "notes": network.notes,
     }
-
-
-def contexts(request: NetworkRequest) -> list[Any]:
-    if request.device == "cpu":
-        return [mx.cpu(index) for index in range(request.device_count)]
-    if mx.context.num_gpus() < request.device_count:
-        raise CaseError("this MXNet cannot use the GPUs: it is a CPU build, or CUDA did not start")
-    return [mx.gpu(index) for index in range(request.device_count)]

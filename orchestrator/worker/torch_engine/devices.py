@@ -11,6 +11,7 @@ from typing import Any
 import torch
 
 from ..failures import CaseError
+from ..processes import peak_own_mib
 from ..request import Request
 
 # Where a device does not tell. It is more than any GPU's today.
@@ -32,6 +33,15 @@ def configure(request: Request) -> Any:
 def synchronize(device: Any) -> None:
     if device.type == "cuda":
         torch.cuda.synchronize(device)
+
+
+def peak_memory_mib(device: Any) -> float:
+    """On a GPU, since it was last asked."""
+    if device.type != "cuda":
+        return peak_own_mib()
+    peak = float(torch.cuda.max_memory_allocated(device) / 2**20)
+    torch.cuda.reset_peak_memory_stats(device)
+    return peak
 
 
 def cache_bytes(device: Any) -> int:

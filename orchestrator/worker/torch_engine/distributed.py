@@ -2,28 +2,21 @@
 
 from __future__ import annotations
 
-import contextlib
-import fcntl
 import os
 import socket
-import struct
 from typing import Any
 
 import torch
 
 from .. import nccl
+from ..network_interface import interface_variables
 from ..request import Request
-
-_GET_ADDRESS = 0x8915  # SIOCGIFADDR
 
 
 def join(request: Request) -> None:
     nccl.start_log()
-    # Left alone, both listen on every interface, or choose one by the host's name.
-    interface = _interface(request.address)
-    if interface:
-        os.environ.setdefault("GLOO_SOCKET_IFNAME", interface)
-        os.environ.setdefault("NCCL_SOCKET_IFNAME", f"={interface}")
+    for name, value in interface_variables(request.address).items():
+        os.environ.setdefault(name, value)
     place = (request.root_address, request.port + 1)
     store = torch.distributed.TCPStore(
         *place,
@@ -37,25 +30,22 @@ def join(request: Request) -> None:
     )
 
 
-def data_parallel(model: Any, request: Request, device: Any) -> Any:
-    join(request)
-    device_ids = [device.index] if request.device == "gpu" else None
+def data_parallel(model: Any, device: Any, has_unused_weights: bool) -> Any:
     return torch.nn.parallel.DistributedDataParallel(
-        model, device_ids, gradient_as_bucket_view=True
+        model,
+        [device.index] if device.type == "cuda" else None,
+        gradient_as_bucket_view=True,
+        find_unused_parameters=has_unused_weights,
     )
+
+
+def on_any_rank(holds: bool, device: Any) -> bool:
+    count = torch.tensor([int(holds)], device=device)
+    torch.distributed.all_reduce(count)
+    return bool(count.item())
 
 
 def transports(request: Request) -> list[str]:
     if not torch.distributed.is_initialized():
         return []
     return nccl.transports(nccl.read_log()) if request.device == "gpu" else ["Gloo over TCP"]
-
-
-def _interface(address: str) -> str | None:
-    with socket.socket() as probe:
-        for _, name in socket.if_nameindex():
-            with contextlib.suppress(OSError):
-                answer = fcntl.ioctl(probe, _GET_ADDRESS, struct.pack("256s", name.encode()))
-                if socket.inet_ntoa(answer[20:24]) == address:
-                    return name
-    return None

@@ -49,6 +49,9 @@ class Microbenchmark(Stepped):
     def synchronize(self) -> None:
         devices.synchronize(self.device)
 
+    def peak_memory_mib(self) -> float | None:
+        return devices.peak_memory_mib(self.device)
+
     def describe(self) -> dict[str, Any]:
         return {"versions": devices.versions(self._request)}
 

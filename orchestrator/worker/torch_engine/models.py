@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import contextlib
-import pickle
 from pathlib import Path
 from typing import Any, Callable, Iterator
 
 import torch
+from torch.nn.modules.lazy import LazyModuleMixin
 
-from ..failures import CaseError, one_line
-from ..user_code import call_model_function
+from ..failures import CaseError
+from ..user_code import Supplied, call_model_function
 from ..workloads.network import NetworkRequest
-from .transformers import DECODERS, Decoder, Encoder
+from . import modules
+from .checkpoints import load_weights
+from .transformers import DECODERS, DEFAULT_LENGTH, Decoder, Encoder
 
 _TORCHVISION_NAMES = {
     "resnet18_v1": "resnet18",
@@ -27,25 +29,37 @@ def weights_dtype(request: NetworkRequest) -> Any:
     return {"float16": torch.float16, "bfloat16": torch.bfloat16}.get(request.dtype, torch.float32)
 
 
-def load_model(request: NetworkRequest, device: Any) -> Any:
-    if request.model_file:
-        model = call_model_function(request)
-        if not isinstance(model, torch.nn.Module):
-            name = request.model.rpartition(":")[2]
-            raise CaseError(f"{name}() returned {type(model).__name__}, not a torch.nn.Module")
-    elif request.model == "bert_base" or request.model in DECODERS:
-        # Made where it will live: the largest would not fit the host in float32.
-        with torch.device(device), _default_dtype(weights_dtype(request)):
-            length, size = request.sequence_length, DECODERS.get(request.model)
-            model = Decoder(length, size) if size else Encoder(length)
-    else:
-        model = _vision_model(request)
+def load_model(request: NetworkRequest, device: Any) -> Supplied:
+    """On its device, in its precision and layout."""
+    supplied = (
+        call_model_function(request) if request.model_file else Supplied(_made(request, device))
+    )
+    model = supplied.model
+    if isinstance(model, torch.export.ExportedProgram):
+        model = model.module()
+    if isinstance(model, torch.nn.DataParallel):  # the job says how many devices
+        model = model.module
+    if not isinstance(model, torch.nn.Module):
+        name = request.model.rpartition(":")[2]
+        raise CaseError(
+            f"{name}() returned {type(model).__name__}, not a torch.nn.Module or a dict with one"
+        )
     if request.weights:
-        _load_weights(model, request)
-    model = model.to(device, weights_dtype(request))
-    if request.memory_layout == "channels_last":
-        model = model.to(memory_format=torch.channels_last)
-    return model
+        load_weights(model, Path(request.weights), has_new_head=bool(request.classes))
+    modules.place(model, device, weights_dtype(request), request.memory_layout == "channels_last")
+    supplied.model = model
+    return supplied
+
+
+def _made(request: NetworkRequest, device: Any) -> Any:
+    if request.model.endswith(".pt2"):
+        return torch.export.load(request.model)
+    if request.model != "bert_base" and request.model not in DECODERS:
+        return _vision_model(request)
+    # Made where it will live: the largest would not fit the host in float32.
+    with torch.device(device), _default_dtype(weights_dtype(request)):
+        length, size = request.sequence_length or DEFAULT_LENGTH, DECODERS.get(request.model)
+        return Decoder(length, size) if size else Encoder(length)
 
 
 def _vision_model(request: NetworkRequest) -> Any:
@@ -72,30 +86,15 @@ def _default_dtype(dtype: Any) -> Iterator[None]:
         torch.set_default_dtype(torch.float32)
 
 
-def _load_weights(model: Any, request: NetworkRequest) -> None:
-    path = Path(request.weights or "")
-    try:
-        saved = dict(torch.load(path, map_location="cpu", weights_only=True))
-    except (RuntimeError, EOFError, OSError, TypeError, ValueError, pickle.UnpicklingError):
-        raise CaseError(f"weights: {path.name} is truncated, or is not a state_dict") from None
-    expected = model.state_dict()
-    for name in (
-        list(expected)[-2:] if request.classes else ()
-    ):  # with `classes`, the head may be new
-        if name not in saved or saved[name].shape != expected[name].shape:
-            saved[name] = expected[name]
-    try:
-        model.load_state_dict(saved)
-    except RuntimeError as error:
-        cause = str(error).partition("\n")[2].strip() or one_line(error)
-        raise CaseError(f"the weights do not fit: {cause.splitlines()[0][:300]}") from None
+def has_lazy_layers(model: Any) -> bool:
+    return any(isinstance(layer, LazyModuleMixin) for layer in modules.layers_of(model))
 
 
 def calibrate(model: Any, run: Callable[[], object]) -> None:
     """Sets untrained BatchNorm statistics to those of a batch."""
     norms = {
         layer: layer.momentum
-        for layer in model.modules()
+        for layer in modules.layers_of(model)
         if isinstance(layer, torch.nn.modules.batchnorm._BatchNorm)
         and layer.track_running_stats
         and not layer.num_batches_tracked
@@ -103,7 +102,7 @@ def calibrate(model: Any, run: Callable[[], object]) -> None:
     }
     if norms:
         for layer in norms:
-            layer.train().momentum = 1.0
+            layer.training, layer.momentum = True, 1.0
         run()
         for layer, momentum in norms.items():
-            layer.eval().momentum = momentum
+            layer.training, layer.momentum = False, momentum

@@ -10,6 +10,8 @@ from torch import nn
 from torch.nn import functional
 
 MASKED_SHARE = 0.15
+# Where neither the job nor the driver gives one.
+DEFAULT_LENGTH = 128
 
 
 @dataclass(frozen=True)

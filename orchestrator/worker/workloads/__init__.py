@@ -1,6 +1,7 @@
 """The worker's side of each workload.
 
-A mode is run by the module of its name, whose `build(request)` returns a `Stepped`.
+A mode is run by the module of its name, whose `build(request)` returns a `Stepped` or a
+`SelfTimed`.
 """
 
 from __future__ import annotations
@@ -10,7 +11,7 @@ from typing import Any
 
 from ..failures import CaseError
 from ..request import Request
-from ..stepped import Stepped
+from ..stepped import SelfTimed, Stepped
 
 # Modes that share a module.
 _MODULES = {
@@ -18,7 +19,9 @@ _MODULES = {
     **dict.fromkeys(("all_reduce", "all_gather", "reduce_scatter", "all_to_all"), "collectives"),
 }
 # With PyTorch, every other mode has a process for each device.
-_IN_ONE_PROCESS = ("peer_transfer",)
+_IN_ONE_PROCESS = ("peer_transfer", "command")
+# It runs in an engine's environment, and starts a program there.
+_WITHOUT_ENGINE = ("command",)
 
 
 def parse_request(keys: dict[str, Any]) -> Request:
@@ -27,13 +30,16 @@ def parse_request(keys: dict[str, Any]) -> Request:
         raise ValueError("it names neither a model nor a mode")
     mode = "all_reduce" if keys.get("model") == "all_reduce" else keys.get("mode", "inference")
     has_mxnet = _MODULES.get(mode, mode) in ("network", "kvstore")
+    model = str(keys.get("model"))
+    has_mxnet = has_mxnet and not (model.startswith("hf:") or model.endswith(".pt2"))
     request = Request.from_keys({"engine": "mxnet" if has_mxnet else "torch", **keys, "mode": mode})
     if request.engine == "torch" and mode not in _IN_ONE_PROCESS:
         request.processes = request.device_count
+    request.uses_engine = mode not in _WITHOUT_ENGINE
     return request
 
 
-def build(request: Request) -> Stepped:
+def build(request: Request) -> Stepped | SelfTimed:
     name = f"{__name__}.{_MODULES.get(request.mode, request.mode)}"
     try:
         module = importlib.import_module(name)
@@ -41,5 +47,5 @@ def build(request: Request) -> Stepped:
         if error.name != name:
             raise
         raise CaseError(f"this worker has no mode {request.mode}") from None
-    workload: Stepped = module.build(request)
+    workload: Stepped | SelfTimed = module.build(request)
     return workload

@@ -7,9 +7,10 @@ from typing import Any
 import mxnet as mx
 import numpy as np
 
+from ..mxnet_engine.devices import contexts, peak_memory_mib
 from ..mxnet_engine.network import load_model, prepare
 from ..mxnet_engine.servers import start_servers
-from ..mxnet_engine.workload import contexts, describe
+from ..mxnet_engine.workload import describe
 from ..request import Request
 from ..stepped import Stepped
 from .network import NetworkRequest
@@ -20,7 +21,7 @@ class Exchange(Stepped):
 
     def __init__(self, request: NetworkRequest) -> None:
         start_servers(request)
-        model, devices = load_model(request), contexts(request)
+        model, devices = load_model(request).model, contexts(request)
         self._request, self._network = request, prepare(model, request, devices[0])
         self._network.need_weights(request)
         weights = [self._network.parameters[name].data() for name in self._network.trainable]
@@ -43,6 +44,9 @@ class Exchange(Stepped):
     def verify(self) -> None:
         if not all(np.isfinite(array.asnumpy()).all() for array in self._pulled[0]):
             raise self._request.not_finite()
+
+    def peak_memory_mib(self) -> float | None:
+        return peak_memory_mib(contexts(self._request))
 
     def describe(self) -> dict[str, Any]:
         return describe(self._network, self._request)

@@ -9,7 +9,7 @@ from typing import Any
 
 from ..failures import CaseError
 from ..request import Request
-from ..stepped import Learner
+from ..stepped import Learner, Stepped
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,9 @@ class NetworkRequest(Request):
     batch_size: int = 32
     global_batch_size: int = 0
     input: str | dict[str, dict[str, Any]] = "3x224x224"
-    sequence_length: int = 128
+    sequence_length: int | None = None
+    pretrained: bool | None = None
+    trust_remote_code: bool | None = None
     memory_layout: str = "channels_first"
     dtype: str = "float32"
     api: str | None = None
@@ -119,9 +121,9 @@ class Network(Learner):
         self.replicas_agree = request.kvstore != "dist_async"
 
 
-def build(request: Request) -> Network:
+def build(request: Request) -> Stepped:
     engine = importlib.import_module(f"..{request.engine}_engine.workload", __package__)
-    network: Network = engine.build(NetworkRequest.of(request))
+    network: Stepped = engine.build(NetworkRequest.of(request))
     return network
 
 

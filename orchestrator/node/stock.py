@@ -1,0 +1,82 @@
+"""What a node gets ready for a run before any trial: software, the job's files, models and data."""
+
+import logging
+from functools import partial
+from pathlib import Path
+
+from orchestrator.errors import OrchestrateError
+from orchestrator.node import hub, layers
+from orchestrator.node.cache import cache_folder
+from orchestrator.node.launch import Prepared
+from orchestrator.node.locks import Owner
+from orchestrator.node.mnist import fetch_mnist
+from orchestrator.node.runtime import Runtime, runtime_named
+from orchestrator.records.run import HubModel, Software
+from orchestrator.records.trial import TrialRequest
+from orchestrator.spec.sources import Source
+
+log = logging.getLogger(__name__)
+_say = partial(log.info, "%s")
+
+
+class Stock:
+    def __init__(self, owner: Owner) -> None:
+        self.owner, self._sources = owner, owner.folder / "sources"
+        self._sources.mkdir()
+        # Why MNIST could not be had. Only the cases that need it fail.
+        self.no_mnist = ""
+        self._files: dict[str, Path] = {}
+        self._folders: dict[str, Path] = {}
+        self._runtimes: dict[tuple[str, str], Runtime] = {}
+        self._layers: dict[tuple[str, str], Path] = {}
+        self._snapshots: dict[str, hub.Snapshot] = {}
+
+    def add_source(self, source: Source) -> None:
+        main = self._files[source.digest] = source.write(self._sources)
+        self._folders[source.digest] = main.parents[source.main.count("/")]
+
+    def add_mnist(self) -> None:
+        try:
+            self._files["mnist"] = fetch_mnist(cache_folder(), _say)
+        except OrchestrateError as error:
+            self.no_mnist = str(error)
+
+    def add_software(self, software: Software) -> str:
+        """Returns the identity of what lies under its requirements."""
+        runtime = self._runtime(software)
+        if software.lock is not None:
+            layer = layers.install(software.lock, runtime.python_version(), _say)
+            self._layers[software.runtime, software.name] = layer
+        return runtime.identity
+
+    def resolve(self, software: Software) -> str:
+        return layers.resolve(software, self._runtime(software).python_version(), _say)
+
+    def add_model(self, key: str, model: HubModel, source: Source | None, token: str | None) -> str:
+        """Returns its revision, which must be the one that was asked for, if any was."""
+        if key not in self._snapshots:
+            self._snapshots[key] = hub.fetch(model, source, token, _say)
+        revision = self._snapshots[key].revision
+        if model.revision not in (None, revision):
+            raise OrchestrateError(
+                f"{model.name} differs from what another node or the stored run had, so their "
+                "trials could not be pooled. Put the same files there, or submit anew."
+            )
+        return revision
+
+    def for_trial(self, request: TrialRequest) -> tuple[Runtime, Prepared]:
+        case = request.case
+        prepared = Prepared(
+            files=self._files,
+            folders=self._folders,
+            sources=self._sources,
+            layer=self._layers.get((request.runtime, case.environment)),
+            snapshot=self._snapshots.get(HubModel.key_of(case)),
+        )
+        return self._runtimes[request.runtime, case.base_environment], prepared
+
+    def _runtime(self, software: Software) -> Runtime:
+        if (key := (software.runtime, software.base)) not in self._runtimes:
+            log.debug("Preparing %s in the %s runtime.", software.base, software.runtime)
+            self._runtimes[key] = runtime_named(software.runtime)(software, self.owner, _say)
+        return self._runtimes[key]
