@@ -14,6 +14,7 @@ from orchestrator.spec.demand import Demand
 from orchestrator.spec.expect import Expect
 from orchestrator.spec.job import Entry, Job, Measure, Only
 from orchestrator.spec.price import Price
+from orchestrator.workloads.command import Reading
 
 
 @pytest.mark.parametrize(
@@ -27,7 +28,12 @@ def test_every_job_is_valid(home, job):
 
 @pytest.mark.parametrize(
     ("page", "models"),
-    [("jobs", (Job, Entry, Measure, Only)), ("buying", (Price, Demand)), ("acceptance", (Expect,))],
+    [
+        ("jobs", (Job, Entry, Measure, Only)),
+        ("buying", (Price, Demand)),
+        ("acceptance", (Expect,)),
+        ("commands", (Reading,)),
+    ],
 )
 def test_every_key_is_described(page, models):
     text = PAGES[ROOT / "docs" / f"{page}.md"]
