@@ -87,7 +87,6 @@ def _observation(trial: Trial) -> Observation:
     assert timing
     assert setup
     waited = timing.data_wait_seconds
-    load = gpu_load([reading for context in trial.contexts for reading in context.telemetry])
     return Observation(
         target=trial.target,
         values=trial.values,
@@ -95,9 +94,9 @@ def _observation(trial: Trial) -> Observation:
         latency_ms=tuple(vars(timing.latency_ms).values()) if timing.latency_ms else None,
         data_wait_share=None if waited is None else waited / timing.seconds,
         epochs=tuple(timing.epochs),
-        peak_memory_mib=timing.peak_memory_mib or (load.memory_mib if load else None),
+        peak_memory_mib=timing.peak_memory_mib,
         compile_seconds=setup.compile_seconds,
-        load=load,
+        load=gpu_load([reading for context in trial.contexts for reading in context.telemetry]),
         is_unsteady=timing.steady is False,
         is_disturbed=trial.disturbed is not None,
     )

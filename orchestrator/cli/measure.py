@@ -121,6 +121,8 @@ def _watch(start: Callable[..., "FinishedRun"], address: str | None, verbose: bo
         raise typer.Exit(130)
     if not finished.report.succeeded:
         print("The run did not pass: see above.", file=sys.stderr)
+        if any(result.status == "failed" for result in finished.report.results):
+            print("If you change the job or its code, submit it anew.", file=sys.stderr)
         if finished.report.ending == "incomplete":
             print(printable(how_to_go_on(finished.folder, finished.out_of_budget)), file=sys.stderr)
         raise typer.Exit(1)

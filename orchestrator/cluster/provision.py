@@ -75,11 +75,10 @@ class Provision:
                 wait_until_free(attempt, patience)
 
     def choose(self, requested: RuntimeChoice) -> list[Software]:
-        chosen = []
-        for software, why in choose_runtimes(self.plan, self.fleet.ask_all("health"), requested):
-            log.info("Runtime for %s: %s (%s).", software.hardware, software.runtime, why)
-            chosen.append(software)
-        return chosen
+        chosen = list(choose_runtimes(self.plan, self.fleet.ask_all("health"), requested))
+        for choice in dict.fromkeys((need.hardware, need.runtime, why) for need, why in chosen):
+            log.info("Runtime for %s: %s (%s).", *choice)
+        return [software for software, _ in chosen]
 
     def prepare(self, chosen: list[Software]) -> None:
         """Raises unless all nodes have the same software, and that which a stored run had."""

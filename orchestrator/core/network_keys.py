@@ -23,10 +23,15 @@ InputDtype = Literal["float", "int32", "int64"]
 Kvstore = Literal["auto", "local", "device", "nccl", "dist_sync", "dist_device_sync", "dist_async"]
 
 
+def _shape_or_scalar(value: Any) -> str:
+    """Empty for one value in each sample, such as a label."""
+    return "" if value in ([], "", "()") else values.shape(value)
+
+
 class NamedInput(BaseModel):
     model_config = values.STRICT
 
-    shape: values.Shape
+    shape: Annotated[str, BeforeValidator(_shape_or_scalar, json_schema_input_type=Any)]
     dtype: Annotated[InputDtype, choice(InputDtype, {"float32": "float"})] = "float"
     high: Count = Field(100, description="Integers are drawn from 0 up to, not including, this.")
 

@@ -156,6 +156,10 @@ class Agent:
             stopped_seconds=reply.timing.stopped_seconds if reply.timing else 0,
             telemetry=sampler.over(reply.timing) if reply.timing else [],
         )
+        if reply.timing and reply.timing.peak_memory_mib is None:  # as for a command on GPUs
+            seen = max((reading.memory_mib or 0 for reading in context.telemetry), default=0)
+            timing = reply.timing.model_copy(update={"peak_memory_mib": seen or None})
+            reply = reply.model_copy(update={"timing": timing})
         del keys["token"]
         response = TrialResponse(
             reply=reply, context=context, log=f"request: {json.dumps(keys)}\n{output}"

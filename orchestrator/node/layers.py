@@ -68,7 +68,7 @@ def install(lock: str, python: str, say: Say) -> Path:
     digest = hashlib.sha256(lock.encode()).hexdigest()[:12]
 
     def make(folder: Path) -> None:
-        say(f"Installing the requirements (once; {len(pins_in(lock))} packages).")
+        say("Installing the requirements (once).")
         (folder / "packages").mkdir(parents=True)
         (folder / "lock.txt").write_text(lock)
         command = [

@@ -78,7 +78,7 @@ class StoredTrials:
             trial = Trial.model_validate_json(line)
         except DAMAGE as error:
             raise self._damaged(number, first_problem(error)) from None
-        if trial.timing and planned.metric.name not in trial.values:
+        if trial.timing and trial.values.get(planned.metric.name, 0) <= 1e-15:
             raise self._damaged(number, f"it has no {planned.metric.name}")
         if trial.timing and planned.workload.size_is_batch and trial.timing.work != planned.size:
             raise self._damaged(number, "its samples do not add up")

@@ -75,7 +75,7 @@ class Timing(Record):
     # The most that a device's tensors held. On the CPU, the process's, less its libraries.
     peak_memory_mib: NotNegative | None = None
     # By metric, where the work measures itself.
-    readings: dict[str, Positive] = {}
+    readings: dict[str, NotNegative] = {}
     foreign_cores: NotNegative | None = None
     # How long, within the windows, a process of the trial was stopped or frozen.
     stopped_seconds: NotNegative = 0
@@ -233,7 +233,7 @@ class Trial(Reply):
     # What else used its devices while it was timed.
     disturbed: Finding | None = None
     # Its figure for each metric, by name.
-    values: dict[str, Positive] = {}
+    values: dict[str, NotNegative] = {}
     # The case's keys that only the worker could decide. None takes a key away.
     built: dict[str, JsonValue] = {}
 

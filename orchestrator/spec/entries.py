@@ -52,6 +52,8 @@ def _some(names: list[str]) -> str:
 
 
 def _settings(entry: Entry, axes: dict[str, list[Any]]) -> dict[str, str]:
+    if "metrics" in axes:
+        axes = axes | {"metrics": [name for metrics in axes["metrics"] for name in metrics]}
     if entry.exclude:
         axes = axes | {"exclude": [pattern.axes() for pattern in entry.exclude]}
     return {key: ", ".join(dict.fromkeys(map(_text, items))) for key, items in axes.items()}

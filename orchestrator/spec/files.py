@@ -3,6 +3,7 @@
 import glob
 import itertools
 import os
+import re
 import shlex
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,6 +18,8 @@ from orchestrator.spec.job import Job
 from orchestrator.spec.problems import Location, problem
 from orchestrator.spec.requirements import expanded
 from orchestrator.spec.sources import Source, exported_weights, read_source, source_of
+
+_SCRIPTS = (".py", ".sh")
 
 
 @dataclass
@@ -77,7 +80,10 @@ def read_files(root: Located, spec: Job, job: JobFiles, folder: Path) -> dict[st
             if model.endswith(".json") and (weights := exported_weights(path)):
                 exported[model] = str(Path(name).with_name(weights.name))
                 job.weights[exported[model]] = read(location, weights)
-    for _, command in given_values(spec, "command"):
+    for location, command in given_values(spec, "command"):
+        if any(word.startswith("../") for word in shlex.split(command)):
+            cause = "names a path above the job's folder, which is not sent. Move the job up."
+            raise problem(root, location, cause)
         if source := _command_files(command, extra, locate([], ".")):
             job.models[command] = source
             job.mode &= source.mode
@@ -102,8 +108,15 @@ def _command_files(command: str, extra: list[Path], folder: Path) -> Source | No
     Any other file that it names may be a data set or an old result, and is not taken unasked.
     """
     words = shlex.split(command)
-    scripts = [word for word in words if word.endswith((".py", ".sh"))]
-    named = [folder / word for word in (*(words[:1] if "/" in words[0] else ()), *scripts)]
+    named = [folder / word for word in words[:1] if "/" in word and not word.endswith(_SCRIPTS)]
+    waiting = [word for word in words if word.endswith(_SCRIPTS)]
+    while waiting:
+        # A placeholder in its name may become anything.
+        pattern = re.sub(r"\{\w+\}", "*", glob.escape(waiting.pop()))
+        for path in (folder / name for name in glob.glob(pattern, root_dir=folder)):  # noqa: PTH207
+            if path not in named and path.suffix == ".sh" and _is_file(path):
+                waiting += re.findall(r"[\w./-]+\.(?:py|sh)\b", path.read_text(errors="replace"))
+            named.append(path)
     for flag, name in itertools.pairwise(words):
         named += (
             module_files(folder, name)

@@ -18,8 +18,13 @@ _PLACEHOLDER = re.compile(r"<secret:(\w+)>")
 # In `env`, `args` and `command`, where a `~` would be the user's own text.
 _HOME = "<home>"
 _PASSED_ON = ("env", "args", "command")
-# A flag of a command, and its value.
-_FLAG = re.compile(r"""((?<!\S)--?([\w-]+)[= ]+['"]?)([^\s'"{<-][^\s'"]*)""")
+# In a command: a flag or a header with its value, and a value that may give itself away.
+_FLAG = re.compile(
+    r"""(?P<before>(?<!\S)--?(?P<name>[\w-]+)[= ]+['"]?)"""
+    r"""(?P<value>(?<=')[^']+|(?<=")[^"]+|[^\s'"-][^\s'"]*)"""
+)
+_HEADER = re.compile(r"""(?P<before>['"](?P<name>[\w-]+): *)(?P<value>[^'"]+)""")
+_WORD = re.compile(r"(?P<before>)(?P<name>)(?P<value>Bearer [\w.~+/=-]+|[\w-]{23,})")
 
 
 def placeholder(name: str) -> str:
@@ -106,16 +111,15 @@ class Secrets:
         if is_passed_on and text and (key in self._declared or is_credential(key, text)):
             return self._keep(variable, text)
         if key == "command":
-            text = _FLAG.sub(self._conceal_flag, text)
+            for pattern in (_FLAG, _HEADER, _WORD):
+                text = pattern.sub(self._conceal_in_command, text)
         return replace_in_urls(text, lambda credential: self._keep(variable, credential))
 
-    def _conceal_flag(self, match: re.Match[str]) -> str:
-        flag, name, value = match.groups()
-        return (
-            flag + self._keep(f"ARGS_{name.upper()}", value)
-            if is_credential(name, value)
-            else match[0]
-        )
+    def _conceal_in_command(self, match: re.Match[str]) -> str:
+        name, value = match["name"].upper().replace("-", "_") or "TOKEN", match["value"]
+        if re.fullmatch(r"\{\w+\}", value) or not is_credential(match["name"] and name, value):
+            return match[0]
+        return match["before"] + self._keep(f"ARGS_{name}", value)
 
     def _keep(self, variable: str, value: str) -> str:
         """Returns its placeholder. A variable's second value is NAME_2, and so on."""

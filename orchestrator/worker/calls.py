@@ -74,7 +74,13 @@ def call_with_batch(parameters: list[inspect.Parameter], batch: Any, has_loss: b
     if not isinstance(batch, tuple):
         return Call((batch,), {}, [])
     needed = sum(item.kind in _BY_POSITION and item.default is _P.empty for item in parameters)
-    return Call(batch[: max(1, needed)] if has_loss else batch, {}, [])
+    if not has_loss or len(batch) <= max(1, needed):
+        return Call(batch, {}, [])
+    unset = [item.name for item in parameters if item.kind in _BY_POSITION][max(1, needed) :]
+    note = (
+        f"forward does not get {', '.join(unset)}; to pass optional inputs, make the batch a dict"
+    )
+    return Call(batch[: max(1, needed)], {}, [note] if unset else [])
 
 
 def _leading_by_position(

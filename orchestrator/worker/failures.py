@@ -92,9 +92,12 @@ def explaining_shapes(request: Request, input_shapes: Iterable[Sequence[int]]) -
     try:
         yield
     except (RuntimeError, ValueError, AssertionError, IndexError) as error:
+        if isinstance(error, IndexError) and "index out of range in self" in str(error):
+            said = one_line(error) + _place_in_users_code(error, request)
+            raise CaseError(f"{said}; if an integer input is too large, lower its high") from error
         if is_out_of_memory(error, request) or not _ABOUT_SHAPES.search(str(error)):
             raise
-        shapes = ", ".join("x".join(map(str, shape[1:])) or "1" for shape in input_shapes)
+        shapes = " and ".join("x".join(map(str, shape[1:])) or "1" for shape in input_shapes)
         said = one_line(error) + _place_in_users_code(error, request)
         # In the user's code, the fault may as well be in a layer as in the input.
         if request.model_file:

@@ -64,8 +64,8 @@ def mapped(value: Any, is_tensor: IsTensor, change: Callable[[Any], Any]) -> Any
     return value
 
 
-def batch_of(given: Any, size: int, is_tensor: IsTensor) -> Any:
-    """From a function of the size, or from an example whose samples are repeated."""
+def batch_of(given: Any, size: int, is_tensor: IsTensor, is_batch_first: bool = True) -> Any:
+    """From a function of the size, or from an example whose rows are repeated or cut."""
     if callable(given):
         batch = given(size)
         shapes = [tensor.shape for _, tensor in named_tensors(batch, is_tensor)]
@@ -75,14 +75,18 @@ def batch_of(given: Any, size: int, is_tensor: IsTensor) -> Any:
         shapes += [(len(part),) for part in lists if isinstance(part, list)]
         if shapes and not any(size in shape for shape in shapes):
             raise CaseError(
-                f"batch({size}) gave nothing of that size, so samples would be miscounted"
+                f"batch({size}) gave nothing of that size, so samples would be miscounted; "
+                "use the size that it is given, or set batch_size to the samples in one batch"
             )
         return batch
     tensors = [tensor for _, tensor in named_tensors(given, is_tensor)]
-    lengths = {len(tensor) for tensor in tensors if tensor.shape}
-    if len(lengths) != 1:
+    lengths = {tensor.shape[0] for tensor in tensors if tensor.shape}
+    if lengths == {size} if is_batch_first else any(size in t.shape[:2] for t in tensors):
+        return given
+    is_sparse = any(getattr(tensor, "is_sparse", False) for tensor in tensors)
+    if len(lengths) != 1 or is_sparse or not is_batch_first:
         raise CaseError(
-            "the example batch's tensors differ along their first axis; "
+            f"the example batch cannot be made into {size} samples by its rows; "
             "give a function that takes the batch size instead"
         )
     rows = [index % min(lengths) for index in range(size)]

@@ -42,6 +42,16 @@ class Supplied:
         return [f"the model's function supplies its own {' and '.join(own)}"] if own else []
 
 
+def against_the_target(criterion: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    """An engine's own loss layer takes a target, which is the batch's last part."""
+
+    def loss(outputs: Any, batch: Any) -> Any:
+        parts = list(batch.values()) if isinstance(batch, dict) else batch
+        return criterion(outputs, parts[-1] if isinstance(parts, (list, tuple)) else parts)
+
+    return loss
+
+
 def call_model_function(request: NetworkRequest) -> Supplied:
     file, _, name = request.model.rpartition(":")
     path = Path(file).resolve()

@@ -1,5 +1,6 @@
 """`command`: any program, with metrics from its output or from a JSON file that it writes."""
 
+import itertools
 import re
 import shlex
 from collections.abc import Iterator
@@ -18,7 +19,6 @@ WALL_TIME = Metric(name="wall_time", unit="s", higher_is_better=False)
 _PLACEHOLDER = re.compile(r"\{\{\w+\}\}|(?<!\$)\{([A-Za-z_]\w*)\}")
 _ALWAYS_KNOWN = ("device_count", "nodes")
 _SHELLS = ("sh", "bash", "dash", "zsh", "ksh")
-_OPERATORS = {"|", "||", "&&", "&", ";", ">", ">>", "<", "2>", "2>&1", "&>"}
 MAX_LABEL_LENGTH = 60
 
 
@@ -33,19 +33,32 @@ def _command(text: str) -> str:
         raise ValueError(f"cannot be split into words: {error}. Check its quotes.") from None
     if not words:
         raise ValueError("is empty. Write a program and its arguments.")
-    # Without their quotes taken off, so that a quoted `;` is no operator.
-    if operators := _OPERATORS.intersection(re.sub(r"""'[^']*'|"[^"]*"|\\.""", "_", text).split()):
-        raise ValueError(f"has {min(operators)}, and no shell reads it. Put the line in a script.")
+    unquoted = re.sub(r"""'[^']*'|"[^"]*"|\\.|<(home|secret:\w+)>""", "_", text)
+    if operator := re.search("[|;&<>]", unquoted):
+        raise ValueError(
+            f"has {operator[0]}, and no shell reads it. Put the line in a script, or quote it."
+        )
     if re.match(r"\w+=", words[0]):
         raise ValueError("begins with a variable, and no shell reads it. Set it under env.")
-    shells = [index for index, word in enumerate(words) if PurePath(word).name in _SHELLS]
-    for index in range(min(shells, default=len(words)), len(words) - 1):
-        if re.fullmatch(r"-[a-z]*c", words[index]) and placeholders(words[index + 1]):
-            raise ValueError(
-                "would let a shell read a swept value as code. "
-                """Pass it after the script, as in: sh -c 'echo "$1"' sh {name}"""
-            )
+    if any(map(placeholders, _shell_scripts(words))):
+        raise ValueError(
+            "would let a shell read a swept value as code. "
+            """Pass it after the script, as in: sh -c 'echo "$1"' sh {name}"""
+        )
     return text
+
+
+def _shell_scripts(words: list[str]) -> Iterator[str]:
+    """The text that each `sh -c` among the words would run: its first that is no option."""
+    for start in (index for index, word in enumerate(words) if PurePath(word).name in _SHELLS):
+        runs_text = False
+        for before, word in itertools.pairwise(words[start:]):
+            if word.startswith(("-", "+")):
+                runs_text = runs_text or bool(re.fullmatch(r"-[A-Za-z]*c[A-Za-z]*", word))
+            elif not re.fullmatch(r"[-+][A-Za-z]*[oO]|--rcfile|--init-file", before):
+                if runs_text:
+                    yield word
+                break
 
 
 def _pattern(text: str) -> str:
@@ -72,7 +85,10 @@ class Reading(BaseModel):
     higher_is_better: values.Flag | None = Field(None, description="True, unless it is a time.")
 
 
-_TIMES = {"ns", "us", "µs", "ms", "s", "sec", "seconds", "min", "minutes"}
+_TIME = re.compile(
+    r"(nano|micro|milli|[num\u00b5\u03bc])?-?(s|secs?|seconds?)|mins?|minutes?|h|hrs?|hours?|days?",
+    re.IGNORECASE,
+)
 
 
 def _readings(given: Any) -> dict[str, dict[str, Any]]:
@@ -87,7 +103,7 @@ def _readings(given: Any) -> dict[str, dict[str, Any]]:
         if not isinstance(keys, dict) or ("pattern" in keys) == ("file" in keys):
             raise ValueError(f"{name} needs a unit, and either a pattern or a file.")
         reading = Reading.model_validate(keys)
-        is_time = reading.unit.partition("/")[0].strip().lower() in _TIMES
+        is_time = _TIME.fullmatch(re.split(r"/| per | a ", reading.unit)[0].strip())
         readings[name] = {"higher_is_better": not is_time} | reading.model_dump(exclude_none=True)
     return readings
 

@@ -63,6 +63,11 @@ class TakesAnything(nn.Linear):
         return super().forward(x) * more["scale"]
 
 
+class ById(nn.Embedding):
+    def __init__(self):
+        super().__init__(3, 4)
+
+
 class Overrides(nn.Linear):
     def __init__(self):
         super().__init__(8, 4)
@@ -169,6 +174,34 @@ def own(parts):
     }
     keys = {"example": "batch", "fixed": "batch"}
     return {"model": model, **{keys.get(part, part): every[part] for part in parts}}
+
+
+def sequence_first():
+    return {"model": nn.LSTM(4, 4), "batch": torch.randn(35, 3, 4)}
+
+
+def with_a_loss_layer():
+    loss = nn.CrossEntropyLoss(torch.ones(4))
+    return {
+        "model": nn.Linear(8, 4),
+        "batch": (torch.randn(2, 8), torch.tensor([0, 1])),
+        "loss": loss,
+    }
+
+
+class ByToken(nn.Embedding):
+    def __init__(self):
+        super().__init__(100, 7)
+
+    def forward(self, tokens):
+        scores = super().forward(tokens)
+        if scores.requires_grad:
+            scores.register_hook(self.check)
+        return scores
+
+    def check(self, grad):
+        """Cross-entropy's gradient sums to zero over the classes."""
+        assert grad.sum(-1).abs().max() < 1e-6
 
 
 class Broken(nn.Linear):

@@ -9,7 +9,6 @@ from contextlib import closing
 
 import psutil
 import pytest
-from orchestrator.planning.resolve import resolve
 from support.commands import until
 from support.docker import IMAGES, built, docker, trial_containers
 from support.simulated import job
@@ -21,6 +20,7 @@ from orchestrator.records.hardware import Allocation
 from orchestrator.records.run import Software
 from orchestrator.records.trial import Rendezvous, TrialRequest
 from orchestrator.spec.job import TrialMeasure
+from orchestrator.workloads import resolve
 
 TELLS = "tells_its_origin.py:net"
 ALLOCATION = Allocation(node="a", gpus=(), cpus=(), threads=1)

@@ -10,7 +10,8 @@ import pytest
 from support.commands import orchestrate, start, submit, until
 from support.docker import IMAGES, built
 
-from orchestrator import load_report, render
+from orchestrator import load_job, load_report, render
+from orchestrator.worker.readings import from_output
 
 SCRIPT = """
 import json, os, sys, time
@@ -96,7 +97,7 @@ def test_a_json_file_or_the_wall_time_and_each_way_to_fail(home):
             ("the command did not write out.json", "step 4 ms"),
             ("exited with code 1", "the disk is full"),
             ("no result after 3 s", "waiting for a lock"),
-            ("there is no program no-such-program", "on the node"),
+            ("there is no program no-such-program", "the node's own"),
             ("the metric step is 'nan'", "step nan ms"),
             ("the metric step is missing", "1 images/s"),
         ],
@@ -160,3 +161,75 @@ def test_in_a_container_it_has_its_files_and_its_data(home, mxnet):
        metrics: {figure: {pattern: '(.+)', unit: things}}, measure: {repeats: 1}}"""
     (result,) = submit(home, text, "--runtime=docker", env=IMAGES).results
     assert (result["runtime"], result["metrics"]["figure"]["mean"]) == ("docker", 42)
+
+
+@pytest.mark.parametrize(
+    ("output", "figure"),
+    [
+        ("1.5e+03 it/s", "1.5e+03"),
+        ("12,345.5 it/s", "12,345.5"),
+        ("step-7 it/s", "7"),
+        ("got -7 it/s", "-7"),
+        ("12.5 it/s\nnan it/s", "nan"),
+        ("inf it/s\n12.5 it/s", "12.5"),
+    ],
+)
+def test_a_pattern_never_gives_a_part_of_a_number_or_an_earlier_one(output, figure):
+    assert from_output(output, r"([\d.]+) it/s")[0] == figure
+
+
+def loaded(home, **entry):
+    (home / "job.yaml").write_text(json.dumps({"benchmarks": [{"mode": "command", **entry}]}))
+    return load_job("job.yaml")
+
+
+@pytest.mark.parametrize(
+    "unit", ["usec", "milliseconds", "\u03bcs", "Hours", "s per step", "ms/it"]
+)
+def test_a_time_is_better_when_it_is_lower(home, unit):
+    (wanted,) = loaded(home, command="ls", metrics={"a": {"pattern": "(.)", "unit": unit}}).cases
+    assert wanted.case.params["metrics"]["a"]["higher_is_better"] is False
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        '--password "two hidden"',
+        "-H 'Authorization: Bearer hidden123'",
+        "hf_hidden" + "a" * 30,
+        "--wandb-key hidden0123456789",
+        "--token=hidden --max-tokens 128",
+    ],
+)
+def test_credentials_in_a_command_are_concealed_and_given_back(home, words):
+    job = loaded(home, command=f"run {words}")
+    assert "hidden" not in job.resolved()
+    assert job.secrets.reveal({}, job.cases[0].case.params)["command"] == f"run {words}"
+
+
+def test_the_scripts_that_it_may_run_are_sent(home):
+    (home / "all.sh").write_text("python run.py 1 | tee log")
+    (home / "other.py").write_text("")
+    sent = {
+        command: sorted(
+            *(source.files for source in loaded(home, command=command, **keys).models.values())
+        )
+        for command, keys in (
+            ("./all.sh", {}),
+            ("bash all.sh -c {x}", {"args": {"x": 1}}),
+            ("python ot{x}.py", {"args": {"x": "her"}}),
+        )
+    }
+    assert list(sent.values()) == [["all.sh", "helper.py", "run.py"]] * 2 + [["other.py"]]
+
+
+def test_its_requirements_programs_are_on_its_path_and_a_count_may_be_zero(home, mxnet):
+    (home / "both.sh").write_text(
+        "tabulate --help >/dev/null && ninja --version && echo speed 5 errors 0"
+    )
+    text = r"""benchmarks:
+    - {mode: command, engine: mxnet, command: sh both.sh, requirements: [tabulate, ninja], device: cpu,
+       metrics: {speed: {pattern: 'speed (\d)', unit: it/s}, errors: {pattern: 'errors (\d)', unit: errors}},
+       measure: {repeats: 2}}"""
+    (result,) = submit(home, text, standing=True).results
+    assert (result["metrics"]["speed"]["mean"], result["metrics"]["errors"]["mean"]) == (5, 0)

@@ -89,6 +89,12 @@ def test_a_requirements_file_as_people_save_it_reads_like_a_list(home):
         ("command: ls", "needs mode: command"),
         ("mode: command", "command: is missing"),
         ("mode: command, command: 'ls | wc'", "no shell reads it"),
+        ("mode: command, command: 'ls 2>/dev/null'", "no shell reads it"),
+        ("mode: command, command: python ../run.py", "above the job's folder"),
+        (
+            """mode: command, command: 'env bash -o pipefail -cx -- "ls {x}"', args: {x: 1}""",
+            "as code",
+        ),
         ("mode: command, command: 'A=1 ls'", "Set it under env"),
         ("mode: command, command: 'ls {x}'", "has {x}, which args lacks"),
         ("mode: command, command: ls, args: {x: [1, 2]}", "none here takes x"),
@@ -148,3 +154,10 @@ def test_a_validation_class_that_training_lacks_is_refused(tmp_path):
     write(tmp_path, dict.fromkeys(["train/a/1.jpg", "val/a/1.jpg", "val/b/1.jpg"], ""))
     with pytest.raises(CaseError, match="the validation class b"):
         find_layout(tmp_path)
+
+
+def test_an_input_may_be_one_value_in_each_sample(home):
+    write(
+        home, {"net.py": "", "job.yaml": "benchmarks: [{model: 'net.py:net', input: {user: []}}]"}
+    )
+    assert load_job("job.yaml").cases[0].case.input["user"]["shape"] == ""

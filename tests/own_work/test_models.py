@@ -18,6 +18,27 @@ TORCH = {
     "no tensor": ("Outputs", {"args": {"kind": "nothing"}}, "returned str, with no tensor"),
     "inputs in another order": ("Recurrent", TRAINS | {"input": STATE}, {"parameters": 168}),
     "a missing state": ("Recurrent", {}, "forward also needs state; name each under input"),
+    "one value in each sample": (
+        "ById",
+        TRAINS | {"input": {"user": {"shape": "", "dtype": "int64", "high": 3}}},
+        {"input_shapes": [[2]]},
+    ),
+    "an id out of range": (
+        "ById",
+        {"input": {"user": {"shape": "9", "dtype": "int64"}}},
+        "lower its high",
+    ),
+    "an example whose rows are no samples": (
+        "sequence_first",
+        {},
+        "give a function that takes the batch size",
+    ),
+    "a loss layer": ("with_a_loss_layer", TRAINS, {}),
+    "scores for each token": (
+        "ByToken",
+        TRAINS | {"input": {"tokens": {"shape": "5", "dtype": "int64"}}},
+        {},
+    ),
     "keywords": ("TakesAnything", {"input": {"x": {"shape": "8"}, "scale": {"shape": "1"}}}, {}),
     "exported": ("exported_with_keywords", TRAINS | {"input": STATE}, {"parameters": 168}),
     "overrides": ("Overrides", TRAINS | {"dtype": "bfloat16"}, {"parameters": 36}),

@@ -15,7 +15,7 @@ from mxnet.contrib import amp
 from ..calls import call_with_inputs, parameters_of
 from ..failures import CaseError, explaining_shapes, one_line
 from ..nesting import is_called_loss, named_tensors
-from ..user_code import Supplied, call_model_function
+from ..user_code import Supplied, against_the_target, call_model_function
 from ..workloads.network import NetworkRequest
 from . import graphs, weights
 from .catalog import built_in
@@ -61,6 +61,8 @@ def load_model(request: NetworkRequest) -> Supplied:
         name, kind = request.model.rpartition(":")[2], type(supplied.model).__name__
         hint = "; for PyTorch, add engine: torch" if hasattr(supplied.model, "state_dict") else ""
         raise CaseError(f"{name}() returned {kind}, not a Gluon block or a Symbol{hint}")
+    if isinstance(supplied.loss, gluon.loss.Loss):
+        supplied.loss = against_the_target(supplied.loss)
     return supplied
 
 

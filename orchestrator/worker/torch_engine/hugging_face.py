@@ -128,8 +128,10 @@ class HuggingFaceTask(Task):
     def _sequence_length(self) -> int:
         limits = (getattr(self._text, name, None) for name in _LENGTH_LIMITS)
         limit = next((limit for limit in limits if limit and limit > 0), None)
-        if limit and self._config.model_type.endswith("roberta"):
-            limit -= 2  # its positions begin after its padding's
+        for name, layer in self.model.named_modules():
+            # RoBERTa's positions, and its relatives', begin after that of the padding.
+            if name.endswith("position_embeddings") and getattr(layer, "padding_idx", None):
+                limit = layer.num_embeddings - layer.padding_idx - 1
         room = limit and limit - self._request.decodes
         asked = self._request.sequence_length
         # Rotary positions go on beyond what a model was trained for, and learnt ones do not.

@@ -18,7 +18,10 @@ def tensors(outputs: Any) -> list[Any]:
 class Objective:
     """For one output: cross-entropy where axis 1 holds classes, else squared error."""
 
-    def __init__(self, output: Any) -> None:
+    def __init__(self, output: Any, token_shapes: list[Any]) -> None:
+        # A language model scores each token, with its classes last.
+        self._is_by_token = output.ndim == 3 and output.shape[:2] in token_shapes
+        output = output.flatten(0, 1) if self._is_by_token else output
         self._has_classes = output.ndim > 1 and output.shape[1] > 1
         self._is_probabilities = bool(
             self._has_classes and output.min() >= 0 and (output.sum(1) - 1).abs().max() < 0.02
@@ -30,6 +33,7 @@ class Objective:
             self.random_labels = torch.rand(output.shape, device=output.device)
 
     def __call__(self, output: Any, labels: Any) -> Any:
+        output = output.flatten(0, 1) if self._is_by_token else output
         if not self._has_classes:
             return functional.mse_loss(output.float(), labels)
         if self._is_probabilities:
@@ -44,7 +48,7 @@ class Loss:
     An unnamed scalar may be a penalty that reaches only some weights. Then they get one too.
     """
 
-    def __init__(self, outputs: Any, batch_size: int, weights: list[Any]) -> None:
+    def __init__(self, outputs: Any, batch: Any, batch_size: int, weights: list[Any]) -> None:
         named = named_tensors(outputs, torch.is_tensor)
         learnt = {
             index: (name, tensor)
@@ -63,7 +67,8 @@ class Loss:
             own, rest = ([learnt[index][1] for index in part] for part in (self._own, others))
             if own and rest and reached(rest, weights) <= reached(own, weights):
                 others = []
-        self.objectives = {index: Objective(learnt[index][1].detach()) for index in others}
+        tokens = [part.shape for part in tensors(batch) if not part.is_floating_point()]
+        self.objectives = {index: Objective(learnt[index][1].detach(), tokens) for index in others}
 
     def __call__(self, outputs: Any, labels: Any = None) -> Any:
         """`labels` are those of real data."""

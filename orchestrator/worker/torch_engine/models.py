@@ -10,7 +10,7 @@ import torch
 from torch.nn.modules.lazy import LazyModuleMixin
 
 from ..failures import CaseError
-from ..user_code import Supplied, call_model_function
+from ..user_code import Supplied, against_the_target, call_model_function
 from ..workloads.network import NetworkRequest
 from . import modules
 from .checkpoints import load_weights
@@ -48,6 +48,8 @@ def load_model(request: NetworkRequest, device: Any) -> Supplied:
         load_weights(model, Path(request.weights), has_new_head=bool(request.classes))
     modules.place(model, device, weights_dtype(request), request.memory_layout == "channels_last")
     supplied.model = model
+    if isinstance(supplied.loss, torch.nn.Module):
+        supplied.loss = against_the_target(supplied.loss.to(device))
     return supplied
 
 

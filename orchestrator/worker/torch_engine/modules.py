@@ -9,6 +9,7 @@ import torch
 from torch import nn
 
 from ..calls import Call, parameters_of
+from ..nesting import mapped
 
 _FORMATS = {4: torch.channels_last, 5: torch.channels_last_3d}
 
@@ -57,10 +58,16 @@ def place(model: Any, device: Any, dtype: Any, is_channels_last: bool) -> None:
     for layer in layers_of(model):
         # Tensors that were never registered as buffers.
         for name, value in list(vars(layer).items()):
-            if type(value) is torch.Tensor and name not in ("weight", "bias"):
-                setattr(layer, name, convert(value))
+            is_single = name.startswith("_") or type(value) not in (list, tuple, dict)
+            items = [value] if is_single else value.values() if type(value) is dict else value
+            if any(map(_is_plain_tensor, items)):
+                vars(layer)[name] = mapped(value, _is_plain_tensor, convert)
     for weight in filters_of(model) if is_channels_last else ():
         weight.data = weight.data.contiguous(memory_format=_FORMATS[weight.ndim])
+
+
+def _is_plain_tensor(value: Any) -> bool:
+    return type(value) is torch.Tensor
 
 
 def follows_precision(tensor: Any) -> bool:

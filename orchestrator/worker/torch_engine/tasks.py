@@ -33,7 +33,9 @@ class Task:
 
     def random_batch(self, size: int) -> Any:
         if self.supplied.batch is not None:
-            batch = batch_of(self.supplied.batch, size, torch.is_tensor)
+            layers = modules.layers_of(self.model)
+            is_batch_first = all(getattr(layer, "batch_first", True) for layer in layers)
+            batch = batch_of(self.supplied.batch, size, torch.is_tensor, is_batch_first)
             return mapped(batch, torch.is_tensor, self.placed)
         inputs = {spec.name: self._draw(spec, size) for spec in self._specs}
         return inputs.get(None, inputs)

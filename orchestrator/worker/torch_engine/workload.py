@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import time
 from typing import Any, Callable, ContextManager
 
@@ -49,7 +50,7 @@ class TorchNetwork(Network):
             raise CaseError(f"the model has no trainable weights, which {request.mode} needs")
         self._loss: Loss | None = None
         if request.has_backward and not (task.supplied.step or task.supplied.loss):
-            self._loss = Loss(outputs, self._size, self._trainable)
+            self._loss = Loss(outputs, self._batch, self._size, self._trainable)
         if self._feeder:
             indexes = self._loss.objectives if self._loss else ()
             self._feeder.check_labels(self._output_shapes[index] for index in indexes)
@@ -128,7 +129,8 @@ class TorchNetwork(Network):
 
     def verify(self) -> None:
         # A loss scale that has sunk this far shows that every step overflows, and none is applied.
-        is_finite = all(output.isfinite().all() for output in tensors(self._last))
+        # Minus infinity is how scores are masked.
+        is_finite = all((t.isfinite() | (t == -math.inf)).all() for t in tensors(self._last))
         if self._task.supplied.step and self._optimizer:  # it need not return its loss
             is_finite = is_finite and all(weight.isfinite().all() for weight in self._trainable)
         if self._scaler.get_scale() < 1 or not is_finite:

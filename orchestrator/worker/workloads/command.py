@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import importlib.metadata
 import json
-import math
 import os
 import platform
 import re
@@ -23,6 +21,8 @@ from .. import processes
 from ..failures import CaseError, required
 from ..group import Group
 from ..network_interface import interface_variables
+from ..programs import search_path
+from ..readings import from_json, from_output, number_in
 from ..request import Request
 from ..stepped import SelfTimed
 
@@ -43,7 +43,7 @@ class Command(SelfTimed):
         self._folder.mkdir()
         if request.code:
             shutil.copytree(request.code, self._folder, dirs_exist_ok=True)
-        self._words = _words(request)
+        self._words, self._path = _words(request), search_path(request.layer)
         for reading in self._metrics.values():  # what an earlier run wrote is not this trial's
             if "file" in reading:
                 (self._folder / reading["file"]).unlink(missing_ok=True)
@@ -52,7 +52,7 @@ class Command(SelfTimed):
         return {"versions": {"python": platform.python_version()}}
 
     def measure(self, group: Group) -> dict[str, Any]:
-        program = _program(self._words[0], self._folder)
+        program = _program(self._words[0], self._folder, self._path)
         with tempfile.TemporaryFile() as output:
             foreign = processes.foreign_seconds()
             started, here = group.clock(), time.monotonic()
@@ -86,7 +86,7 @@ class Command(SelfTimed):
             child = subprocess.Popen(
                 words,
                 cwd=self._folder,
-                env=_variables(self._request),
+                env=_variables(self._request, self._path),
                 stdout=output,
                 stderr=subprocess.STDOUT,
             )
@@ -105,15 +105,15 @@ class Command(SelfTimed):
         """From the first node that has it."""
         reading = self._metrics[name]
         if "pattern" in reading:
-            matches = re.findall(reading["pattern"], text, re.MULTILINE)
-            given, lack = (matches or [None])[-1], f"no output matches {reading['pattern']}"
+            given, lack = from_output(text, reading["pattern"])
         else:
-            given, lack = _from_json(self._folder, reading["file"], reading.get("key", name))
+            given, lack = from_json(self._folder, reading["file"], reading.get("key", name))
         given = next((value for value in group.gather(given) if value is not None), None)
         if given is None:
             raise _failure(f"the metric {name} is missing: {lack}", text)
-        number = _number(given)
-        if not 1e-15 < number < 1e15:
+        number, is_first = number_in(given), name == next(iter(self._metrics))
+        # Verdicts divide by the first. Another may be a count of errors.
+        if not (1e-15 < number < 1e15 or (number == 0 and not is_first)):
             raise _failure(
                 f"the metric {name} is {str(given)[:40]!r}, not a finite number above 0", text
             )
@@ -142,31 +142,22 @@ def _words(request: Request) -> list[str]:
     return [_PLACEHOLDER.sub(filled, word) for word in shlex.split(line)]
 
 
-def _program(name: str, folder: Path) -> list[str]:
-    """A package's own script may name an interpreter that has moved, so this one runs it."""
-    if name in ("python", "python3"):
-        return [sys.executable]
+def _program(name: str, folder: Path, path: str) -> list[str]:
     own = folder / name
     if own.is_file() and folder in own.resolve().parents:
         if name.endswith(".py"):
             return [sys.executable, str(own)]
         own.chmod(0o755)
         return [str(own)]
-    for package in importlib.metadata.distributions():
-        for entry in package.entry_points:
-            if (entry.group, entry.name) == ("console_scripts", name):
-                load = f"EntryPoint({name!r}, {entry.value!r}, '').load()"
-                code = f"import sys; from importlib.metadata import EntryPoint; sys.exit({load}())"
-                return [sys.executable, "-c", code]
-    if not shutil.which(name):
+    if not shutil.which(name, path=path):
         raise CaseError(
             f"there is no program {name} where the trial runs; add its package to requirements, "
-            "name an image that has it, or use --runtime process for one on the node"
+            "name an image that has it, or add python: python3 to use the node's own"
         )
     return [name]
 
 
-def _variables(request: Request) -> dict[str, str]:
+def _variables(request: Request, path: str) -> dict[str, str]:
     """Those that torchrun gives a script, and with PET_ those that it reads itself."""
     master = {"MASTER_ADDR": request.root_address, "MASTER_PORT": request.port + 1}
     place = {"NNODES": request.nodes, "NODE_RANK": request.node_rank, **master}
@@ -178,7 +169,6 @@ def _variables(request: Request) -> dict[str, str]:
         **{"LOCAL_RANK": 0, "LOCAL_WORLD_SIZE": 1, "PYTHONUNBUFFERED": 1},
         **interface_variables(request.address),
     }
-    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)])
     return {**{name: str(value) for name, value in ours.items()}, **os.environ, "PATH": path}
 
 
@@ -200,32 +190,6 @@ def _read(output: IO[bytes]) -> str:
     start = max(0, size - MAX_OUTPUT_BYTES)
     text = os.pread(output.fileno(), size - start, start).decode(errors="replace")
     return _COLOUR.sub("", text).replace("\r\n", "\n").replace("\r", "\n")
-
-
-def _from_json(folder: Path, file: str, key: str) -> tuple[Any, str]:
-    """The value or None, and what to say if it is None."""
-    try:
-        value = json.loads((folder / file).read_bytes())
-    except OSError:
-        return None, f"the command did not write {file}"
-    except ValueError as error:
-        return None, f"{file} is not JSON ({error})"
-    try:
-        for step in [key] if isinstance(value, dict) and key in value else key.split("."):
-            value = value[int(step)] if isinstance(value, list) else value[step]
-    except (LookupError, TypeError, ValueError):
-        value = None
-    return value, f"{file} has no {key}"
-
-
-def _number(given: Any) -> float:
-    text = str(given).strip()
-    if re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+(\.\d+)?", text):
-        text = text.replace(",", "")
-    try:
-        return float(text)
-    except ValueError:
-        return math.nan
 
 
 def _failure(cause: str, output: str) -> CaseError:

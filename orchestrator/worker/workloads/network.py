@@ -128,4 +128,4 @@ def build(request: Request) -> Stepped:
 
 
 def _sizes(shape: str) -> tuple[int, ...]:
-    return tuple(int(size) for size in shape.split("x"))
+    return tuple(int(size) for size in shape.split("x") if size)
