@@ -156,7 +156,7 @@ def test_a_full_disk_stops_the_run_and_it_goes_on_elsewhere(home):
     (home / "job.yaml").write_text(JOB)
     (home / "small").mkdir()
     script = (
-        'mount -t tmpfs -o size=28k none small && "$@"; code=$?; cp -r small/run run; exit $code'
+        'mount -t tmpfs -o size=32k none small && "$@"; code=$?; cp -r small/run run; exit $code'
     )
     command = ["unshare", "--mount", "sh", "-c", script, "sh", *COMMAND]
     full = subprocess.run(
