@@ -3,12 +3,25 @@
 So Ray is stopped and its folder removed however the driver ends, even by SIGKILL.
 """
 
+import contextlib
 import logging
 import os
 import shutil
 import sys
+from pathlib import Path
+
+import psutil
 
 _OBJECT_STORE_BYTES = 128 * 2**20
+# No setting leaves these out. A run has no use for them, and they poll on a CPU trial's cores.
+_POLLERS = {"log_monitor.py", "monitor.py", "dashboard.py"}
+
+
+def _end_pollers() -> None:
+    for child in psutil.Process().children():
+        with contextlib.suppress(psutil.Error):
+            if _POLLERS.intersection(Path(word).name for word in child.cmdline()[:3]):
+                child.kill()
 
 
 def _serve(home: str, gpus: str, cpus: str) -> None:
@@ -28,6 +41,7 @@ def _serve(home: str, gpus: str, cpus: str) -> None:
             log_to_driver=False,
         )
         try:
+            _end_pollers()
             print(context.address_info["gcs_address"], file=address, flush=True)  # type: ignore[attr-defined]
             sys.stdin.read()
         finally:
