@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
-from support.commands import MODELS
+from support.commands import MODELS, kill_leftovers
 from support.needs import need
 from support.workers import Interpreter
 
@@ -22,6 +22,12 @@ def _own_locks(tmp_path_factory):
     os.environ["ORCHESTRATE_LOCKS"] = str(tmp_path_factory.mktemp("locks"))
     # Nor do they use or replace the user's images.
     os.environ["ORCHESTRATE_IMAGES"] = "orchestrate-unbuilt"
+
+
+@pytest.fixture(autouse=True)
+def _no_run_outlives_its_test():
+    yield
+    kill_leftovers()
 
 
 @pytest.fixture(scope="session")

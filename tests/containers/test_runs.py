@@ -4,9 +4,8 @@ import json
 import os
 import signal
 
-import psutil
 import pytest
-from support.commands import QUICK, orchestrate, start, submit, trials_in, until
+from support.commands import QUICK, node_actor, orchestrate, start, submit, trials_in, until
 from support.docker import IMAGES, built, docker, trial_containers
 from support.fake_gpus import build_libcuda, gpu, nvml
 
@@ -59,8 +58,7 @@ def test_no_container_outlives_its_owner(home, image, victim):
     run = start("submit", "job.yaml", "--out", "run", "--runtime", "docker", env=IMAGES)
     (container,) = until(trial_containers)
     if victim == "actor":
-        family = psutil.Process(run.pid).children(recursive=True)
-        next(one for one in family if one.cmdline()[0].startswith("ray::NodeActor")).kill()
+        node_actor(run).kill()
     else:
         os.kill(run.pid, signal.SIGINT if victim == "ctrl-c" else signal.SIGKILL)
     until(lambda: container not in trial_containers(), seconds=10)

@@ -1,6 +1,7 @@
 """Drives the real command."""
 
 import atexit
+import contextlib
 import functools
 import json
 import os
@@ -17,6 +18,7 @@ ROOT = Path(__file__).parents[2]
 MODELS = ROOT / "tests" / "models"
 COMMAND = [sys.executable, "-m", "orchestrator"]
 QUICK = "measure: {repeats: 1, warmup: 1, steps: 3}\n"
+_started = []
 
 
 def orchestrate(*arguments, env=None, cwd=None, prefix=()):
@@ -33,7 +35,7 @@ def orchestrate(*arguments, env=None, cwd=None, prefix=()):
 
 
 def start(*arguments, env=None):
-    return subprocess.Popen(
+    run = subprocess.Popen(
         [*COMMAND, *map(str, arguments)],
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
@@ -41,6 +43,25 @@ def start(*arguments, env=None):
         env=os.environ | (env or {}),
         start_new_session=True,
     )
+    _started.append(run)
+    return run
+
+
+def kill_leftovers():
+    """A run that a failed test left would hold its locks against the tests after it."""
+    while _started:
+        run = _started.pop()
+        run.kill()
+        run.wait()
+
+
+def node_actor(run):
+    """Some of a run's processes have ended, and have no command line."""
+    for process in psutil.Process(run.pid).children(recursive=True):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            if "".join(process.cmdline()).startswith("ray::NodeActor"):
+                return process
+    raise AssertionError("the run has no actor")
 
 
 def trials_in(folder):
