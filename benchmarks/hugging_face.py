@@ -7,7 +7,7 @@ from fidelity import PAIRS, alternate, loop_for
 
 from orchestrator.core.case import Case
 from orchestrator.node import hub, layers
-from orchestrator.node.environments import TRANSFORMERS_LOCK
+from orchestrator.node.environments import PINNED_LAYERS
 from orchestrator.records.run import HubModel
 
 MODEL, BATCH, LENGTH = "hf:distilbert/distilgpt2", 2, 32
@@ -18,7 +18,7 @@ def _by_hand(case: Case) -> tuple[str, list[str], dict[str, str]]:
     folder = hub.fetch(model, None, None, print).folder
     command, env = loop_for("causal_lm.py", "torch", folder, case.mode, BATCH, LENGTH)
     python = next(Path(command[0]).parents[1].glob("lib/python3*")).name.removeprefix("python")
-    layer = layers.install(TRANSFORMERS_LOCK.read_text(), python, print)
+    layer = layers.install(PINNED_LAYERS["transformers"].read_text(), python, print)
     return case.mode, command, env | {"PYTHONPATH": str(layer)}
 
 

@@ -111,7 +111,7 @@ def _ratio(runtime: Runtime, engine: str, model: str, mode: str) -> float:
 
 
 def _runtime(name: RuntimeName, engine: str, owner: Owner) -> Runtime:
-    environment = ENGINES[engine].environments["cpu"]
+    environment = ENGINES[engine].builds["cpu"][0].name
     software = Software(hardware="any", name=environment, is_image=False, runtime=name)
     return runtime_named(name)(software, owner, print)
 

@@ -47,7 +47,7 @@ def timed(command: Sequence[object], folder: Path, env: Mapping[str, str] | None
 
 def python_with(engine: str) -> tuple[Path, dict[str, str]]:
     """The pinned environment's Python, and the variables that it needs."""
-    folder = install(ENVIRONMENTS[ENGINES[engine].environments["cpu"]], print)
+    folder = install(ENVIRONMENTS[ENGINES[engine].builds["cpu"][0].name], print)
     return folder / "bin" / "python", {"LD_LIBRARY_PATH": str(folder / "native")}
 
 

@@ -26,4 +26,5 @@ benchmarks:
   # --runtime process where the nodes have it, or an image whose base has it.
   - {model: all_reduce, device_count: all, nodes: [1, 2], message_size: [1 MiB, 32 MiB, 1 GiB]}
 measure:
+  heat_up: 3m
   repeats: 3

@@ -1,6 +1,7 @@
 # ResNet-50 over batch sizes and 1 to 8 GPUs, and a small ResNet that any CPU can run.
 name: resnet
 defaults:
+  engine: auto   # MXNet where it runs, and elsewhere the same network in PyTorch
   mode: [inference, training]
 benchmarks:
   - model: resnet50_v1

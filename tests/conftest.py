@@ -16,6 +16,13 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+def pytest_configure():
+    """Under xdist, each process keeps to a core of its own, so that no trial disturbs another's."""
+    if worker := os.environ.get("PYTEST_XDIST_WORKER"):
+        cpus = sorted(os.sched_getaffinity(0))
+        os.sched_setaffinity(0, [cpus[int(worker.removeprefix("gw")) % len(cpus)]])
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _own_locks(tmp_path_factory):
     """The tests neither wait for a real run nor hold one up."""

@@ -14,11 +14,18 @@ from orchestrator.records.result import SAMPLES, GpuUse, Result
 from orchestrator.records.run import PlacedCase
 from orchestrator.records.trial import Epoch, Latency
 
+# With its GPU busy for less of the window than this, a figure says much about the host.
+MIN_BUSY_SHARE = 0.9
 _FROM_SETUP = ("parameters", "precision", "input_shapes", "output_shapes", "tokens_per_sample")
 
 
 def aggregate(placed: PlacedCase, evidence: Sequence[Evidence]) -> Result:
     """If any part of the evidence gives no figure, neither does the result."""
+    if sizing := evidence[0].sizing:
+        case = placed.case.with_params(placed.case.params | sizing.params)
+        placed = placed.model_copy(
+            update={"case": case, "size": sizing.size, "label": sizing.label}
+        )
     trials = [trial for part in evidence for trial in part.observations]
     mishaps = distinct([mishap for part in evidence for mishap in part.mishaps])
     conditions = defaultdict(set)
@@ -32,11 +39,18 @@ def aggregate(placed: PlacedCase, evidence: Sequence[Evidence]) -> Result:
         "trials": len(trials),
         "targets": len({trial.target for trial in trials}),
         "missing_trials": sum(part.missing_trials for part in evidence),
+        "searched": next((part.searched for part in evidence if part.searched), []),
         "evidence": list(evidence),
     }
     for part in evidence:
         if part.no_figure:
             return Result(**fields, **part.no_figure._asdict(), findings=mishaps)
+
+    step_fields, limit = _step_fields(trials), placed.search and placed.search.max_latency_ms
+    p99 = step_fields["latency_ms"].p99 if "latency_ms" in step_fields else 0
+    if limit and p99 > limit and sizing and sizing.batch == 1:
+        reason = f"no batch size answers within {limit:g} ms: batch 1 takes {p99:.3g} ms"
+        return Result(**fields, status="skipped", reason=reason, findings=mishaps)
 
     metrics, use = _metrics(placed, trials), gpu_use(trials, placed.metric.unit == SAMPLES)
     speeds = defaultdict(list)
@@ -50,13 +64,19 @@ def aggregate(placed: PlacedCase, evidence: Sequence[Evidence]) -> Result:
     if cut_short and not imprecision:
         findings.append(finding("fewer_trials", cause=cut_short))
     findings += [*mishaps, *_cautions(evidence, trials, use)]
+    if limit and p99 > limit:
+        findings.append(finding("over_latency", p99=p99, limit=limit))
+    busy = step_fields.get("busy_share", 1)
+    if host_bound := placed.workload.can_be_host_bound and busy < MIN_BUSY_SHARE:
+        findings.append(finding("host_bound", share=busy))
     if placed.peak and (share := metrics[placed.metric.name].mean / placed.peak) > 1:
         findings.append(finding("above_peak", share=share))
     findings += [finding("nodes_differ", condition=k) for k, v in conditions.items() if len(v) > 1]
 
     return Result(
-        **fields | _as_built(placed, evidence) | _step_fields(trials),
+        **fields | _as_built(placed, evidence) | step_fields,
         status="ok",
+        host_bound=host_bound,
         metrics=metrics,
         findings=findings,
         imprecision=imprecision,
@@ -108,6 +128,8 @@ def _step_fields(trials: list[Observation]) -> dict[str, Any]:
     if latencies := [trial.latency_ms for trial in trials if trial.latency_ms]:
         medians = map(median, zip(*latencies, strict=True))
         fields["latency_ms"] = Latency(**dict(zip(Latency.model_fields, medians, strict=True)))
+    if shares := [trial.busy_share for trial in trials if trial.busy_share is not None]:
+        fields["busy_share"] = fmean(shares)
     if compiles := [trial.compile_seconds for trial in trials if trial.compile_seconds]:
         fields["compile_seconds"] = fmean(compiles)
     if trials[0].data_wait_share is not None:

@@ -139,7 +139,9 @@ def _case(pair: Pair, share: float, margin: float, per_device: bool) -> CaseComp
         return CaseSide(
             result=result.id,
             batch_size=result.case.params.get("batch_size"),
+            precision=result.precision,
             devices=result.case.devices,
+            host_bound=result.host_bound,
             targets=result.targets,
             metric=result.figure,
             speed=result.speed,

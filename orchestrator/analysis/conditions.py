@@ -30,7 +30,7 @@ def conditions_of(planned: PlannedCase, trials: list[Trial], run: Run) -> dict[s
     )
     case = planned.case
     if trials and case.requirements:
-        lock = next((entry.lock for entry in run.software if entry.name == case.environment), None)
+        lock = next((item.lock for item in run.software if item.name == planned.environment), None)
         conditions["requirements"] = _listed(lock or "")
     if trials and run.revisions:
         conditions["model revision"] = run.revisions.get(HubModel.key_of(case), "")

@@ -6,7 +6,7 @@ from orchestrator.analysis.completeness import lacks_profile, missing_trials, wh
 from orchestrator.analysis.conditions import conditions_of
 from orchestrator.analysis.sustained import sustained
 from orchestrator.analysis.telemetry import gpu_load, harmful_throttling
-from orchestrator.records.evidence import Evidence, NoFigure, Observation
+from orchestrator.records.evidence import Evidence, NoFigure, Observation, Searched
 from orchestrator.records.findings import Finding, Part, distinct, finding
 from orchestrator.records.run import PlannedCase, Run
 from orchestrator.records.trial import MAX_ATTEMPTS, Trial, last_attempts
@@ -21,6 +21,13 @@ def evidence_of(
     planned: PlannedCase, attempts: list[Trial], run: Run, gpu_counts: GpuCounts
 ) -> Evidence:
     trials = last_attempts(attempts)
+    searched = [
+        Searched(batch=t.sizing.batch, status=t.status, value=t.values.get(planned.metric.name))
+        for t in trials
+        if t.sizing and t.purpose == "search"
+    ]
+    if planned.search:
+        trials = _at_last_batch(trials)
     taken = [trial for trial in trials if trial.timing and trial.purpose == "timing"]
     # A disturbed trial measured the other work too, so it counts only where there is no other.
     timed = [trial for trial in taken if not trial.disturbed] or taken
@@ -49,9 +56,13 @@ def evidence_of(
         mishaps=_mishaps(attempts),
         taken=len(taken),
         disturbances=[trial.disturbed for trial in taken if trial.disturbed],
-        disturbed_targets=tuple(attempt.target for attempt in attempts if attempt.disturbed),
+        disturbed_targets=tuple(
+            a.target for a in attempts if a.disturbed and a.purpose != "search"
+        ),
         setup=timed[0].setup if timed else None,
         built=timed[0].built if timed else {},
+        sizing=next((t.sizing for t in trials if t.purpose == "timing"), None),
+        searched=searched,
         profile=next((trial.profile for trial in reversed(trials) if trial.profile), None),
         retests=[trial.values[planned.metric.name] for trial in retests],
         sustained=sustained(timed, attempts, planned.metric, margin),
@@ -66,6 +77,23 @@ def evidence_of(
             ]
         ),
     )
+
+
+def _at_last_batch(trials: list[Trial]) -> list[Trial]:
+    """Without the search's own, and those at a batch that then proved too large."""
+    own = [trial for trial in trials if trial.purpose != "search"]
+    batch = min((trial.sizing.batch for trial in own if trial.sizing), default=None)
+    return [
+        trial
+        for trial in own
+        if trial.purpose == "profile"
+        or (trial.sizing and trial.sizing.batch == batch and not _was_too_large(trial))
+    ]
+
+
+def _was_too_large(trial: Trial) -> bool:
+    """That is how a search finds the limit, and is no mishap."""
+    return trial.status == "out_of_memory" and bool(trial.sizing and trial.sizing.batch > 1)
 
 
 def _failure(planned: PlannedCase, trials: list[Trial]) -> NoFigure | None:
@@ -87,6 +115,9 @@ def _observation(trial: Trial) -> Observation:
     assert timing
     assert setup
     waited = timing.data_wait_seconds
+    readings = [reading for context in trial.contexts for reading in context.telemetry]
+    # NVML's share stands in where kernels were not traced.
+    told = [reading.utilisation for reading in readings if reading.utilisation is not None]
     return Observation(
         target=trial.target,
         values=trial.values,
@@ -96,7 +127,8 @@ def _observation(trial: Trial) -> Observation:
         epochs=tuple(timing.epochs),
         peak_memory_mib=timing.peak_memory_mib,
         compile_seconds=setup.compile_seconds,
-        load=gpu_load([reading for context in trial.contexts for reading in context.telemetry]),
+        load=gpu_load(readings),
+        busy_share=timing.busy_share or min(told, default=None),
         is_unsteady=timing.steady is False,
         is_disturbed=trial.disturbed is not None,
     )
@@ -106,7 +138,7 @@ def _mishaps(attempts: list[Trial]) -> list[Finding]:
     """A retry never hides the attempt before it."""
     mishaps = []
     for attempt in attempts:
-        if attempt.status != "ok":
+        if attempt.status != "ok" and not _was_too_large(attempt):
             code = "profile_failed" if attempt.purpose == "profile" else "attempt_failed"
             nodes = Part(nodes=tuple(sorted(attempt.nodes)))
             mishaps.append(finding(code, nodes, status=attempt.status, reason=attempt.reason))

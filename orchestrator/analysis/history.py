@@ -51,7 +51,7 @@ def followed(reports: Mapping[str, Report]) -> list[list[Sighting]]:
 
 def _key(result: Result, *ignoring: str) -> str:
     where = f"{result.hardware} {result.node} {result.gpus}"
-    return f"{where} {result.case.key(*ignoring)} {result.measures()}"
+    return f"{where} {result.asked(*ignoring)} {result.measures()}"
 
 
 def series_of(sightings: list[Sighting], among: int) -> Series:

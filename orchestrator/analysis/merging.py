@@ -81,6 +81,7 @@ def merge(reports: dict[str, Report], keep_apart: bool = False) -> Report:
         kinds=kinds,
         set_aside={k: v for report in reports.values() for k, v in report.set_aside.items()},
         environments=_distinct([entry for r in reports.values() for entry in r.environments]),
+        heat_ups=[heated for report in reports.values() for heated in report.heat_ups],
         acceptance=_acceptance(reports),
         suspects=suspects,
         history=history,

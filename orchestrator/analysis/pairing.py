@@ -15,7 +15,7 @@ Pair = tuple[Result, Result]
 # Of the keys that all cases have: how one is run, rather than what it computes.
 _COMMON_METHODS = ("device", "engine", "image", "python", "requirements", "env", "profile", "sync")
 # What may differ, in the order in which it is allowed to.
-_ROUNDS = ("nothing", "whole node", "folder", "method", "arguments")
+_ROUNDS = ("nothing", "chosen", "whole node", "folder", "method", "arguments")
 
 
 def _keys(result: Result) -> dict[str, Any]:
@@ -45,6 +45,7 @@ def _free_keys(result: Result, rounds: tuple[str, ...], any_batch: bool, any_way
     always = ["size", "total"] if any_batch and workload.size_is_batch else []
     by_round = {
         "nothing": always + way_keys(result) if any_way else always,
+        "chosen": [*result.chosen, *(("size", "total") if result.search else ())],
         "whole node": ("device_count", "total") if result.whole_node else (),
         "folder": ("folder",),
         "method": (*_COMMON_METHODS, *workload.keys("source", *METHODS)),
@@ -71,7 +72,8 @@ def matched_indexes(
 ) -> dict[int, int]:
     """By the index of each of the baseline's results that has a partner, that partner's.
 
-    Equal cases pair first. Of the rest, two pair if each is the only one on its side to do the
+    Equal cases pair first, and then those that differ in what was left to `auto` or `best`.
+    Of the rest, two pair if each is the only one on its side to do the
     same work in another way, on a whole node of another size, or with other arguments.
     """
     matched = {}

@@ -130,6 +130,7 @@ class Tender:
                 precision=result.precision,
                 devices=devices_used(result),
                 metric=result.figure,
+                host_bound=result.host_bound,
             )
             for index, piece, _, result, relative_time in bid.done
             if result.figure

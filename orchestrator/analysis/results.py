@@ -9,20 +9,24 @@ from orchestrator.analysis.completeness import ending_of
 from orchestrator.analysis.evidence import evidence_of
 from orchestrator.analysis.scaling import with_scaling
 from orchestrator.analysis.stragglers import find_stragglers
+from orchestrator.records.findings import part
 from orchestrator.records.kinds import host
-from orchestrator.records.result import NodeSoftware, Origin, Report, Result
+from orchestrator.records.result import Heated, NodeSoftware, Origin, Report, Result
 from orchestrator.records.run import PlannedCase, Run
 from orchestrator.records.trial import TrialsOf
 
 
 def summarise(run: Run, trials_of: TrialsOf) -> Report:
     gpu_counts = Counter((node.name, gpu.name) for node in run.nodes for gpu in node.gpus)
-    results, environments, logged = [], {}, 0
+    results, environments, heat_ups, logged = [], {}, [], 0
     for case in run.cases:
         attempts = trials_of(case.id)
         logged += len(attempts)
         results.append(aggregate(case, [evidence_of(case, attempts, run, gpu_counts)]))
         for trial in attempts:
+            if trial.timing and trial.timing.heat_up:
+                parts = [part(c.node, *(gpu.index for gpu in c.gpus)) for c in trial.contexts]
+                heat_ups.append(Heated(**dict(trial.timing.heat_up), parts=parts))
             for context in trial.contexts:
                 if trial.setup:
                     environments[context.node, context.environment, context.driver] = (
@@ -48,6 +52,7 @@ def summarise(run: Run, trials_of: TrialsOf) -> Report:
             )
             for context, setup in environments.values()
         ],
+        heat_ups=heat_ups,
         acceptance=run.expect and accept(run, run.expect, results, slow),
         suspects=slow,
         results=results,

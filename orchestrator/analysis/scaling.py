@@ -13,7 +13,7 @@ def width(case: Case) -> int:
 
 
 def with_scaling(results: list[Result]) -> list[Result]:
-    """Weak scaling keeps each device's batch, and strong scaling the global one."""
+    """Weak scaling keeps each device's batch, or its search, and strong the global batch."""
 
     def key(result: Result, batch: float) -> object:
         case = result.case
@@ -21,7 +21,14 @@ def with_scaling(results: list[Result]) -> list[Result]:
         place = result.run, result.hardware, nodes_in(result.node)[0]
         contexts = case.device_count if case.device == "cpu" else None
         work = case.key("device_count", "nodes", *result.workload.keys("parallelism", "size"))
-        return *place, *software, result.measure.sync, contexts, work, batch
+        return (
+            *place,
+            *software,
+            result.measure.sync,
+            contexts,
+            work,
+            None if result.search else batch,
+        )
 
     measured = [
         (result, result.speed)
@@ -39,7 +46,8 @@ def with_scaling(results: list[Result]) -> list[Result]:
     for result, speed in wide:
         total, count = result.size or 0, width(result.case)
         for kind, batch in (("weak", total / count), ("strong", total)):
-            if baseline := single.get(key(result, batch)):
+            baseline = single.get(key(result, batch))
+            if baseline and not (result.search and kind == "strong"):
                 efficiency = ratio(speed, baseline).times(1 / count)
                 by_result.setdefault(result.id, []).append(
                     Scaling(kind=kind, efficiency=efficiency)

@@ -116,6 +116,10 @@ class Work:
         too_wide = (why(way) for way in ways if (way.case.devices or 1) > self._widest[side])
         if not_run := not_run or next(too_wide, None):
             return Choice(None, not_run=not_run)
+        if any(way.speed and way.search for way in ways):
+            return Choice(
+                None, not_run=f"its batch was not searched for within {self._latency:g} ms"
+            )
         if any(way.speed for way in ways):
             return Choice(None, cannot=f"too slow to answer within {self._latency:g} ms")
         return Choice(None, cannot=why(min(ways, key=lambda way: way.status == "skipped")))
@@ -211,7 +215,8 @@ def _fits(result: Result, max_device_count: int | None) -> bool:
 
 
 def _batch_and_dtype(result: Result) -> tuple[float, object]:
-    return (result.size or 0) / (result.case.devices or 1), result.case.params.get("dtype")
+    batch = 0 if result.search else (result.size or 0) / (result.case.devices or 1)
+    return batch, result.case.params.get("dtype")
 
 
 def _optimism(best: Result, ways: list[Result]) -> float:

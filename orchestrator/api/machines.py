@@ -1,5 +1,6 @@
 """Looking after nodes: checking them, and building images."""
 
+import platform
 from collections.abc import Callable, Sequence
 
 from orchestrator.api.surveying import looking_at
@@ -38,8 +39,7 @@ def build_image(
 
     with engine.connect() as client:
         if name == "node":
-            environments = [
-                ENVIRONMENTS[wanted] for wanted in dict.fromkeys(baked or ["mxnet-cpu"])
-            ]
+            usual = "torch-arm64" if platform.machine() == "aarch64" else "mxnet-cpu"
+            environments = [ENVIRONMENTS[wanted] for wanted in dict.fromkeys(baked or [usual])]
             return build.build_node(client, environments, base, say)
         return build.build_engine(client, ENVIRONMENTS[name], base, say)

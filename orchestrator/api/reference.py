@@ -75,5 +75,5 @@ def _styles(row: PlacedCase) -> list[str]:
 
 def _key(row: PlacedCase, *ignoring: str) -> str:
     """The first release stored the home folder's path, where a job now has a placeholder."""
-    case = without_home(row.case.key(*ignoring)).replace("<home>", "~")
+    case = without_home(row.asked(*ignoring)).replace("<home>", "~")
     return f"{case} {row.measure.sync} {row.measures()}"

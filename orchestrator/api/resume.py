@@ -9,6 +9,7 @@ from orchestrator.analysis.results import summarise
 from orchestrator.api.reports import with_secrets_concealed, write_reports
 from orchestrator.api.run_log import run_log
 from orchestrator.api.running import FinishedRun, hardware, measure
+from orchestrator.core.catalog import TRANSFORMERS
 from orchestrator.errors import InputError, OrchestrateError
 from orchestrator.planning.plan import Plan, replan
 from orchestrator.planning.schedule import Schedule
@@ -16,7 +17,7 @@ from orchestrator.records.folder import RunFolder
 from orchestrator.records.hardware import Node
 from orchestrator.records.progress import Watcher
 from orchestrator.records.result import Report, Result
-from orchestrator.records.run import Run, Software
+from orchestrator.records.run import HubModel, Run, Software
 from orchestrator.records.trial import ERRORS, Trial
 from orchestrator.spec.load import LoadedJob, read_settings
 from orchestrator.spec.sources import read_source
@@ -58,6 +59,11 @@ def resume(
                 f"{folder.path} was started by orchestrate {record.version}, whose method may "
                 f"differ from {__version__}'s. Resume it with that version."
             )
+        if record.version != __version__ and any(map(_has_changed, measured)):
+            raise InputError(
+                f"The built-in transformers have changed since orchestrate {record.version}, so "
+                "new trials could not be pooled with this run's. Resume it with that version."
+            )
         _complete(job, record, folder)
         data_hashes = _data_in_use(record, measured)
 
@@ -77,7 +83,7 @@ def resume(
         ):
             log.write_to(folder)
             assert provision
-            provision.fetch_models(record.revisions)
+            provision.fetch_models(_revisions_in_use(record, measured))
             provision.prepare(_software_in_use(record, measured))
             provision.hash_data(data_hashes)
             known = {node.name for node in record.nodes}
@@ -93,6 +99,7 @@ def resume(
                     "ending": None,
                     "software": list(provision.software.values()),
                     "data_hashes": provision.data_hashes,
+                    "revisions": provision.revisions,
                     "set_aside": {k: v for k, v in record.set_aside.items() if k not in present},
                     "nodes": record.nodes + [node for node in plan.nodes if node.name not in known],
                     "stranded": dict.fromkeys(
@@ -119,13 +126,23 @@ def _is_finished(report: Report, retaken: Iterable[str], budget: float | None) -
     return report.ending == "complete" or (report.ending == "budget" and budget is None)
 
 
+def _has_changed(result: Result) -> bool:
+    return result.case.code in TRANSFORMERS and result.missing_trials > 0
+
+
 def _software_in_use(run: Run, measured: list[Result]) -> list[Software]:
     """Software that has given no figure yet may have been repaired, and so may differ."""
-    used = {result.case.environment for result in measured}
+    used = {result.environment for result in measured}
     return [
         software if software.name in used else software.model_copy(update={"identity": None})
         for software in run.software
     ]
+
+
+def _revisions_in_use(run: Run, measured: list[Result]) -> dict[str, str]:
+    """A model that has given no figure may have been repaired too."""
+    used = {HubModel.key_of(result.case) for result in measured}
+    return {key: revision for key, revision in run.revisions.items() if key in used}
 
 
 def _data_in_use(run: Run, measured: list[Result]) -> dict[str, str]:

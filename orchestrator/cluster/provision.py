@@ -84,7 +84,7 @@ class Provision:
         """Raises unless all nodes have the same software, and that which a stored run had."""
         self.software = {(software.hardware, software.name): software for software in chosen}
         users = {
-            (self.plan.pools[planned.id], planned.hardware, planned.case.environment)
+            (self.plan.pools[planned.id], planned.hardware, planned.environment)
             for planned in self.plan.cases
             if planned.id in self.plan.pools
         }

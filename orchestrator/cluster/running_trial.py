@@ -9,7 +9,7 @@ from orchestrator.analysis.telemetry import disturbance
 from orchestrator.cluster.fleet import START_SECONDS
 from orchestrator.cluster.provision import Provision
 from orchestrator.planning.schedule import Assignment
-from orchestrator.records.figures import figures_of
+from orchestrator.records.figures import at_batch, figures_of
 from orchestrator.records.folder import RunFolder
 from orchestrator.records.trial import Rendezvous, Trial, TrialRequest, TrialResponse
 from orchestrator.workloads import of_case
@@ -28,9 +28,12 @@ class RunningTrial:
         self.responses: dict[str, TrialResponse] = {}
         self._started, self._clock = datetime.now(timezone.utc), time.monotonic()
 
-        self.deadline = self._clock + assignment.planned.measure.timeout + START_SECONDS
+        job, planned = provision.job, assignment.planned
+        case, self._sizing = at_batch(planned.case, assignment.batch, assignment.purpose)
+        heats = assignment.purpose == "timing" and case.device == "gpu"
+        heat_up = (job.spec.measure.heat_up or 0) if heats else 0
+        self.deadline = self._clock + planned.measure.timeout + heat_up + START_SECONDS
 
-        job, planned, case = provision.job, assignment.planned, assignment.planned.case
         addresses = [provision.fleet.address(allocation.node) for allocation in assignment.target]
         addresses = addresses if len(addresses) > 1 else ["127.0.0.1"]
         port, token = random.choice(PORTS), secrets.token_hex(16)
@@ -47,7 +50,9 @@ class RunningTrial:
                 rendezvous=Rendezvous(
                     address=addresses[rank], root_address=addresses[0], port=port, token=token
                 ),
-                runtime=provision.software[planned.hardware, case.environment].runtime,
+                runtime=provision.software[planned.hardware, planned.environment].runtime,
+                build=planned.build,
+                heat_up=heat_up,
                 imports=workload.imports(params, case),
                 model_hash=model.digest if model else None,
                 weights_hash=weights.digest if weights else None,
@@ -85,12 +90,13 @@ class RunningTrial:
             key=lambda reply: reply.fault == "peer",
             default=by_rank[request.allocation.node].reply,
         )
-        fields = dict(reply) | figures_of(request.case, reply)
+        contexts = [response.context for response in by_rank.values() if response.context]
+        card = next((gpu for context in contexts for gpu in context.gpus), None)
+        fields = dict(reply) | figures_of(request.case, reply, card)
         if reply.profile:
             trace = folder.write(f"traces/{self.name}.json", reply.profile.trace)
             fields["profile"] = reply.profile.model_copy(update={"trace": trace})
         log = "\n".join(f"== {node} ==\n{response.log}" for node, response in by_rank.items())
-        contexts = [response.context for response in by_rank.values() if response.context]
         trial = Trial(
             id=assignment.id,
             attempt=assignment.attempt,
@@ -102,7 +108,10 @@ class RunningTrial:
             wall_seconds=self.seconds,
             allocations=list(assignment.target),
             contexts=contexts,
-            disturbed=None if faults else disturbance(list(assignment.target), contexts),
+            disturbed=disturbance(list(assignment.target), contexts)
+            if fields["status"] == "ok"
+            else None,
+            sizing=self._sizing,
             env=request.case.env,
             model_hash=request.model_hash,
             weights_hash=request.weights_hash,

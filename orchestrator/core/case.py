@@ -20,6 +20,7 @@ from orchestrator.core.engines import ENGINES
 from orchestrator.core.values import CountOrAll, Flag, Text, choice
 
 Engine = Literal["mxnet", "torch"]
+EngineChoice = Literal["mxnet", "torch", "auto"]
 Device = Literal["auto", "gpu", "cpu"]
 
 # The keys that the first release documented for every case. Each is null where it has no effect.
@@ -74,8 +75,8 @@ class Case(BaseModel):
     model_config = ConfigDict(extra="allow", frozen=True, defer_build=True)
 
     mode: str = Field(description="What is measured.")
-    engine: Annotated[Engine, choice(Engine, {"pytorch": "torch"})] = Field(
-        description="The framework. mxnet, unless only torch has the mode."
+    engine: Annotated[EngineChoice, choice(EngineChoice, {"pytorch": "torch"})] = Field(
+        description="mxnet, unless only torch has the mode. auto: the first that can run the case."
     )
     device: Annotated[Device, choice(Device, {"cuda": "gpu"})] = Field(
         "auto", description="auto: GPUs if the cluster has any, else the CPU."
@@ -136,20 +137,18 @@ class Case(BaseModel):
         """Whether it runs in one of our environments, and not in the job's image or Python."""
         return not (self.image or self.python)
 
-    @property
-    def base_environment(self) -> str:
+    def base_environment(self, build: str | None) -> str:
         """The image, the interpreter or the pinned environment of a resolved case."""
         if self.python:
             return f"python {self.python}"
-        return self.image or ENGINES[self.engine].environments[self.device]
+        return self.image or build or ENGINES[self.engine].builds[self.device][0].name
 
-    @property
-    def environment(self) -> str:
+    def environment(self, build: str | None) -> str:
         """The same, with its requirements."""
         if not self.requirements:
-            return self.base_environment
+            return self.base_environment(build)
         digest = hashlib.sha256("\n".join(self.requirements).encode()).hexdigest()
-        return f"{self.base_environment}+{digest[:8]}"
+        return f"{self.base_environment(build)}+{digest[:8]}"
 
     def key(self, *ignoring: str) -> str:
         """Equal for cases that differ in nothing, or only in the ignored keys."""

@@ -7,23 +7,23 @@ def _each(pattern: str, parts: str, side: int = 224) -> dict[str, str]:
     return {pattern.format(part): f"3x{side}x{side}" for part in parts.split()}
 
 
-# The zoo's networks that torchvision has too, layer for layer.
+# The zoo's networks that PyTorch has too, layer for layer.
 SHARED = {
-    **_each("resnet{}_v1", "18 34"),
+    **_each("resnet{}_v1", "18 34 50 101 152"),
     **_each("vgg{}", "11 13 16 19 11_bn 13_bn 16_bn 19_bn"),
     **_each("densenet{}", "121 161 169 201"),
     **_each("{}", "alexnet squeezenet1.0 squeezenet1.1"),
     **_each("{}", "inceptionv3", 299),
 }
-# Gluon's deeper v1 ResNets stride in another convolution than torchvision's.
 ZOO = {
     **SHARED,
-    **_each("resnet{}", "50_v1 101_v1 152_v1 18_v2 34_v2 50_v2 101_v2 152_v2"),
+    **_each("resnet{}", "18_v2 34_v2 50_v2 101_v2 152_v2"),
     **_each("mobilenet{}", "1.0 0.75 0.5 0.25 v2_1.0 v2_0.75 v2_0.5 v2_0.25"),
 }
 STUDIES = {"alexnet_small": IMAGE, "fcn8s": "3x320x240", "pool_dense": "1x28x28"}
 
 TORCHVISION = {
+    # These stride in another convolution than the zoo's v1.
     **_each("resnet{}", "50 101 152"),
     **_each("resnext{}", "50_32x4d 101_32x8d 101_64x4d"),
     **_each("wide_resnet{}_2", "50 101"),
@@ -47,7 +47,7 @@ TORCHVISION = {
 TORCHVISION_ALIASES = {"resnet18": "resnet18_v1", "resnet34": "resnet34_v1"}
 
 # These take tokens, and have a sequence length instead.
-DECODERS = dict.fromkeys(("decoder_tiny", "decoder_125m", "decoder_1b", "decoder_7b"), 1024)
+DECODERS = {f"decoder_{size}": 1024 for size in ("tiny", "125m", "500m", "1b", "7b", "8b", "70b")}
 TRANSFORMERS = {"bert_base": 128, **DECODERS}
 
 

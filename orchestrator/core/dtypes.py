@@ -7,13 +7,16 @@ from orchestrator.core.engines import ENGINES
 from orchestrator.core.peaks import Card
 from orchestrator.core.values import choice
 
-Precision = Literal["float32", "tf32", "float16", "bfloat16", "amp", "float8"]
+Precision = Literal[
+    "float32", "tf32", "float16", "bfloat16", "amp", "amp_bfloat16", "float8", "best"
+]
 _SPELLINGS = {
     "fp32": "float32",
     "fp16": "float16",
     "half": "float16",
     "bf16": "bfloat16",
     "mixed": "amp",
+    **dict.fromkeys(("amp_bf16", "bf16_mixed", "bfloat16_mixed"), "amp_bfloat16"),
     "fp8": "float8",
 }
 Dtype = Annotated[Precision, choice(Precision, _SPELLINGS)]
@@ -31,7 +34,15 @@ def missing_precision(dtype: str, case: Case, card: Card | None) -> str | None:
     return missing_capability(dtype, engine.dtypes[case.device][dtype], card)
 
 
+def first_supported(dtypes: tuple[str, ...], case: Case, card: Card | None) -> str:
+    """For `best`. A CPU keeps float32, since few are faster in anything else."""
+    if case.device == "cpu":
+        return "float32"
+    known = dtypes if card and card.compute_capability else dtypes[-1:]
+    return next(dtype for dtype in known if not missing_precision(dtype, case, card))
+
+
 def missing_capability(dtype: str, needed: tuple[int, int], card: Card | None) -> str | None:
     if card and card.compute_capability and card.compute_capability < needed:
-        return f"{dtype} needs compute capability {dotted(needed)}; use float16"
+        return f"{dtype} needs compute capability {dotted(needed)}; use dtype: best"
     return None

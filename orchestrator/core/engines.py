@@ -1,8 +1,22 @@
-"""The one table of what each engine can do."""
+"""The one table of what each engine can do, and where its pinned builds run."""
 
 from dataclasses import dataclass
 
 from orchestrator.core import catalog
+
+X86, ARM = "Linux x86_64", "Linux aarch64"
+
+
+@dataclass(frozen=True)
+class Build:
+    """A pinned environment."""
+
+    name: str
+    architecture: str
+    # The compute capabilities that it has code for, and the driver that it needs.
+    oldest_gpu: tuple[int, int] = (0, 0)
+    newest_gpu: tuple[int, int] = (0, 0)
+    oldest_driver: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -13,13 +27,9 @@ class EngineFacts:
     apis: tuple[str, ...]
     # By device, each precision with the compute capability that it needs.
     dtypes: dict[str, dict[str, tuple[int, int]]]
-    # The pinned environment for each device.
-    environments: dict[str, str]
-    # The compute capabilities that the pinned build has code for, and the driver that it needs.
-    oldest_gpu: tuple[int, int]
-    newest_gpu: tuple[int, int]
-    oldest_driver: tuple[int, ...]
-    # What to do about a GPU outside that range.
+    # By device, the preferred one first.
+    builds: dict[str, tuple[Build, ...]]
+    # What to do where none of them runs.
     hint: str
 
 
@@ -27,33 +37,36 @@ def _anywhere(*dtypes: str) -> dict[str, tuple[int, int]]:
     return dict.fromkeys(("float32", "tf32", *dtypes), (0, 0))
 
 
+# CUDA 13 has code for sm_75, 80, 86, 90, 100 and 120, and on Arm from sm_80 on. CUDA 12.8 adds
+# sm_70, and runs on any driver of CUDA 12. Arm has no such wheel with GPU code.
+_TORCH = Build("torch", X86, (7, 5), (12, 1), (580,))
+_TORCH_CU12 = Build("torch-cu12", X86, (7, 0), (12, 1), (525,))
+_TORCH_ARM = Build("torch-arm64", ARM, (8, 0), (12, 1), (580,))
+
 ENGINES = {
     "mxnet": EngineFacts(
         title="MXNet",
         models=frozenset({*catalog.ZOO, *catalog.STUDIES}),
         apis=("hybrid", "imperative", "block", "symbol_block", "module", "executor"),
         dtypes={"cpu": _anywhere(), "gpu": _anywhere("float16", "amp")},
-        environments={"cpu": "mxnet-cpu", "gpu": "mxnet-cuda"},
-        # mxnet-cu112 1.9.1 has machine code for sm_50 to sm_86, which serves sm_89, and no PTX.
-        oldest_gpu=(5, 0),
-        newest_gpu=(8, 9),
-        # Operator fusion loads PTX from NVRTC 11.8, which older drivers cannot compile.
-        oldest_driver=(520,),
-        hint="use engine: torch, or a vendor's image: nvcr.io/nvidia/mxnet:24.06-py3",
+        builds={
+            "cpu": (Build("mxnet-cpu", X86),),
+            # mxnet-cu112 1.9.1 has machine code for sm_50 to sm_86, which serves sm_89, and no PTX.
+            # Operator fusion loads PTX from NVRTC 11.8, which older drivers cannot compile.
+            "gpu": (Build("mxnet-cuda", X86, (5, 0), (8, 9), (520,)),),
+        },
+        hint="use engine: torch or auto, or a vendor's image: nvcr.io/nvidia/mxnet:24.06-py3",
     ),
     "torch": EngineFacts(
         title="PyTorch",
         models=frozenset({*catalog.SHARED, *catalog.TORCHVISION, *catalog.TRANSFORMERS}),
-        apis=("eager", "compile"),
+        apis=("eager", "compile", "cuda_graph"),
         dtypes={
-            "cpu": _anywhere("bfloat16", "amp"),
-            "gpu": _anywhere("float16", "amp") | {"bfloat16": (8, 0)},
+            "cpu": _anywhere("bfloat16", "amp", "amp_bfloat16", "float8"),
+            "gpu": _anywhere("float16", "amp")
+            | {"bfloat16": (8, 0), "amp_bfloat16": (8, 0), "float8": (8, 9)},
         },
-        environments={"cpu": "torch", "gpu": "torch"},
-        # Built with CUDA 13 for sm_75, 80, 86, 90, 100 and 120.
-        oldest_gpu=(7, 5),
-        newest_gpu=(12, 1),
-        oldest_driver=(580,),
+        builds={"cpu": (_TORCH, _TORCH_ARM), "gpu": (_TORCH, _TORCH_CU12, _TORCH_ARM)},
         hint="use engine: mxnet on an older GPU, or an image whose PyTorch has code for it",
     ),
 }

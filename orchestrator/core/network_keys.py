@@ -8,7 +8,7 @@ from pydantic import BaseModel, BeforeValidator, Field, JsonValue
 from orchestrator.core import values
 from orchestrator.core.case import Case, Engine
 from orchestrator.core.catalog import BUILT_IN, IMAGE, INPUTS, TRANSFORMERS
-from orchestrator.core.dtypes import Dtype, missing_precision
+from orchestrator.core.dtypes import Dtype, first_supported, missing_precision
 from orchestrator.core.engines import ENGINES
 from orchestrator.core.models import Model, engine_has, is_function, is_hugging_face, only_engine
 from orchestrator.core.peaks import Card
@@ -87,6 +87,19 @@ class ModelWorkload(Workload[M]):
     def unused_args(self, axes: Axes, names: set[str]) -> set[str]:
         return set() if any(map(is_function, axes.get("model", ()))) else names
 
+    def open_keys(self, params: M) -> list[str]:
+        return ["dtype"] if params.dtype == "best" else []
+
+    def choose(self, params: M, case: Case, card: Card | None) -> M:
+        if params.dtype != "best":
+            return params
+        dtype = first_supported(self.fastest_dtypes(params, case), case, card)
+        return params.model_copy(update={"dtype": dtype})
+
+    def fastest_dtypes(self, params: M, case: Case) -> tuple[str, ...]:
+        """The fastest first. Every GPU has the last."""
+        return ("float16",)
+
     def resolve(self, params: M, case: Case) -> M:
         kvstore = params.kvstore
         if kvstore == "auto" and case.device == "gpu":
@@ -137,7 +150,9 @@ class ModelWorkload(Workload[M]):
         # With several engines, a model that one lacks is only skipped there.
         for model in axes["model"]:
             engines = axes.get("engine", [self.default_engine(model)])
-            if not any(engine_has(engine, model) for engine in engines):
+            if "auto" in engines and is_function(model):
+                yield "engine", f"cannot be auto for {model}, which is written for one. Name it."
+            elif "auto" not in engines and not any(engine_has(name, model) for name in engines):
                 other = next(engine for engine in ENGINES if engine_has(engine, model))
                 known = sorted(ENGINES[engines[0]].models)
                 hint = f" {suggestion(model, known)}" if model in BUILT_IN else ""

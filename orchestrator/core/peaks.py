@@ -61,6 +61,14 @@ def peaks_of(card: Card) -> Peaks | None:
     return _PEAKS.get(card.name.removeprefix("NVIDIA "))  # old drivers leave it out
 
 
+def arithmetic_peak(card: Card, dtype: str) -> float | None:
+    """In TFLOP/s. A card with no TF32 computes that in float32."""
+    if not (peaks := peaks_of(card)):
+        return None
+    by_dtype = {"float32": peaks.float32, "tf32": peaks.tf32 or peaks.float32}
+    return (by_dtype | {"float8": peaks.float8}).get(dtype, peaks.half)
+
+
 def nvlink_peak(card: Card) -> float | None:
     peaks = peaks_of(card)
     return peaks.nvlink if peaks and card.nvlinks else None

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 from orchestrator.core import values
 from orchestrator.core.case import Case, Engine
 from orchestrator.core.peaks import Card
-from orchestrator.core.workload_spec import Label, Metric, Role, WorkloadSpec
+from orchestrator.core.workload_spec import Label, Metric, Role, Search, WorkloadSpec
 
 
 class Params(BaseModel):
@@ -33,6 +33,9 @@ class Measured(NamedTuple):
     tokens_per_sample: int | None = None
     # By metric, where the work measures itself.
     readings: Mapping[str, float] = {}
+    # What a network's worker counted for one sample.
+    counts: Mapping[str, float] = {}
+    card: Card | None = None
 
     @property
     def rate(self) -> float:
@@ -57,6 +60,8 @@ class Workload(ABC, Generic[P]):
     # Whether `profile` has an effect on it, and whether it can run for a `duration`.
     can_profile = False
     can_sustain = True
+    # Whether a figure above its `peak` can only be a mistake.
+    peak_is_a_limit = False
 
     # These are stored with a run. `WorkloadSpec` says what each means.
     about = ""
@@ -64,6 +69,7 @@ class Workload(ABC, Generic[P]):
     size_name = "size"
     size_is_batch = False
     has_latency = False
+    can_be_host_bound = True
     links: Literal["gpus", "nodes"] | None = None
 
     def __init__(self, mode: str) -> None:
@@ -80,6 +86,21 @@ class Workload(ABC, Generic[P]):
         """Orders the cases that differ only in their keys of the role `size`."""
         return None
 
+    def open_keys(self, params: P) -> list[str]:
+        """Those of a job's keys that it leaves to `choose` or to a search."""
+        return []
+
+    def choose(self, params: P, case: Case, card: Card | None) -> P:
+        """Fills in what depends on the model of GPU. It comes before `resolve`."""
+        return params
+
+    def search(self, params: P) -> Search | None:
+        """Unless None, trials find its batch, and `at_batch` gives each one's keys."""
+        return None
+
+    def at_batch(self, params: P, case: Case, batch: int, is_search: bool) -> P:
+        raise NotImplementedError
+
     def resolve(self, params: P, case: Case) -> P:
         """Fills in what depends on the devices, and sets keys without effect to None."""
         return params
@@ -91,6 +112,11 @@ class Workload(ABC, Generic[P]):
     def peak(self, params: P, case: Case, card: Card) -> float | None:
         """The most that the first metric can be, if the card is known."""
         return None
+
+    def share_of_limit(self, params: P, case: Case, measured: Measured) -> float:
+        """A trial's figure over the most that its card can do. Above 1, the trial fails."""
+        peak = self.peak_is_a_limit and measured.card and self.peak(params, case, measured.card)
+        return self.values(params, case, measured)[self.metrics[0].name] / peak if peak else 0
 
     def needs_idle_node(self, card: Card) -> bool:
         """Whether a trial on another of the node's GPUs could change its figure."""

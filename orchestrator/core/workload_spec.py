@@ -18,6 +18,8 @@ Role = Literal[
     "parallelism",  # a method that only several devices have
 ]
 METHODS: tuple[Role, ...] = ("method", "style", "parallelism")
+# The unit of a metric that is a share of the most that a card can do.
+OF_PEAK = "of peak"
 
 
 class Metric(BaseModel):
@@ -57,6 +59,8 @@ class WorkloadSpec(BaseModel):
     size_is_batch: bool = False
     # Whether a step's time is a latency that somebody waits for.
     has_latency: bool = False
+    # Whether a GPU that stands idle in its window shows that the host set the figure.
+    can_be_host_bound: bool = True
     # If it measures links: what each link joins.
     links: Literal["gpus", "nodes"] | None = None
 
@@ -75,3 +79,13 @@ class Label(BaseModel):
     size: str | None = None
     # Keys that are shown even where all cases agree, since a reader would assume otherwise.
     shown: tuple[str, ...] = ()
+
+
+class Search(BaseModel):
+    """Of a case whose batch is found by trials: what the batch must keep within."""
+
+    model_config = STRICT
+
+    max_latency_ms: float | None = None
+    # Of one device.
+    memory_mib: int | None = None

@@ -56,6 +56,7 @@ class Agent:
         self._running: dict[str, _Running] = {}
         self._counters: dict[str, dict[str, int | None]] = {}
         self._cancelled: set[str] = set()
+        self._heated: set[str] = set()
         self._changed = threading.Condition()
         threading.Thread(target=self._end_idle_workers_in_silence, daemon=True).start()
 
@@ -105,6 +106,8 @@ class Agent:
         runtime, prepared = self._stock.for_trial(request)
         launch = make_launch(request, self._node, prepared)
         keys = worker_request(request, prepared, runtime.root)
+        if request.heat_up and not self._heated.issuperset(request.allocation.gpus):
+            keys["heat_up"] = request.heat_up
         gpus = [gpu for gpu in self._node.gpus if gpu.uuid in request.allocation.gpus]
         running, sampler, errors = (
             _Running(),
@@ -121,7 +124,7 @@ class Agent:
                     runtime,
                     launch,
                     json.dumps(keys | request.revealed),
-                    request.measure.timeout,
+                    request.measure.timeout + request.heat_up,
                     lambda: self._why_stop(request),
                 )
         except (OrchestrateError, OSError) as error:
@@ -131,6 +134,8 @@ class Agent:
             with self._changed:
                 del self._running[request.trial]
                 self._changed.notify_all()
+        if reply.timing and reply.timing.heat_up:
+            self._heated.update(request.allocation.gpus)
         if reply.status == "out_of_memory" and sampler.was_occupied:
             node = request.allocation.node
             reason = f"it ran out of memory on a GPU of {node} that another process uses"

@@ -4,6 +4,7 @@ One folder serves both runtimes: a container has it mounted, so no image is buil
 """
 
 import hashlib
+import platform
 import re
 import sys
 import tempfile
@@ -13,29 +14,29 @@ from uv import find_uv_bin
 
 from orchestrator.errors import OrchestrateError
 from orchestrator.node.cache import cache_folder, make_once
-from orchestrator.node.environments import ENVIRONMENTS, TRANSFORMERS_LOCK
+from orchestrator.node.environments import ENVIRONMENTS, PINNED_LAYERS
 from orchestrator.node.environments.integrity import layer_damage
 from orchestrator.node.relay import Say, relay
 from orchestrator.records.run import Software, pins_in
 
 # The oldest C library that the pinned environments run on.
-_PLATFORM = ("--python-platform", "x86_64-manylinux_2_28")
+_PLATFORM = ("--python-platform", f"{platform.machine()}-manylinux_2_28")
 # The CUDA build has another name, and a package that asks for this one would hide it.
 _ALSO_THE_ENGINES = ("mxnet",)
 
 
 def resolve(software: Software, python: str, say: Say) -> str:
     """Returns a hashed lock of what the requirements add to the engine's own packages."""
-    if software.requirements == ["transformers"] and software.base == "torch":
-        return TRANSFORMERS_LOCK.read_text()
+    if PINNED_LAYERS.keys() >= set(software.requirements) and software.base.startswith("torch"):
+        return "".join(PINNED_LAYERS[name].read_text() for name in software.requirements)
     pins = pins_in(ENVIRONMENTS[software.base].lock.read_text())
     say(f"Resolving the requirements for {software.base}.")
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         (folder / "requirements.txt").write_text("\n".join(software.requirements))
         (folder / "engine.txt").write_text("\n".join(pins))
-        # What is in the output already is preferred, so transformers stays at our version.
-        (folder / "lock.txt").write_text(TRANSFORMERS_LOCK.read_text())
+        # What is in the output already is preferred, so these stay at our versions.
+        (folder / "lock.txt").write_text("".join(map(Path.read_text, PINNED_LAYERS.values())))
         own = [*(pin.partition("==")[0] for pin in pins), *_ALSO_THE_ENGINES]
         command = [
             *(find_uv_bin(), "pip", "compile", "requirements.txt", "--output-file", "lock.txt"),
@@ -80,5 +81,5 @@ def install(lock: str, python: str, say: Say) -> Path:
         if failure := relay(command, folder, say):
             raise OrchestrateError(f"Could not install the requirements:\n{failure}")
 
-    home = cache_folder() / "layers" / f"{digest}-python{python}"
+    home = cache_folder() / "layers" / f"{digest}-python{python}-{platform.machine()}"
     return make_once(home, lambda folder: not layer_damage(folder), make, say) / "packages"

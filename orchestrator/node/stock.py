@@ -70,10 +70,10 @@ class Stock:
             files=self._files,
             folders=self._folders,
             sources=self._sources,
-            layer=self._layers.get((request.runtime, case.environment)),
+            layer=self._layers.get((request.runtime, case.environment(request.build))),
             snapshot=self._snapshots.get(HubModel.key_of(case)),
         )
-        return self._runtimes[request.runtime, case.base_environment], prepared
+        return self._runtimes[request.runtime, case.base_environment(request.build)], prepared
 
     def _runtime(self, software: Software) -> Runtime:
         if (key := (software.runtime, software.base)) not in self._runtimes:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from orchestrator.analysis.intervals import trials_wanted
 from orchestrator.planning.pools import Pool
+from orchestrator.planning.search_state import SearchState
 from orchestrator.records.run import PlannedCase
 from orchestrator.records.trial import Purpose, Status, Trial
 
@@ -13,6 +14,7 @@ from orchestrator.records.trial import Purpose, Status, Trial
 class CaseState:
     planned: PlannedCase
     pool: Pool
+    search: SearchState | None = None
     wanted: int = 0
     retests: int = 0
     opened: bool = False
@@ -27,6 +29,8 @@ class CaseState:
     stored: set[str] = field(default_factory=set)
     _offered: int = 0
     _ended: int = 0
+    # Those that ended at a batch which was then given up.
+    _void: int = 0
     _seconds: float = 0.0
     # The first metric, by the trial's number.
     _clean: dict[int, float] = field(default_factory=dict)
@@ -37,11 +41,8 @@ class CaseState:
 
     @property
     def left(self) -> int:
-        return (
-            0
-            if self.closed
-            else max(0, self.wanted + self.planned.case.profile + self.retests - self._ended)
-        )
+        total = self.wanted + self._void + self.planned.case.profile + self.retests
+        return 0 if self.closed else max(0, total - self._ended)
 
     @property
     def usual_seconds(self) -> float | None:
@@ -66,20 +67,33 @@ class CaseState:
             self.wanted = max(self.wanted, count)
 
     def trial_id(self, number: int, purpose: Purpose = "timing") -> str:
-        endings = {"timing": number + 1, "profile": "profile", "retest": f"retest{number + 1}"}
-        return f"{self.planned.id}-{endings[purpose]}"
+        endings = {"timing": number + 1, "profile": "profile"}
+        return f"{self.planned.id}-{endings.get(purpose, f'{purpose}{number + 1}')}"
 
     def next_number(self) -> int | None:
-        while self._offered < self.wanted:
+        while self._offered < self.wanted + self._void:
             self._offered += 1
             if self.trial_id(self._offered - 1) not in self.stored:
                 return self._offered - 1
         return None
 
+    def is_void(self, trial: Trial) -> bool:
+        if not (self.search and trial.sizing and trial.purpose == "timing"):
+            return False
+        return trial.sizing.batch != self.search.batch
+
+    def forget_figures(self) -> None:
+        self._void += len(self._clean) + len(self._disturbed)
+        self._clean, self._disturbed = {}, {}
+
     def add(self, trial: Trial) -> bool:
         """Takes a trial's last attempt. Returns whether the case now wants more trials."""
         self._ended += 1
-        self._seconds += trial.wall_seconds
+        heat_up = trial.timing and trial.timing.heat_up
+        self._seconds += max(0, trial.wall_seconds - (heat_up.seconds if heat_up else 0))
+        if self.is_void(trial):
+            self._void += 1
+            return True
         if trial.status != "ok" and trial.purpose == "timing":
             self.failure, self.closed = self.failure or trial.status, True
         if self.closed or not trial.timing or trial.purpose != "timing":

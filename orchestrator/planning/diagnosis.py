@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from orchestrator.core.engines import ENGINES
-from orchestrator.planning.preflight import incompatibility
+from orchestrator.planning.preflight import best_build, incompatibility
 from orchestrator.records.hardware import Gpu, Node
 from orchestrator.records.health import Check, Health
 from orchestrator.records.kinds import host, traits_of
@@ -52,7 +52,8 @@ def _engines(node: Node) -> Iterator[tuple[str, str, str]]:
             if reason:
                 yield "stop" if all(reasons.values()) else "note", engine, reason
             else:
-                yield "ok", engine, f"runs on {gpu.name if gpu else 'the CPU'}"
+                build = best_build(engine, [(node, gpu)]).name
+                yield "ok", engine, f"runs on {gpu.name if gpu else 'the CPU'}, as {build}"
 
 
 def _disks(node: Node, health: Health, needs_room: bool) -> Iterator[tuple[str, str, str]]:

@@ -8,23 +8,24 @@ from orchestrator.core.case import Case
 from orchestrator.errors import InputError, OrchestrateError
 from orchestrator.planning.plan import Plan
 from orchestrator.records.health import Health, Problem, RuntimeHealth
-from orchestrator.records.run import Software
+from orchestrator.records.run import PlannedCase, Software
 
 
 def choose_runtimes(
     plan: Plan, health: dict[str, Health], requested: RuntimeChoice
 ) -> Iterator[tuple[Software, str]]:
     """Each choice, with its reason."""
-    cases: dict[tuple[str, str], Case] = {}
+    cases: dict[tuple[str, str], PlannedCase] = {}
     nodes = defaultdict(set)
     for planned in plan.cases:
         if planned.hardware and (pool := plan.pools.get(planned.id)):
-            key = planned.hardware, planned.case.environment
-            cases[key] = planned.case
+            key = planned.hardware, planned.environment
+            cases[key] = planned
             nodes[key].add(pool)
-    for key, case in cases.items():
+    for key, planned in cases.items():
+        case = planned.case
         names = sorted({name for pool in nodes[key] for name in pool.node_names})
-        runtime, why = _choose(case, {name: health[name] for name in names}, requested)
+        runtime, why = _choose(planned, {name: health[name] for name in names}, requested)
         software = Software(
             hardware=key[0],
             name=key[1],
@@ -37,8 +38,9 @@ def choose_runtimes(
 
 
 def _choose(
-    case: Case, nodes: dict[str, Health], requested: RuntimeChoice
+    planned: PlannedCase, nodes: dict[str, Health], requested: RuntimeChoice
 ) -> tuple[RuntimeName, str]:
+    case, base = planned.case, planned.case.base_environment(planned.build)
     probes = {
         runtime: {name: health.runtimes[runtime] for name, health in nodes.items()}
         for runtime in next(iter(nodes.values())).runtimes
@@ -55,15 +57,15 @@ def _choose(
         _require(case, runtime, probes[runtime])
         return runtime, "the job names an image"
     for runtime, by_node in probes.items():
-        if all(case.base_environment in probe.baked for probe in by_node.values()):
+        if all(base in probe.baked for probe in by_node.values()):
             return runtime, "the node's own image has the environment"
     reasons = []
     for runtime in containers:
-        is_built = all(case.base_environment in probe.ready for probe in probes[runtime].values())
+        is_built = all(base in probe.ready for probe in probes[runtime].values())
         if problem := _problem(case, probes[runtime]):
             reasons.append(problem[1].cause)
         elif case.device == "cpu" and not is_built:
-            reasons.append(f"the {case.base_environment} image is not built")
+            reasons.append(f"the {base} image is not built")
         else:
             return runtime, "its engine answers"
     return plain, reasons[0]

@@ -19,6 +19,7 @@ from orchestrator.planning.plan import Plan
 from orchestrator.planning.pools import Target
 from orchestrator.planning.queues import Option, PendingTrial, TrialQueue, TrialQueues
 from orchestrator.planning.resources import ResourceTracker
+from orchestrator.planning.searches import Searches
 from orchestrator.records.run import Ending, PlannedCase
 from orchestrator.records.trial import (
     ERRORS,
@@ -46,6 +47,8 @@ class Assignment:
     purpose: Purpose
     attempt: int
     target: Target
+    # Where the case's batch is searched for.
+    batch: int | None = None
 
 
 class Schedule:
@@ -81,6 +84,7 @@ class Schedule:
             if case.id in plan.pools
         }
         self._cover_every_target()
+        self._searches = Searches(self._states.values(), self._queues, stored, retaken)
         families = defaultdict(list)
         for state in self._states.values():
             state.insist_on((wanted or {}).get(state.planned.id, 0))
@@ -122,6 +126,8 @@ class Schedule:
     def start(self, elapsed: float) -> list[Assignment]:
         """Takes devices for all that can start now. If nothing runs then, the run is over."""
         started = self._start(elapsed)
+        if not (started or self._running or self.paused) and self._searches.move_stranded():
+            started = self._start(elapsed)
         if not (started or self._running or self.paused or self._retested):
             self._queue_retests()
             started = self._start(elapsed)
@@ -171,7 +177,7 @@ class Schedule:
                         self._failures[node].discard(trial.case_id)
                         self.record_failure(node, before.reason or before.status)
         if trial.disturbed and pending.tries < MAX_ATTEMPTS:
-            self._queues.push(replace(pending, attempt=pending.attempt + 1, after=trial))
+            self._searches.push(replace(pending, attempt=pending.attempt + 1, after=trial))
         else:
             self._take(pending, trial)
 
@@ -243,14 +249,16 @@ class Schedule:
             for number in range(state.retests, min(RETESTS, state.wanted)):
                 state.retests += 1
                 if state.trial_id(number, "retest") not in state.stored:
-                    self._queues.push(PendingTrial(number, self._random.random(), state, "retest"))
+                    self._searches.push(
+                        PendingTrial(number, self._random.random(), state, "retest")
+                    )
 
     def _restore(self, family: list[CaseState], stored: TrialsOf, retaken: Collection[str]) -> None:
         trials = []
         for state in family:
             attempts = stored(state.planned.id)
             self.attempts += len(attempts)
-            for trial in last_attempts(attempts):
+            for trial in last_attempts([t for t in attempts if t.purpose != "search"]):
                 trials.append((state, trial))
                 state.stored.add(trial.id)
                 if trial.purpose == "timing":
@@ -259,9 +267,9 @@ class Schedule:
             pending = PendingTrial(trial.number, 0, state, trial.purpose, trial.attempt)
             if trial.status in retaken:
                 again = replace(pending, attempt=trial.attempt + 1, earlier_attempts=trial.attempt)
-                self._queues.push(again)
+                self._searches.push(again)
             elif trial.disturbed and trial.attempt < MAX_ATTEMPTS:
-                self._queues.push(replace(pending, attempt=trial.attempt + 1))
+                self._searches.push(replace(pending, attempt=trial.attempt + 1))
             else:
                 self._take(pending, trial)
 
@@ -271,14 +279,19 @@ class Schedule:
         doubtful = trial.status in ("failed", "timeout") and pending.tries == 1
         doubtful = doubtful and bool(state.pool.targets(trial.nodes | self.quarantined.keys()))
         if doubtful or (trial.status == "lost" and pending.tries < MAX_ATTEMPTS):
-            self._queues.push(
+            self._searches.push(
                 replace(pending, attempt=pending.attempt + 1, after=trial), trial.nodes
             )
             return
         self.done += 1
+        if trial.purpose == "search":
+            self._searches.add(state, trial)
+            return
+        for other in self._searches.restarted_by(state, trial):
+            self._offer(other)
         if state.add(trial):
             self._offer(state)
-        larger = state.larger
+        larger = None if state.is_void(trial) else state.larger
         while larger and trial.status == "out_of_memory" and trial.purpose == "timing":
             larger.closed, larger = True, larger.larger
         if larger:
@@ -289,12 +302,12 @@ class Schedule:
             state.opened = True
             self._offer(state)
             if state.planned.case.profile and state.trial_id(0, "profile") not in state.stored:
-                self._queues.push(PendingTrial(1, self._random.random(), state, "profile"))
+                self._searches.push(PendingTrial(1, self._random.random(), state, "profile"))
 
     def _offer(self, state: CaseState) -> None:
         """Queues a case's next trial. The one after is queued when this one starts."""
         if (number := state.next_number()) is not None:
-            self._queues.push(PendingTrial(number, self._random.random(), state))
+            self._searches.push(PendingTrial(number, self._random.random(), state))
 
     def _head(self, queue: TrialQueue, elapsed: float) -> PendingTrial | None:
         """The queue's first pending trial that is still wanted and would end within the budget."""
@@ -315,9 +328,12 @@ class Schedule:
         self._used.add(used)
         if is_timing and pending.attempt == 1:
             self._offer(state)
-        name = state.trial_id(pending.round, pending.purpose)
+        number, batch = pending.round, state.search.batch if state.search else None
+        if state.search and pending.purpose == "search":
+            number, batch = state.search.count, state.search.next_batch
+        name = state.trial_id(number, pending.purpose)
         assignment = Assignment(
-            name, state.planned, pending.round, pending.purpose, pending.attempt, target
+            name, state.planned, number, pending.purpose, pending.attempt, target, batch
         )
         self._running[assignment] = (pending, claim)
         return assignment

@@ -31,7 +31,9 @@ class CaseSide(Record):
     # The id of its result in the report.
     result: str
     batch_size: int | None
+    precision: str | None
     devices: int | None
+    host_bound: bool
     # How many different cards, or sets of cards, it ran on.
     targets: int
     # Its first metric, and the same as a figure that is higher for better hardware.

@@ -7,8 +7,9 @@ from pydantic import JsonValue
 
 from orchestrator.choices import RuntimeName
 from orchestrator.records.acceptance import Sustained
+from orchestrator.records.base import Record
 from orchestrator.records.findings import Finding
-from orchestrator.records.trial import Epoch, Profile, Setup
+from orchestrator.records.trial import Epoch, Profile, Setup, Sizing, Status
 
 ResultStatus = Literal["ok", "skipped", "out_of_memory", "timeout", "failed"]
 
@@ -38,8 +39,18 @@ class Observation(NamedTuple):
     peak_memory_mib: float | None
     compile_seconds: float | None
     load: GpuLoad | None
+    busy_share: float | None
     is_unsteady: bool
     is_disturbed: bool
+
+
+class Searched(Record):
+    """One trial of a search for a batch."""
+
+    batch: int
+    status: Status
+    # Of the first metric.
+    value: float | None
 
 
 class NoFigure(NamedTuple):
@@ -67,6 +78,8 @@ class Evidence:
     disturbed_targets: tuple[str, ...]
     setup: Setup | None
     built: dict[str, JsonValue]
+    sizing: Sizing | None
+    searched: list[Searched]
     profile: Profile | None
     # Of the first metric.
     retests: list[float]

@@ -46,6 +46,11 @@ _RESULTS = {
     "unsteady": _note("step time was not steady in {count} of {total} trials"),
     "throttled": _note("clocks were throttled ({cause}) for {share:.0%} of the time"),
     "nodes_differ": _note("its nodes differ in {condition}"),
+    "host_bound": _note(
+        "host-bound: the GPU was busy for only {share:.0%} of the window, so the figure says "
+        "much about the host"
+    ),
+    "over_latency": _note("its p99 of {p99:.3g} ms is over the max_latency of {limit:g} ms"),
     "above_peak": _note("it is {share:.0%} of the card's stated peak, so check that peak"),
     "no_interval": _note("one trial gives no interval: {cause}"),
     "wide_interval": _note("short of its {percent:g}% tolerance: {cause}"),

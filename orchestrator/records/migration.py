@@ -35,8 +35,8 @@ def _with_entries(cases: list[PlannedCase], job: Job) -> list[PlannedCase]:
             is_whole = swept.duration or swept.device_count == "all"
             fits = (is_whole or swept.device_count == count) and swept.nodes in ("all", nodes)
             if device != "auto" and swept.device in ("auto", device) and fits:
-                width = (None if size == "all" else size for size in (count, nodes))
-                entries[_job_key(resolve(swept, device, *width))][name] = entry.weight
+                devices, width = (None if size == "all" else size for size in (count, nodes))
+                entries[_job_key(resolve(swept, device, devices, width))][name] = entry.weight
     return [case.model_copy(update={"entries": entries[_job_key(case.case)]}) for case in cases]
 
 

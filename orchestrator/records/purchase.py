@@ -32,6 +32,7 @@ class Way(Record):
     precision: str | None
     devices: int
     metric: MetricEstimate
+    host_bound: bool
 
 
 class YearlyCosts(Record):

@@ -10,14 +10,14 @@ from orchestrator.core.dtypes import Dtype
 from orchestrator.records.acceptance import Acceptance, Straggler, Sustained
 from orchestrator.records.base import FORMAT, Record
 from orchestrator.records.estimate import Estimate, MetricEstimate
-from orchestrator.records.evidence import Evidence
+from orchestrator.records.evidence import Evidence, Searched
 from orchestrator.records.evidence import ResultStatus as ResultStatus
 from orchestrator.records.findings import Finding, Part
 from orchestrator.records.hardware import Node, nodes_in
 from orchestrator.records.history import Series
 from orchestrator.records.kinds import Traits
 from orchestrator.records.run import FINISHED, Ending, PlacedCase
-from orchestrator.records.trial import ERRORS, Epoch, Latency, Operator
+from orchestrator.records.trial import ERRORS, Epoch, HeatUp, Latency, Operator
 
 SAMPLES = "samples/s"
 
@@ -72,6 +72,9 @@ class Result(PlacedCase):
     peak_memory_mib: float | None = None
     scaling: list[Scaling] | None = None
     telemetry: GpuUse | None = None
+    # The share of the window in which its least busy GPU worked, and whether that is too little.
+    busy_share: float | None = None
+    host_bound: bool = False
     disturbed: bool = False
     # Devices, as `trial_speeds` names them, on which every attempt was disturbed and left out.
     left_out: list[str] = []
@@ -84,6 +87,7 @@ class Result(PlacedCase):
     trace: str | None = None
     # Of a case that ran out of memory: the largest global batch that fitted.
     largest_batch: int | None = None
+    searched: list[Searched] = []
     evidence: SkipValidation[list[Evidence]] = Field([], exclude=True, repr=False)
 
     @property
@@ -162,6 +166,10 @@ class NodeSoftware(Record):
     versions: dict[str, str]
 
 
+class Heated(HeatUp):
+    parts: list[Part]
+
+
 class Origin(Record):
     """One of the runs behind a report, as it was before any merging."""
 
@@ -187,6 +195,7 @@ class Report(Record):
     kinds: dict[str, Traits]
     set_aside: dict[str, str]
     environments: list[NodeSoftware]
+    heat_ups: list[Heated] = []
     acceptance: Acceptance | None = None
     suspects: list[Straggler] = []
     history: list[Series] = []

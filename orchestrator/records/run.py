@@ -9,7 +9,7 @@ from pydantic import AwareDatetime, ConfigDict, Field, computed_field, model_val
 from orchestrator.choices import RuntimeName
 from orchestrator.core.case import Case, DocumentedCase
 from orchestrator.core.values import Count
-from orchestrator.core.workload_spec import Label, Metric, WorkloadSpec
+from orchestrator.core.workload_spec import Label, Metric, Search, WorkloadSpec
 from orchestrator.records.base import FORMAT, Id, NotNegative, Positive, Record, Whole
 from orchestrator.records.hardware import Node
 from orchestrator.records.kinds import Traits
@@ -44,11 +44,16 @@ class PlacedCase(Record):
     reference_parameters: Whole | None = None
     # Whether the job asked for all of a node's devices, however many that is.
     whole_node: bool = False
+    # The pinned environment that suits its hardware.
+    build: str | None = None
+    # The keys that the job left to be chosen for each kind, by `auto` or `best`.
+    chosen: list[str] = []
     # These come from its workload. A run stores `workload` once for each mode.
     workload: WorkloadSpec = Field(exclude=True, repr=False)
     label: Label = Label()
     size: Whole | None = None
     peak: Positive | None = None
+    search: Search | None = None
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -61,6 +66,10 @@ class PlacedCase(Record):
         return self.workload.metrics[0]
 
     @property
+    def environment(self) -> str:
+        return self.case.environment(self.build)
+
+    @property
     def pair(self) -> list[int] | None:
         """Of a link between GPUs. Pairs may be wired differently, so each is a case of its own."""
         return self.gpus if self.workload.links == "gpus" else None
@@ -69,6 +78,10 @@ class PlacedCase(Record):
         """Besides its case, what must be equal for two figures to be pooled or compared."""
         metric = self.metric
         return f"{metric.name} in {metric.unit} {metric.higher_is_better} {self.pair}"
+
+    def asked(self, *ignoring: str) -> str:
+        """Its case's key without a size that was searched for, since two searches may differ."""
+        return self.case.key(*ignoring, *(self.workload.keys("size") if self.search else ()))
 
     def stricter_limit(self, other: float | None) -> float | None:
         return max(filter(None, (self.limit, other)), key=self.metric.speed, default=None)

@@ -80,7 +80,8 @@ class StoredTrials:
             raise self._damaged(number, first_problem(error)) from None
         if trial.timing and trial.values.get(planned.metric.name, 0) <= 1e-15:
             raise self._damaged(number, f"it has no {planned.metric.name}")
-        if trial.timing and planned.workload.size_is_batch and trial.timing.work != planned.size:
+        size = trial.sizing.size if trial.sizing else planned.size
+        if trial.timing and planned.workload.size_is_batch and trial.timing.work != size:
             raise self._damaged(number, "its samples do not add up")
         return trial
 

@@ -8,13 +8,15 @@ from pydantic import AwareDatetime, Field, JsonValue, model_validator
 from orchestrator.choices import RuntimeName
 from orchestrator.core.case import Case
 from orchestrator.core.dtypes import Dtype
+from orchestrator.core.workload_spec import Label
 from orchestrator.records.base import FORMAT, Id, NotNegative, Positive, Real, Record, Tally, Whole
 from orchestrator.records.findings import Finding
 from orchestrator.records.hardware import Allocation, Gpu, target_name
 from orchestrator.spec.job import TrialMeasure
 
 # A retest measures a straggler again. It was chosen by its figure, so it has no part in that.
-Purpose = Literal["timing", "profile", "retest"]
+# Nor has a search's trial, since the batch that it finds is the one with the best figure.
+Purpose = Literal["timing", "profile", "retest", "search"]
 # `lost` is the cluster's fault rather than the case's, so the trial is taken again.
 Status = Literal["ok", "skipped", "out_of_memory", "timeout", "failed", "lost"]
 
@@ -41,6 +43,8 @@ class Setup(Record):
     output_shapes: list[list[Whole]] | None = None
     tokens_per_sample: Tally | None = None
     compile_seconds: Positive | None = None
+    # For one sample: `flops`, `convolution_flops` and `bytes_read`.
+    counts: dict[str, Annotated[float, Field(ge=0, lt=1e24)]] | None = None
 
 
 class Latency(Record):
@@ -55,6 +59,15 @@ class Epoch(Record):
     loss: Real
     accuracy: Real
     validation_accuracy: Real | None
+
+
+class HeatUp(Record):
+    """The load that brings a trial's GPUs to a stable temperature, once in a run."""
+
+    seconds: NotNegative
+    # The hottest one's, at the end. None if none told it.
+    celsius: Real | None
+    is_stable: bool
 
 
 class Timing(Record):
@@ -74,6 +87,9 @@ class Timing(Record):
     intervals: list[tuple[Positive, Tally]] = []
     # The most that a device's tensors held. On the CPU, the process's, less its libraries.
     peak_memory_mib: NotNegative | None = None
+    # Of the window, on the least busy GPU, where its kernels were traced.
+    busy_share: NotNegative | None = None
+    heat_up: HeatUp | None = None
     # By metric, where the work measures itself.
     readings: dict[str, NotNegative] = {}
     foreign_cores: NotNegative | None = None
@@ -174,6 +190,9 @@ class TrialRequest(Record):
     node_rank: Whole
     rendezvous: Rendezvous
     runtime: RuntimeName
+    build: str | None = None
+    # The most seconds for heating its GPUs, if the run has not heated them yet.
+    heat_up: NotNegative = 0
     # Slow modules that the worker can import ahead of the trial.
     imports: list[str] = []
     model_hash: str | None
@@ -210,6 +229,16 @@ class TrialResponse(Record):
         return TrialResponse(reply=reply, context=self.context, log=redact(self.log))
 
 
+class Sizing(Record):
+    """What a trial ran at, where its case's batch is searched for."""
+
+    batch: Tally
+    # What its result has, if this is the batch that counts.
+    size: Tally
+    label: Label
+    params: dict[str, JsonValue]
+
+
 class Trial(Reply):
     """A line of `trials.jsonl`."""
 
@@ -236,6 +265,7 @@ class Trial(Reply):
     values: dict[str, NotNegative] = {}
     # The case's keys that only the worker could decide. None takes a key away.
     built: dict[str, JsonValue] = {}
+    sizing: Sizing | None = None
 
     @property
     def nodes(self) -> frozenset[str]:

@@ -110,7 +110,8 @@ class Charts:
         overview = [
             self._point(result, result.figure) for result in map(best_batch, shown) if result.figure
         ]
-        at_best = bool(swept) and workload.size_is_batch
+        is_searched = any(family[0].search for family in families)
+        at_best = (bool(swept) or is_searched) and workload.size_is_batch
         unit = metric.unit if metric.higher_is_better else f"{metric.unit} (lower is better)"
         return [
             *self._by_mode(
@@ -152,7 +153,8 @@ class Charts:
                 devices = start.case.devices or 1
                 batch = (start.size or 0) // devices if way.kind == "weak" else start.size
                 name = self._view.names[start.id].without("mode", "size", "devices")
-                points.append(point | {"panel": f"{name}, {way.kind}, batch {batch}"})
+                size = "auto" if start.search else batch
+                points.append(point | {"panel": f"{name}, {way.kind}, batch {size}"})
         starts = {(start["panel"], start["where"], start["mode"]): start for start in points}
         points += [
             start | {"x": 1, "mean": 1, "low": None, "high": None} for start in starts.values()

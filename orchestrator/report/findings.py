@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from orchestrator.records.comparison import Comparison
 from orchestrator.report import verdicts, words
-from orchestrator.report.run_tables import unfinished
+from orchestrator.report.run_tables import still_heating, unfinished
 from orchestrator.report.view import Section, View
 from orchestrator.report.words import figure, plural
 
@@ -105,6 +105,7 @@ def _cautions(view: View) -> Iterator[str]:
         "skipped": statuses["skipped"],
         "short of the tolerance": sum(bool(result.shortfall) for result in measured),
         "disturbed by other work": sum(result.disturbed for result in measured),
+        "host-bound": sum(result.host_bound for result in measured),
         "held back by data loading": sum(
             (result.data_wait_share or 0) > NOTABLE_DATA_WAIT for result in measured
         ),
@@ -119,5 +120,6 @@ def _cautions(view: View) -> Iterator[str]:
         if result.sustained and result.sustained.is_fading
     ]:
         yield f"Degraded under load: {'; '.join(dict.fromkeys(degraded))}."
+    yield from still_heating(view)
     if view.report.set_aside:
         yield f"Quarantined during the run: {', '.join(view.report.set_aside)}."

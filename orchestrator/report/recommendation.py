@@ -52,7 +52,7 @@ def recommendation(purchase: Purchase, comparisons: Comparisons) -> str:
     else:
         text = f"{_order(leader, purchase)}: {_why_it_wins(offers, purchase)}"
     rivals = close or [offer for offer in offers[1:2] if offer.eligible]
-    return f"{text}{_single_cards([leader, *rivals])}."
+    return f"{text}{_single_cards([leader, *rivals])}.{_host_bound([leader, *rivals])}"
 
 
 def _order(offer: Offer, purchase: Purchase) -> str:
@@ -114,3 +114,14 @@ def _single_cards(offers: list[Offer]) -> str:
     if len(alone) > 1 and len(set(alone.values())) == 1 and all(offer.single for offer in offers):
         parts = [f"a single {offers[0].single} of each"]
     return f", though that rests on {listed(parts)}"
+
+
+def _host_bound(offers: list[Offer]) -> str:
+    bound = [
+        offer.hardware for offer in offers if any(w.host_bound and w.share for w in offer.ways)
+    ]
+    if not bound:
+        return ""
+    return (
+        f" It rests on host-bound figures, which understate {listed(list(dict.fromkeys(bound)))}."
+    )

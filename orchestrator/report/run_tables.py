@@ -28,6 +28,26 @@ def unfinished(view: View) -> Iterator[str]:
                 yield f"The run {run} did not pass."
 
 
+def still_heating(view: View) -> Iterator[str]:
+    heated = [item for item in view.report.heat_ups if item.celsius and not item.is_stable]
+    if heated:
+        parts = _some([str(part) for item in heated for part in item.parts])
+        limit = words.duration(max(item.seconds for item in heated))
+        yield f"Still heating after {limit}, so their figures may flatter them: {parts}."
+
+
+def _heat_ups(view: View) -> Table:
+    rows = [
+        [
+            *(", ".join(map(str, item.parts)), words.figure(item.seconds)),
+            words.figure(item.celsius),
+            "unknown" if item.celsius is None else "yes" if item.is_stable else "no",
+        ]
+        for item in view.report.heat_ups
+    ]
+    return Table("Heat-up", ["GPUs", "Seconds#", "°C#", "Stable"], rows)
+
+
 def not_measured(view: View) -> Section:
     """A line for each case that gave no figure; skips, and batches not tried, share lines."""
     report, untried = view.report, 0
@@ -84,6 +104,7 @@ def environment(view: View) -> Section:
                 ["Runtime", "Versions", "Lock or image", "Nodes"],
                 [[*key, _some(names)] for key, names in software.items()],
             ),
+            _heat_ups(view),
         ],
     )
 

@@ -3,7 +3,8 @@
 from collections import defaultdict
 
 from orchestrator.analysis.batches import batch_families, best_batch
-from orchestrator.core.workload_spec import Metric
+from orchestrator.core.workload_spec import OF_PEAK, Metric
+from orchestrator.records.evidence import Searched
 from orchestrator.records.result import Result
 from orchestrator.report import words
 from orchestrator.report.view import Section, Table, View
@@ -18,6 +19,11 @@ _INTERVALS = (
 
 def _trials(result: Result) -> str:
     return f"{result.trials} *" if result.imprecision else str(result.trials)
+
+
+def _busy(result: Result) -> str:
+    share = percent(result.busy_share)
+    return f"{share}, host-bound" if result.host_bound else share
 
 
 def _notes(view: View, results: list[Result]) -> list[str]:
@@ -51,14 +57,15 @@ def _figures(view: View, results: list[Result]) -> Table:
 
     def mean(result: Result, metric: Metric) -> str:
         estimate = result.metrics.get(metric.name)
-        return figure(estimate.mean if estimate else None)
+        return (percent if metric.unit == OF_PEAK else figure)(estimate.mean if estimate else None)
 
     rows = [
         [
             *(view.labels[result.id], view.place(result), mean(result, first)),
             *(interval(result.figure), percent(result.share_of_peak)),
             *(mean(result, metric) for metric in others),
-            *(figure(result.ms_per_sample), percent(result.data_wait_share), _trials(result)),
+            *(figure(result.ms_per_sample), percent(result.data_wait_share), _busy(result)),
+            _trials(result),
             MISSING if result.throughput else result.conditions.get("transport", MISSING),
         ]
         for result in results
@@ -66,7 +73,7 @@ def _figures(view: View, results: list[Result]) -> Table:
     headings = [
         *("Case", "Hardware", f"{words.heading(first)}#", "95% interval#", "Of peak#"),
         *(f"{words.heading(metric)}#" for metric in others),
-        *("ms/sample#", "Data wait#", "Trials#", "Transport"),
+        *("ms/sample#", "Data wait#", "Busy#", "Trials#", "Transport"),
     ]
     notes = [] if first.higher_is_better else ["Lower is better."]
     title = "" if view.has_several_places else words.where(results[0])
@@ -146,7 +153,24 @@ def best_batches(view: View) -> Section:
                 ]
             )
     headings = ["Case", "Hardware", "Best global batch#", "Samples/s#", "Not clearly slower"]
-    return Section("Best batch size", tables=[Table("", [*headings, "Largest measured"], rows)])
+    swept = Table("", [*headings, "Largest measured"], rows)
+    return Section("Best batch size", tables=[swept, _searches(view)])
+
+
+def _searches(view: View) -> Table:
+    def outcome(trial: Searched) -> str:
+        return figure(trial.value) if trial.value else trial.status.replace("_", " ")
+
+    rows = [
+        [
+            *(view.labels[result.id], view.place(result)),
+            "; ".join(f"{trial.batch}: {outcome(trial)}" for trial in result.searched),
+        ]
+        for result in view.measured
+        if result.searched
+    ]
+    notes = ["A search's trials have no part in the figures."]
+    return Table("Searched for", ["Case", "Hardware", "Batches tried, with samples/s"], rows, notes)
 
 
 def energy(view: View) -> Section:
@@ -154,14 +178,14 @@ def energy(view: View) -> Section:
         [
             *(view.labels[result.id], view.place(result), figure(use.power_w)),
             *(figure(use.joules_per_sample), figure(use.clock_mhz), figure(use.temperature_c)),
-            *(percent(use.utilisation), figure(use.memory_mib and use.memory_mib / 1024)),
+            figure(use.memory_mib and use.memory_mib / 1024),
             ", ".join(f"{cause} {share:.0%}" for cause, share in (use.throttled or {}).items())
             or MISSING,
         ]
         for result in view.measured
         if (use := result.telemetry) and any(value is not None for _, value in use)
     ]
-    headings = ["Case", "Hardware", "Watts#", "J/sample#", "MHz#", "°C#", "Busy#", "Memory, GiB#"]
+    headings = ["Case", "Hardware", "Watts#", "J/sample#", "MHz#", "°C#", "Memory, GiB#"]
     return Section(
         "Energy",
         tables=[Table("", [*headings, "Throttled by"], rows)],

@@ -45,7 +45,7 @@ def _row(result: Result) -> dict[str, Any]:
         "metric": result.metric.name,
         "unit": result.metric.unit,
         **{field: getattr(result.figure, field, None) for field in _ENDS},
-        **own("share_of_peak"),
+        **own("share_of_peak", "busy_share", "host_bound"),
         **{
             f"{name}_{field}": getattr(estimate, field)
             for name, estimate in result.metrics.items()

@@ -29,6 +29,7 @@ def report_text(view: View) -> str:
         study_tables.operators(view, MAX_OPERATORS),
         health_tables.sustained(view),
         health_tables.fleet(view),
+        Section("Heat", list(run_tables.still_heating(view))),
         run_tables.not_measured(view),
         Section("Not finished", list(run_tables.unfinished(view))),
         health_tables.acceptance(view),

@@ -44,7 +44,13 @@ def sentence(comparison: Comparison, comparisons: Comparisons) -> str:
         "same": f"{candidate} is the same as {baseline}, within {comparisons.margin * 100:g}%",
         "undecided": f"{candidate} against {baseline} is undecided",
     }[comparison.verdict]
-    how = f" in {listed(precisions(comparison.precisions))}" if comparison.precisions else ""
+    ours, theirs = (
+        listed(precisions(getattr(case, which).precision for case in comparison.cases))
+        for which in ("candidate", "baseline")
+    )
+    how = f" in {ours or theirs}" if ours or theirs else ""
+    if ours and theirs and ours != theirs:
+        how += f" against {theirs}"
     if comparisons.best_way:
         how += ", each side in its best way"
     elif comparisons.best_batch:
@@ -63,6 +69,12 @@ def sentence(comparison: Comparison, comparisons: Comparisons) -> str:
         some = "it rests" if alone == len(comparison.cases) else f"{alone} of them {verb}"
         text += f"; {some} on a single card or set of cards, which speaks only for itself"
     text += "."
+    for which in ("candidate", "baseline"):
+        if count := sum(getattr(case, which).host_bound for case in comparison.cases):
+            text += (
+                f" {getattr(comparison, which)} was host-bound in {count} of them, "
+                "so there its host was measured more than its GPU."
+            )
     if any(case.candidate.devices != case.baseline.devices for case in comparison.cases):
         text += " The sides used different numbers of devices, and this is for each device."
     for which in comparison.cannot_win:
@@ -109,20 +121,34 @@ def _section(view: View, comparison: Comparison, comparisons: Comparisons) -> Se
         for (which, reason), cases in lacking.items()
     ]
 
-    def speed(side: CaseSide) -> str:
-        batch = f" at batch {side.batch_size}" if comparisons.best_batch and side.batch_size else ""
-        count = f" on {side.devices}" if comparisons.best_way and side.devices != 1 else ""
-        return figure(side.metric.mean) + batch + count
+    def speed(side: CaseSide, other: CaseSide) -> str:
+        text = figure(side.metric.mean)
+        if side.batch_size and (comparisons.best_batch or side.batch_size != other.batch_size):
+            text += f" at batch {side.batch_size}"
+        if comparisons.best_way and side.devices != 1:
+            text += f" on {side.devices}"
+        if side.precision and side.precision != other.precision:
+            text += f" in {listed(precisions([side.precision]))}"
+        return f"{text}, host-bound" if side.host_bound else text
 
     def unit(case: CaseComparison) -> str:
         metric = case.baseline.metric
         return metric.unit if metric.higher_is_better else f"{metric.unit} (lower is better)"
 
     def name(case: CaseComparison) -> str:
-        is_free = comparisons.best_batch and case.baseline.batch_size
+        ours, theirs = case.baseline, case.candidate
+        is_free = ours.batch_size and (
+            comparisons.best_batch or ours.batch_size != theirs.batch_size
+        )
+        named = view.names[ours.result]
+        if ours.precision != theirs.precision:  # each side's cell has its own
+            own = precisions([ours.precision])
+            named = named._replace(
+                variant=", ".join(v for v in named.variant.split(", ") if v not in own)
+            )
         if comparisons.best_way and is_free:
-            return view.names[case.baseline.result].without("size", "devices")
-        text = view.names[case.baseline.result].without(*(["size"] if is_free else []))
+            return named.without("size", "devices")
+        text = named.without(*(["size"] if is_free else []))
         if case.candidate.devices != case.baseline.devices:
             text += f", against {case.candidate.devices}"
         return text
@@ -133,8 +159,8 @@ def _section(view: View, comparison: Comparison, comparisons: Comparisons) -> Se
         [
             *(name, percent(case.share) if weighted else MISSING),
             *(
-                speed(case.baseline),
-                speed(case.candidate),
+                speed(case.baseline, case.candidate),
+                speed(case.candidate, case.baseline),
                 unit(case) if len(units) > 1 else MISSING,
             ),
             f"{case.speedup.mean:.3f}",

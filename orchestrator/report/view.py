@@ -63,7 +63,7 @@ def _latest(report: Report) -> Report:
     started = dict(zip(report.runs, (origin.started for origin in report.origins), strict=True))
     last = {}
     for result in sorted(report.results, key=lambda r: started.get(r.run or "", report.started)):
-        last[result.hardware, result.node, str(result.gpus), result.case.key()] = result.id
+        last[result.hardware, result.node, str(result.gpus), result.asked()] = result.id
     kept = {*last.values(), *(series.result for series in report.history)}
     results = [result for result in report.results if result.id in kept]
     update = {

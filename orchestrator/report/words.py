@@ -17,6 +17,7 @@ from orchestrator.report.safe import printable
 MISSING = "–"
 # Keys that a label has in its own words.
 _SPELT_OUT = {"model", "mode", "device", "device_count", "nodes"}
+_MIXED = {"amp": "mixed precision", "amp_bfloat16": "mixed bfloat16"}
 
 
 def figure(value: float | None) -> str:
@@ -63,7 +64,7 @@ def shares(weights: dict[str, float], most: int) -> str:
 
 
 def precisions(dtypes: Iterable[str | None]) -> list[str]:
-    return sorted({"mixed precision" if name == "amp" else name for name in dtypes if name})
+    return sorted({_MIXED.get(name, name) for name in dtypes if name})
 
 
 def heading(metric: Metric) -> str:

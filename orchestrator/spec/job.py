@@ -53,6 +53,9 @@ class TrialMeasure(BaseModel):
 
 class Measure(TrialMeasure):
     budget: values.Seconds | None = Field(None, description="For the run.")
+    heat_up: values.Seconds | None = Field(
+        None, description="The most time to bring each GPU to a stable temperature, once."
+    )
     max_wait: values.Seconds = Field(6 * 3600.0, description="For devices that are in use.")
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dis
 import re
+import sys
 import traceback
 from pathlib import Path
 from typing import Any, Iterable, Iterator, Sequence
@@ -22,6 +23,14 @@ _OUT_OF_MEMORY = re.compile(
     # MXNet's limit on a tensor's size, which stops larger batches just as memory does.
     r"|larger than 2\^31 elements"
 )
+# What cuDNN and cuBLAS say when they find no room for a workspace, and for other causes too.
+_MAY_BE_OUT_OF_MEMORY = re.compile(
+    r"(FIND|GET) was unable to find an engine|Unable to find a valid cuDNN algorithm"
+    r"|ALLOCATION_FAILED|(CUDNN|CUBLAS)_STATUS_(INTERNAL_ERROR|NOT_INITIALIZED|EXECUTION_FAILED)"
+    r"|No execution plans support the graph"
+)
+# Those libraries also allocate for themselves, which fails with less than about this free.
+MIN_FREE_BYTES = 256 * 2**20
 _ABOUT_SHAPES = re.compile(r"shape|\bsize|dimension|\bn?dims?\b|channel|too small|exceed", re.I)
 _PEER_GONE = re.compile(r"Connection (closed|reset) by peer|ncclRemoteError")
 _UNUSED_IN_SOME_STEPS = (
@@ -69,7 +78,22 @@ def is_out_of_memory(error: BaseException, request: Request) -> bool:
     """It is a finding and not a failure, so an error that merely uses the words does not count."""
     if isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError":
         return True
-    return _is_an_engines(error, request) and bool(_OUT_OF_MEMORY.search(str(error)))
+    if not _is_an_engines(error, request):
+        return False
+    if _OUT_OF_MEMORY.search(str(error)):
+        return True
+    return bool(_MAY_BE_OUT_OF_MEMORY.search(str(error))) and _torch_lacks_memory()
+
+
+def _torch_lacks_memory() -> bool:
+    """Whether its allocator has been refused memory, or has left the GPU next to none."""
+    cuda = getattr(sys.modules.get("torch"), "cuda", None)
+    if not (cuda and cuda.is_initialized()):
+        return False
+    try:
+        return bool(cuda.memory_stats().get("num_ooms") or cuda.mem_get_info()[0] < MIN_FREE_BYTES)
+    except RuntimeError:  # the context is broken, which a lack of memory does not do
+        return False
 
 
 def _is_an_engines(error: BaseException, request: Request) -> bool:

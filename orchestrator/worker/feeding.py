@@ -111,7 +111,7 @@ class Feeder:
         codec: Codec,
         make_loader: Callable[[Any, Any], Iterable[Any]],
     ) -> None:
-        self._batch, self._own = request.global_batch_size, request.own_rows
+        self._batch, self._own = request.samples_in_a_pass, request.own_rows
         self._images = find_images(Path(request.data))
         # A last, partial batch would be a second shape.
         self.steps_per_epoch = self._images.training // self._batch

@@ -1,4 +1,4 @@
-"""Asks the NVIDIA driver itself which GPUs this process has, and how they are clocked."""
+"""Asks the NVIDIA driver itself which GPUs this process has, and their clocks and heat."""
 
 from __future__ import annotations
 
@@ -11,7 +11,8 @@ from .failures import NodeError
 from .request import Request
 
 _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76  # CUdevice_attribute
-_SM_CLOCK = 1  # nvmlClockType_t
+# Each is a call to NVML, and which clock or sensor it asks for.
+SM_CLOCK, TEMPERATURE = ("nvmlDeviceGetClockInfo", 1), ("nvmlDeviceGetTemperature", 0)
 
 
 @dataclass(frozen=True)
@@ -58,8 +59,8 @@ def _visible() -> list[Card]:
     return cards
 
 
-def clock_reader(cards: list[Card]) -> Callable[[], list[int]]:
-    """Reads each card's SM clock in MHz. A card that does not tell is left out."""
+def reader(cards: list[Card], sensor: tuple[str, int]) -> Callable[[], list[int]]:
+    """Reads it on each card, in MHz or °C. A card that does not tell is left out."""
     try:
         nvml = ctypes.CDLL("libnvidia-ml.so.1")
     except OSError:
@@ -72,11 +73,9 @@ def clock_reader(cards: list[Card]) -> Callable[[], list[int]]:
             handles.append(handle)
 
     def read() -> list[int]:
-        mhz = ctypes.c_uint()
+        ask, reading = getattr(nvml, sensor[0]), ctypes.c_uint()
         return [
-            mhz.value
-            for handle in handles
-            if nvml.nvmlDeviceGetClockInfo(handle, _SM_CLOCK, ctypes.byref(mhz)) == 0
+            reading.value for handle in handles if not ask(handle, sensor[1], ctypes.byref(reading))
         ]
 
-    return read
+    return read if hasattr(nvml, sensor[0]) else list

@@ -17,6 +17,7 @@ from .helpers import start_helper
 from .request import Request
 from .startup import Startup
 from .stepped import Learner, SelfTimed, Stepped
+from .warmup import Sensor
 
 USAGE = """usage: python WORKER_FOLDER '{"model": "resnet18_v1", "mode": "training"}'"""
 
@@ -87,15 +88,15 @@ def run(request: Request, startup: Startup) -> dict[str, Any]:
 def _measure(
     workload: Stepped, request: Request, group: Group, cards: list[gpus.Card]
 ) -> dict[str, Any]:
-    read = gpus.clock_reader(cards) if cards else list
-
-    def clocks() -> list[int]:
-        return [megahertz for of_rank in group.gather(read()) for megahertz in of_rank]
+    def on_all_ranks(sensor: tuple[str, int]) -> Sensor | None:
+        if not cards:
+            return None
+        read = gpus.reader(cards, sensor)
+        return lambda: [value for of_rank in group.gather(read()) for value in of_rank]
 
     def measure() -> dict[str, Any]:
-        return timing.measure(
-            workload, request, clocks if cards else None, group.clock, group.gather
-        )
+        clocks, temperatures = on_all_ranks(gpus.SM_CLOCK), on_all_ranks(gpus.TEMPERATURE)
+        return timing.measure(workload, request, clocks, group.clock, group.gather, temperatures)
 
     if not (isinstance(workload, Learner) and workload.has_replicas):
         return measure()

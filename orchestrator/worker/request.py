@@ -29,6 +29,8 @@ class Request:
     warmup: int | str = "auto"
     steps: int | str = "auto"
     sync: str = "window"
+    # The most seconds to spend on bringing its GPUs to a stable temperature first.
+    heat_up: float = 0
     # Slow modules besides the engine, to import before the trial's turn comes.
     imports: list[str] = field(default_factory=list)
 

@@ -42,6 +42,10 @@ class Stepped(ABC):
         """Since it was last asked. This one is right for work on the CPU."""
         return peak_own_mib()
 
+    def busy_seconds(self, run: Callable[[], object]) -> float | None:
+        """For how long a GPU works while `run` takes some steps, if the engine can tell."""
+        return None
+
 
 class SelfTimed(ABC):
     """Work that has no steps, and measures itself."""

@@ -11,7 +11,7 @@ from . import owner, processes, warmup
 from .failures import CaseError
 from .request import Request
 from .stepped import Learner, Scores, Stepped
-from .warmup import Clock, GpuClocks, Warmup
+from .warmup import Clock, Sensor, Warmup
 
 WINDOW_SECONDS = 2.0
 MIN_STEPS = 5
@@ -21,6 +21,7 @@ MAX_RETAKES = 4
 # A trial is not steady if its timed steps differ this much among themselves, or from warm-up's.
 DRIFT, SLOWER_THAN_WARMUP = 0.10, 0.20
 INTERVALS, MIN_INTERVALS = 60, 5
+TRACED_SECONDS, MAX_TRACED_STEPS = 0.1, 10
 PROFILE_WARMUP, PROFILE_STEPS, MAX_PROFILE_STEPS = 3, 10, 100
 
 
@@ -60,16 +61,21 @@ def time_window(workload: Stepped, steps: int, wait_each: bool, clock: Clock) ->
 def measure(
     workload: Stepped,
     request: Request,
-    gpu_clocks: GpuClocks | None = None,
+    gpu_clocks: Sensor | None = None,
     clock: Clock = time.monotonic,
     gather: Callable[[Any], list[Any]] = lambda value: [value],
+    temperatures: Sensor | None = None,
 ) -> dict[str, Any]:
     wait_each = workload.waits_each_step or request.sync == "step"
     owner.allow_startups()
+    heated = None
+    # One node's GPUs may be warm already, and its ranks must take the others' steps.
+    if temperatures and max(limits := gather(request.heat_up)):
+        heated = warmup.heat_up(workload, max(limits), clock, temperatures)
     if isinstance(request.warmup, int):
         warm = warmup.fixed(workload, request.warmup, clock)
     else:
-        warm = warmup.until_steady(workload, clock, gpu_clocks)
+        warm = warmup.until_steady(workload, clock, gpu_clocks, temperatures)
     owner.pause_startups()
 
     workload.peak_memory_mib()  # so far it is autotuning's, which takes whatever is free
@@ -89,6 +95,10 @@ def measure(
     seconds = sum(window.seconds for window in windows)
     foreign = max(0, sum(window.foreign_seconds for window in windows))
     waits = [window.data_wait for window in windows if window.data_wait is not None]
+    peak_mib = max(gather(workload.peak_memory_mib() or 0)) or None
+    is_heating = heated and heated["celsius"] is not None and not heated["is_stable"]
+    # After an epoch, the data has run out.
+    is_traced = request.device == "gpu" and not epochs
     return {
         "steps": steps,
         "work": workload.work,
@@ -96,13 +106,30 @@ def measure(
         "windows": [window.span for window in windows],
         "foreign_cores": foreign / seconds if seconds >= processes.MIN_SECONDS else None,
         "warmup_steps": warm.steps,
-        "steady": False if _has_drifted(windows, warm) else warm.steady,
+        "steady": False if is_heating or _has_drifted(windows, warm) else warm.steady,
         "latency_ms": _percentiles([step for window in windows for step in window.step_times]),
         "data_wait_seconds": sum(waits) if waits else None,
         "epochs": epochs,
         "intervals": [[window.seconds, window.steps] for window in windows if request.duration],
-        "peak_memory_mib": max(gather(workload.peak_memory_mib() or 0)) or None,
+        "peak_memory_mib": peak_mib,
+        "busy_share": _busy_share(workload, seconds / steps, gather) if is_traced else None,
+        "heat_up": heated,
     }
+
+
+def _busy_share(
+    workload: Stepped, seconds_per_step: float, gather: Callable[[Any], list[Any]]
+) -> float | None:
+    """Of the least busy GPU: its kernels' time in a few more steps, over the window's for those."""
+    steps = min(MAX_TRACED_STEPS, math.ceil(TRACED_SECONDS / seconds_per_step))
+
+    def run() -> None:
+        for _ in range(steps):
+            workload.step()
+        workload.synchronize()
+
+    busy = gather(workload.busy_seconds(run))
+    return None if None in busy else min(1.0, float(min(busy)) / steps / seconds_per_step)
 
 
 def _train_epochs(

@@ -1,17 +1,18 @@
-"""Runs a workload until its step time, and on a GPU its clocks, have stopped changing."""
+"""Runs a workload until its step time, and on a GPU its clocks and heat, have stopped changing."""
 
 from __future__ import annotations
 
 import math
 from dataclasses import dataclass
 from statistics import fmean, median
-from typing import Callable, List
+from typing import Any, Callable, List
 
 from . import owner
 from .stepped import Stepped
 
 Clock = Callable[[], float]
-GpuClocks = Callable[[], List[int]]
+# Gives a reading for each of a trial's GPUs.
+Sensor = Callable[[], List[int]]
 
 # Times count from the end of the first step, which compiles and autotunes.
 CPU_SECONDS = 1.0
@@ -23,6 +24,10 @@ WANTED_STEPS, WANTED_SECONDS = 25, 4.0
 LOOK_EVERY_SECONDS = 0.1
 STEP_DRIFT = 0.02
 CLOCK_DRIFT = 0.01
+# Between the last two quarters of a warm-up. The sensor reads whole degrees.
+MAX_RISE_CELSIUS = 1.0
+# A heat sink takes minutes. It is warm once a span's mean is at most this far above the last one's.
+HEAT_SPAN_SECONDS, HEAT_RISE_CELSIUS = 15.0, 0.5
 
 
 @dataclass(frozen=True)
@@ -39,26 +44,62 @@ def fixed(workload: Stepped, steps: int, clock: Clock) -> Warmup:
     return Warmup(steps, _recent(times) if steps > 1 else None, _recent_mean(times), None)
 
 
-def until_steady(workload: Stepped, clock: Clock, gpu_clocks: GpuClocks | None) -> Warmup:
+def heat_up(workload: Stepped, limit: float, clock: Clock, temperatures: Sensor) -> dict[str, Any]:
+    """Works until no GPU gets hotter, or for `limit` seconds. Returns a trial's `HeatUp`."""
+    _timed_step(workload, clock)
+    started = clock()
+    readings = [(0.0, temperatures())]
+    is_stable = False
+    while readings[-1][1] and readings[-1][0] < limit and not is_stable:
+        _timed_step(workload, clock)
+        elapsed = clock() - started
+        if elapsed - readings[-1][0] >= LOOK_EVERY_SECONDS:
+            readings.append((elapsed, temperatures()))
+            is_stable = _has_stopped_heating(readings)
+    seconds, last = readings[-1]
+    return {"seconds": seconds, "celsius": max(last, default=None), "is_stable": is_stable}
+
+
+def _has_stopped_heating(readings: list[tuple[float, list[int]]]) -> bool:
+    now = readings[-1][0]
+    after = [cards for at, cards in readings if now - at < HEAT_SPAN_SECONDS]
+    before = [cards for at, cards in readings if 1 <= (now - at) / HEAT_SPAN_SECONDS < 2]
+    has_both = now >= 2 * HEAT_SPAN_SECONDS and bool(before)
+    return has_both and _rise(before, after) <= HEAT_RISE_CELSIUS
+
+
+def _rise(before: list[list[int]], after: list[list[int]]) -> float:
+    """Of the card whose mean reading rose most."""
+    return max((fmean(b) - fmean(a) for a, b in zip(zip(*before), zip(*after))), default=0)
+
+
+def until_steady(
+    workload: Stepped, clock: Clock, gpu_clocks: Sensor | None, temperatures: Sensor | None
+) -> Warmup:
     _timed_step(workload, clock)
     workload.verify()
     started = looked = clock()
     times: list[float] = []
     megahertz: list[list[int]] = []
+    celsius: list[list[int]] = []
     while True:
         times.append(_timed_step(workload, clock))
         if clock() - looked < LOOK_EVERY_SECONDS:
             continue
         looked = clock()
         megahertz.append(gpu_clocks() if gpu_clocks else [])
+        celsius.append(temperatures() if temperatures else [])
         elapsed = looked - started
         # A CPU's cores are the device, so steadiness is judged with nothing else on them.
         if not gpu_clocks and _has_lasted(len(times), elapsed, CPU_SECONDS, share=0.5):
             owner.pause_startups()
         least = GPU_SECONDS if gpu_clocks else CPU_SECONDS
         if len(megahertz) >= MIN_LOOKS and _has_lasted(len(times), elapsed, least):
-            steady = _level(times, STEP_DRIFT) and all(
-                _level(list(card), CLOCK_DRIFT) for card in zip(*megahertz)
+            quarter = len(celsius) // 4
+            steady = (
+                _level(times, STEP_DRIFT)
+                and all(_level(list(card), CLOCK_DRIFT) for card in zip(*megahertz))
+                and _rise(celsius[-2 * quarter : -quarter], celsius[-quarter:]) <= MAX_RISE_CELSIUS
             )
             if steady or elapsed >= GIVE_UP_SECONDS:
                 return Warmup(len(times) + 1, _recent(times), _recent_mean(times), steady)

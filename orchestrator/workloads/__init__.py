@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Literal
 
 from orchestrator.core.case import Case
+from orchestrator.core.peaks import Card
 from orchestrator.core.workload import Workload
 from orchestrator.workloads import (
     collectives,
@@ -43,7 +44,11 @@ def of_case(case: Case) -> tuple[Workload[Any], Any]:
 
 
 def resolve(
-    case: Case, device: Literal["gpu", "cpu"], count: int | None, nodes: int | None
+    case: Case,
+    device: Literal["gpu", "cpu"],
+    count: int | None,
+    nodes: int | None,
+    card: Card | None = None,
 ) -> Case:
     """Resolves every `auto`, and drops keys without effect so that they multiply nothing.
 
@@ -53,7 +58,16 @@ def resolve(
     update: dict[str, object] = {"device": device, "profile": case.profile and workload.can_profile}
     if count and nodes:
         update |= {"device_count": count, "nodes": nodes}
-    if case.is_pinned and (needed := workload.requirements(params)):
-        update["requirements"] = list(dict.fromkeys([*case.requirements, *needed]))
     case = case.model_copy(update=update)
+    params = workload.choose(params, case, card)
+    if case.is_pinned and (needed := workload.requirements(params)):
+        requirements = list(dict.fromkeys([*case.requirements, *needed]))
+        case = case.model_copy(update={"requirements": requirements})
     return case.with_params(vars(workload.resolve(params, case)))
+
+
+def with_each_engine(case: Case) -> list[Case]:
+    """For `engine: auto`, the case on each engine that has its mode, the preferred one first."""
+    if case.engine != "auto":
+        return [case]
+    return [case.model_copy(update={"engine": name}) for name in WORKLOADS[case.mode].engines]

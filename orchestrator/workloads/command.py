@@ -127,7 +127,7 @@ class Command(Workload[CommandParams]):
     Params = CommandParams
     metrics = (WALL_TIME,)
     engines: tuple[Engine, ...] = ("torch", "mxnet")
-    can_sustain = False
+    can_sustain = can_be_host_bound = False
     about = "A command's figures are those that it gave, and its wall time includes its start."
 
     def spec_of(self, params: CommandParams) -> WorkloadSpec:

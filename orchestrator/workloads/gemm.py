@@ -2,8 +2,8 @@
 
 from orchestrator.core import values
 from orchestrator.core.case import Case
-from orchestrator.core.dtypes import Dtype, missing_capability, missing_precision
-from orchestrator.core.peaks import Card, peaks_of
+from orchestrator.core.dtypes import Dtype, first_supported, missing_capability, missing_precision
+from orchestrator.core.peaks import Card, arithmetic_peak
 from orchestrator.core.workload import Measured, Params, Workload, param
 from orchestrator.core.workload_spec import Label, Metric
 
@@ -22,12 +22,22 @@ class Gemm(Workload[GemmParams]):
     metrics = (Metric(name="tflops", unit="TFLOP/s", title="Arithmetic", heading="TFLOP/s"),)
     about = "A product of n × n matrices counts as 2n³ operations, over all of a case's devices."
     wording = {"dtype": "{}"}
+    peak_is_a_limit = True
+
+    def open_keys(self, params: GemmParams) -> list[str]:
+        return ["dtype"] if params.dtype == "best" else []
+
+    def choose(self, params: GemmParams, case: Case, card: Card | None) -> GemmParams:
+        if params.dtype != "best":
+            return params
+        dtypes = ("float8", "bfloat16", "float16")[bool((params.size or 0) % 16) :]
+        return params.model_copy(update={"dtype": first_supported(dtypes, case, card)})
 
     def resolve(self, params: GemmParams, case: Case) -> GemmParams:
         return params.model_copy(update={"size": params.size or DEFAULT_SIZES[case.device]})
 
     def skip_reason(self, params: GemmParams, case: Case, card: Card | None) -> str | None:
-        if params.dtype == "amp":
+        if params.dtype in ("amp", "amp_bfloat16"):
             return "a gemm has one precision; use float16 or bfloat16 instead of amp"
         if params.dtype not in _TENSOR_CORES:
             return missing_precision(params.dtype, case, card)
@@ -47,8 +57,5 @@ class Gemm(Workload[GemmParams]):
         return {"tflops": measured.rate / 1e12}
 
     def peak(self, params: GemmParams, case: Case, card: Card) -> float | None:
-        if not (peaks := peaks_of(card)):
-            return None
-        by_dtype = {"float32": peaks.float32, "tf32": peaks.tf32, "float8": peaks.float8}
-        peak = by_dtype.get(params.dtype, peaks.half)
+        peak = arithmetic_peak(card, params.dtype)
         return peak and peak * (case.devices or 1)

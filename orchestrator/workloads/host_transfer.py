@@ -25,6 +25,7 @@ class HostTransferParams(MessageParams):
 class HostTransfer(MessageWorkload[HostTransferParams]):
     Params = HostTransferParams
     about = "A copy to or from the host counts the bytes that cross the link."
+    can_be_host_bound = False
     wording = {"direction": "{}", "host_memory": "{}"}
 
     def skip_reason(self, params: HostTransferParams, case: Case, card: Card | None) -> str | None:

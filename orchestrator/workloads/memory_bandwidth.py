@@ -8,6 +8,7 @@ from orchestrator.core.peaks import Card, peaks_of
 class MemoryBandwidth(MessageWorkload[MessageParams]):
     Params = MessageParams
     about = "A copy within a device counts the bytes read and the bytes written."
+    peak_is_a_limit = True
 
     def peak(self, params: MessageParams, case: Case, card: Card) -> float | None:
         peaks = peaks_of(card)

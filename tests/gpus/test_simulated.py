@@ -24,7 +24,7 @@ BARE = {key: gpu(7)[key] for key in ("UUID", "Name")}
 @pytest.fixture(scope="module")
 def driver(mxnet, tmp_path_factory):
     folder = tmp_path_factory.mktemp("driver")
-    build_libcuda(folder)
+    (folder / "libnvidia-ml.so.1").symlink_to(build_libcuda(folder))
     (folder / ENVIRONMENTS["mxnet-cuda"].folder_name).symlink_to(mxnet.folder)
     return {"LD_LIBRARY_PATH": str(folder), "ORCHESTRATE_BAKED": str(folder)}
 
@@ -64,7 +64,7 @@ def test_telemetry_gives_energy_per_sample(eight):
     assert use["power_w"] == pytest.approx(250, rel=0.05)
     assert use["joules_per_sample"] == pytest.approx(use["power_w"] / result["throughput"]["mean"])
     assert (use["clock_mhz"], use["temperature_c"], use["memory_mib"]) == (1410, 61, 3072)
-    assert (use["throttled"], result["precision"]) == ({}, "tf32")
+    assert (use["throttled"], result["precision"], result["busy_share"]) == ({}, "tf32", 0.97)
 
 
 def test_throttling_is_named(eight):
@@ -115,7 +115,10 @@ def test_a_mixed_node_has_a_result_for_each_kind_and_none_for_an_h100(driver, ho
         gpu(3, "Hidden"),
     ]
     env = driver | nvml(*gpus) | {"CUDA_VISIBLE_DEVICES": f"0,1,{gpus[2]['UUID']}"}
-    run = submit(home, JOB, "--set", "placement=each_kind", "--set", "measure.steps=2", env=env)
+    settings = ["placement=each_kind", "measure={steps: 2, warmup: 2, repeats: 2, heat_up: 200ms}"]
+    run = submit(home, JOB, *(f"--set={one}" for one in settings), env=env)
+    heated = [one["timing"]["heat_up"] for one in run.trials]
+    assert [one["celsius"] for one in heated if one] == [61, 61], "once on each card"
     assert {one["hardware"]: one["status"] for one in run.results} == {
         "Simulated H100": "skipped",
         "Simulated A100": "ok",

@@ -45,3 +45,16 @@ def net(ms=20, slow=0, flag=None, fade=0, slow_on=None):
     ms *= 1.5 if socket.gethostname() == slow_on else 1
     settings.update(ms=ms, slow=slow, flag=flag, fade=fade, calls=0)
     return Delayed()
+
+
+def up_to(largest):
+    """A step takes as long for any batch that fits."""
+
+    class Limited(mx.gluon.Block):
+        def forward(self, x):
+            if len(x) > largest:
+                raise MemoryError
+            time.sleep(0.03)
+            return x + 1
+
+    return Limited()

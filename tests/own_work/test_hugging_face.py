@@ -9,8 +9,7 @@ from support.commands import QUICK, orchestrate, submit
 from support.needs import need
 
 from orchestrator.errors import OrchestrateError
-from orchestrator.node import hub, layers
-from orchestrator.node.environments import TRANSFORMERS_LOCK
+from orchestrator.node import hub
 from orchestrator.records.run import HubModel
 
 # What transformers counts, and the modes that each architecture allows.
@@ -62,8 +61,7 @@ def the_hub():
 
 @pytest.fixture(scope="module")
 def trials(torch):
-    python = next(torch.folder.glob("lib/python3*")).name.removeprefix("python")
-    layer = str(layers.install(TRANSFORMERS_LOCK.read_text(), python, print))
+    layer = torch.layer("transformers")
     imports = ["torch._dynamo", "transformers.modeling_utils"]
 
     def run(requests):
@@ -124,10 +122,11 @@ def test_other_architectures(trials, folders):
 
 
 def test_every_decoding_step_has_the_same_context_and_reads_it(torch, trials, folders):
-    lengths, error = torch.probe(
+    found = torch.probe(
         "hugging_face:decoding", folder=str(folders / "experts"), layer=trials.layer
     )
-    assert (lengths, error) == ([9, 9, 9], pytest.approx(0, abs=1e-5))
+    exact = pytest.approx(0, abs=1e-5)
+    assert found == [["DynamicCache", [9, 9, 9], exact], ["StaticCache", [9, 9, 9], exact]]
 
 
 def test_the_starter_runs_and_records_its_revision(the_hub, home, torch):

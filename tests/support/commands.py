@@ -21,14 +21,14 @@ QUICK = "measure: {repeats: 1, warmup: 1, steps: 3}\n"
 _started = []
 
 
-def orchestrate(*arguments, env=None, cwd=None, prefix=()):
+def orchestrate(*arguments, env=None, cwd=None, prefix=(), timeout=900):
     done = subprocess.run(
         [*prefix, *COMMAND, *map(str, arguments)],
         capture_output=True,
         text=True,
         env=os.environ | (env or {}),
         cwd=cwd,
-        timeout=900,
+        timeout=timeout,
     )
     assert "Traceback" not in done.stderr, done.stderr
     return done

@@ -11,7 +11,7 @@ from orchestrator.analysis.results import summarise
 from orchestrator.core.workload import Measured
 from orchestrator.planning.plan import make_plan
 from orchestrator.planning.schedule import Schedule
-from orchestrator.records.figures import figures_of
+from orchestrator.records.figures import at_batch, figures_of
 from orchestrator.records.findings import finding
 from orchestrator.records.hardware import Gpu, Node
 from orchestrator.records.run import Run
@@ -47,7 +47,7 @@ def plan(text, *nodes):
     return make_plan(job(text), list(nodes))
 
 
-def reply(case, status, figure):
+def reply(case, status, figure, **more):
     """Its timing gives this figure for the first metric."""
     if status != "ok":
         return Reply(status=status, reason=f"simulated {status}")
@@ -71,11 +71,17 @@ def reply(case, status, figure):
         else None,
         data_wait_seconds=None,
         epochs=[],
+        **more,
     )
     return Reply(status="ok", setup=setup, timing=timing)
 
 
-def trial(assignment, nodes, status, throughput, seconds, disturbed=None):
+def case_of(assignment):
+    """As its trial runs it, and the batch if that was searched for."""
+    return at_batch(assignment.planned.case, assignment.batch, assignment.purpose)
+
+
+def trial(assignment, nodes, status, throughput, seconds, disturbed=None, timing={}):  # noqa: B006
     contexts = [
         NodeContext(
             node=allocation.node,
@@ -88,8 +94,8 @@ def trial(assignment, nodes, status, throughput, seconds, disturbed=None):
         )
         for allocation in assignment.target
     ]
-    case = assignment.planned.case
-    replied = reply(case, status, throughput)
+    case, sizing = case_of(assignment)
+    replied = reply(case, status, throughput, **timing)
     return Trial(
         id=assignment.id,
         attempt=assignment.attempt,
@@ -105,6 +111,7 @@ def trial(assignment, nodes, status, throughput, seconds, disturbed=None):
         model_hash=None,
         weights_hash=None,
         log=None,
+        sizing=sizing,
         disturbed=disturbed and finding("recorded_disturbance", text=disturbed),
     )
 
@@ -117,7 +124,8 @@ def by_case(trials):
 
 
 class Simulation:
-    """`behave(assignment)` gives a trial's status, throughput and seconds, and any disturbance."""
+    """`behave(assignment)` gives a trial's status, throughput and seconds, and may add a
+    disturbance and more fields of its timing."""
 
     def __init__(self, text, nodes, behave=lambda _: ("ok", 100.0, 10.0), seed=0):
         loaded = self.job = job(text)

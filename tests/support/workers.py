@@ -6,6 +6,8 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
+from orchestrator.node import layers
+from orchestrator.node.environments import PINNED_LAYERS
 from orchestrator.node.runtime import WORKER
 from support.commands import MODELS, ROOT
 
@@ -31,6 +33,11 @@ class Interpreter:
         )
         assert done.stdout, done.stderr
         return json.loads(done.stdout.splitlines()[-1])
+
+    def layer(self, name):
+        """The folder of one of the pinned layers, installed as a run would install it."""
+        python = next(self.folder.glob("lib/python3*")).name.removeprefix("python")
+        return str(layers.install(PINNED_LAYERS[name].read_text(), python, print))
 
     def trial(self, worker=WORKER, **request):
         return self._run(worker, json.dumps({"warmup": 1, "steps": 2, "batch_size": 2} | request))

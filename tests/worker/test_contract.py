@@ -39,7 +39,7 @@ MODELS = {
 def trial(request):
     engine = request.param
     request.getfixturevalue(engine)
-    name, owner = ENGINES[engine].environments["cpu"], Owner(Path("/tmp"))
+    name, owner = ENGINES[engine].builds["cpu"][0].name, Owner(Path("/tmp"))
     software = Software(hardware="a", name=name, is_image=False, runtime="process")
     runtime = ProcessRuntime(software, owner, print)
 

@@ -1,5 +1,6 @@
 """The timing loop, against a fake clock and an engine that only queues its work."""
 
+import math
 import random
 
 import pytest
@@ -24,17 +25,22 @@ class Queueing:
     def peak_memory_mib(self):
         return None
 
+    def busy_seconds(self, run):
+        before = self.steps
+        run()
+        return 0.004 * (self.steps - before)
+
     def verify(self):
         pass
 
 
-def measure(cost, clocks=None, mode="inference", **request):
+def measure(cost, clocks=None, mode="inference", celsius=None, **request):
     workload = Queueing(cost)
     workload.waits_each_step = mode != "training"
     reader = clocks and (lambda: [clocks(workload.now)])
-    found = timing.measure(
-        workload, Request(mode, "torch", **request), reader, lambda: workload.now
-    )
+    heat = celsius and (lambda: [round(celsius(workload.now))])
+    asked = Request(mode, "torch", **request)
+    found = timing.measure(workload, asked, reader, lambda: workload.now, temperatures=heat)
     return found | {
         "step": found["seconds"] / found["steps"],
         "waits": workload.waits,
@@ -74,6 +80,35 @@ def test_a_gpu_warms_up_until_its_clock_stops_falling():
 
     assert measure(lambda step, now: 0.01, megahertz)["warm"] > 10
     assert 5 <= measure(lambda step, now: 0.01, lambda now: 1900)["warm"] < 6
+
+
+def warming(seconds):
+    """From 35 to 80 °C, with this time constant."""
+    return lambda now: 80 - 45 * math.exp(-now / seconds)
+
+
+def test_a_card_that_is_still_heating_is_not_steady():
+    assert (
+        measure(lambda *_: 0.01, lambda _: 1900, celsius=lambda now: 30 + 2 * now)["steady"]
+        is False
+    )
+    assert measure(lambda *_: 0.01, lambda _: 1900, celsius=lambda now: 70)["warm"] < 6
+
+
+def test_heating_up_ends_at_a_stable_temperature_or_at_its_limit():
+    def heated(celsius):
+        return measure(lambda *_: 0.05, lambda _: 1900, celsius=celsius, heat_up=180)
+
+    quick, slow, warm = (heated(curve) for curve in (warming(30), warming(200), lambda _: 70))
+    assert (quick["heat_up"]["is_stable"], quick["steady"]) == (True, True)
+    assert quick["heat_up"]["celsius"] >= 79
+    assert (slow["heat_up"]["is_stable"], slow["steady"]) == (False, False)
+    assert [one["heat_up"]["seconds"] for one in (slow, warm)] == pytest.approx([180, 30], abs=0.2)
+
+
+def test_the_busy_share_is_the_kernels_time_over_the_windows():
+    assert measure(lambda *_: 0.01, device="gpu")["busy_share"] == pytest.approx(0.4)
+    assert measure(lambda *_: 0.01)["busy_share"] is None
 
 
 def test_one_long_stall_does_not_use_up_a_gpus_warm_up():

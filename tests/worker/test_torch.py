@@ -20,13 +20,22 @@ def test_shared_names_are_the_same_networks_and_transformers_have_their_sizes(to
         name: ZOO_PARAMETERS[name] for name in SHARED
     }
     assert counts["resnet50"] == 25_557_032 != ZOO_PARAMETERS["resnet50_v1"]
-    assert [round(counts[name] / 1e6) for name in TRANSFORMERS] == [110, 1, 125, 1100, 6738]
+    assert [round(counts[name] / 1e6) for name in TRANSFORMERS] == [
+        110,
+        1,
+        125,
+        492,
+        1100,
+        6738,
+        8030,
+        70554,
+    ]
 
 
 def test_every_torchvision_classifier_has_a_name(torch):
     offered = torch.probe("torch_engine:vision_models")
     assert set(TORCHVISION) <= set(offered)
-    assert len(TORCHVISION) + len(SHARED) == len(offered)
+    assert len(TORCHVISION) + len(SHARED) - len((50, 101, 152)) == len(offered)
 
 
 def test_decoding_with_the_cache_gives_what_a_full_pass_gives(torch):
@@ -76,7 +85,7 @@ def test_mxnet_only_keys_do_not_multiply_a_torch_sweep():
 
 def test_a_network_that_one_engine_lacks_is_skipped_there():
     cases = plan(
-        "benchmarks: [{model: [resnet50, resnet50_v1], engine: [mxnet, torch]}]", node()
+        "benchmarks: [{model: [resnet50, resnet50_v2], engine: [mxnet, torch]}]", node()
     ).cases
     assert [one.status for one in cases] == ["skipped", "planned", "planned", "skipped"]
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 FOLDER = Path(__file__).parent
 LINK_LIBRARIES = FOLDER / "link_libraries.py"
-# The layer over the torch environment that Hugging Face models get.
-TRANSFORMERS_LOCK = FOLDER / "transformers.txt"
+# Packages that our own workloads add to a torch environment, each with its lock.
+PINNED_LAYERS = {name: FOLDER / f"{name}.txt" for name in ("transformers", "torchao")}
 
 
 @dataclass(frozen=True)
@@ -18,10 +18,12 @@ class Environment:
     size: str
     # An exact release. Its id is part of an image's identity, so a re-issued tag is noticed.
     base: str = "python:3.11.14-slim-bookworm"
+    # Of its lock, unless that is its own. A lock has the hashes of the wheels for x86 and for Arm.
+    lock_name: str | None = None
 
     @property
     def lock(self) -> Path:
-        return FOLDER / f"{self.name}.txt"
+        return FOLDER / f"{self.lock_name or self.name}.txt"
 
     @property
     def folder_name(self) -> str:
@@ -32,14 +34,19 @@ class Environment:
         return hashlib.sha256(self.lock.read_bytes() + LINK_LIBRARIES.read_bytes()).hexdigest()
 
 
+_TORCH_PYTHONS = ("3.11", "3.12", "3.13")
+# It is not slim, because torch.compile needs a C++ compiler.
+_TORCH_BASE = "python:3.11.14-bookworm"
+
 ENVIRONMENTS = {
     environment.name: environment
     for environment in (
         # MXNet 1.9.1 needs NumPy 1.23, which has no wheels beyond Python 3.11.
         Environment("mxnet-cpu", ("3.10", "3.11"), "80 MB"),
         Environment("mxnet-cuda", ("3.10", "3.11"), "2.3 GB"),
-        # Its base is not slim, because torch.compile needs a C++ compiler.
-        Environment("torch", ("3.11", "3.12", "3.13"), "3 GB", "python:3.11.14-bookworm"),
+        Environment("torch", _TORCH_PYTHONS, "3 GB", _TORCH_BASE),
+        Environment("torch-cu12", _TORCH_PYTHONS, "4 GB", _TORCH_BASE),
+        Environment("torch-arm64", _TORCH_PYTHONS, "3 GB", _TORCH_BASE, lock_name="torch"),
     )
 }
 

@@ -75,6 +75,11 @@ def nodes(symbol: Any) -> list[dict[str, Any]]:
     return list(json.loads(symbol.tojson())["nodes"])
 
 
+def heads(symbol: Any) -> list[list[int]]:
+    """For each output, its node's index and its place among that node's outputs."""
+    return list(json.loads(symbol.tojson())["heads"])
+
+
 def without_labels(symbol: Any) -> Any:
     """The graph with its training heads made plain, and its weights free to take any precision.
 
@@ -127,12 +132,18 @@ def input_names(symbol: Any, inputs: list[InputSpec]) -> list[str]:
     return names
 
 
-def without_gradient(symbol: Any, trainable: set[str]) -> set[str]:
-    """Operators that nowhere in the graph have a trainable weight before them."""
-    graph = nodes(symbol)
+def after_weights(graph: list[dict[str, Any]], trainable: set[str]) -> list[bool]:
+    """For each node, whether it is a trainable weight or has one before it."""
     fed: list[bool] = []
     for node in graph:
         is_weight = node["op"] == "null" and node["name"] in trainable
         fed.append(is_weight or any(fed[source[0]] for source in node["inputs"]))
+    return fed
+
+
+def without_gradient(symbol: Any, trainable: set[str]) -> set[str]:
+    """Operators that nowhere in the graph have a trainable weight before them."""
+    graph = nodes(symbol)
+    fed = after_weights(graph, trainable)
     with_gradient = {node["op"] for node, is_fed in zip(graph, fed) if is_fed}
     return {node["op"] for node in graph} - with_gradient

@@ -11,7 +11,7 @@ import numpy as np
 from ..feeding import NO_LABEL, Feeder
 from ..stepped import Scores, Stepped
 from ..workloads.network import Network, NetworkRequest
-from . import devices, graphs, objective, profiler
+from . import counting, devices, graphs, objective, profiler
 from .feeds import DeviceBatch, synthetic_batch
 from .gluon_style import GluonStyle
 from .loader import make_feeder, next_batch
@@ -73,7 +73,17 @@ class MxnetNetwork(Network):
 
     def describe(self) -> dict[str, Any]:
         notes = self._network.notes + (self._feeder.notes if self._feeder else [])
-        return {**describe(self._network, self._request), "api": self._api, "notes": notes}
+        described = describe(self._network, self._request)
+        return {**described, "api": self._api, "notes": notes, "counts": self._counts()}
+
+    def _counts(self) -> dict[str, float] | None:
+        network, request, size = self._network, self._request, self._request.device_batches[0]
+        if network.symbol is None:
+            return None
+        shapes = {n: (size, *spec.shape) for n, spec in zip(network.input_names, request.inputs)}
+        trainable = set(network.trainable if request.has_backward else ())
+        counts = counting.count(network.symbol, shapes, trainable)
+        return counts.for_each_of(size) if counts else None
 
     def peak_memory_mib(self) -> float | None:
         return devices.peak_memory_mib(self._devices)

@@ -1,7 +1,8 @@
-"""Joins a trial's ranks for DistributedDataParallel: NCCL on GPUs, Gloo on CPUs."""
+"""Joins a trial's ranks to train together: NCCL on GPUs, Gloo on CPUs."""
 
 from __future__ import annotations
 
+import functools
 import os
 import socket
 from typing import Any
@@ -11,6 +12,7 @@ import torch
 from .. import nccl
 from ..network_interface import interface_variables
 from ..request import Request
+from .modules import layers_of
 
 
 def join(request: Request) -> None:
@@ -37,6 +39,31 @@ def data_parallel(model: Any, device: Any, has_unused_weights: bool) -> Any:
         gradient_as_bucket_view=True,
         find_unused_parameters=has_unused_weights,
     )
+
+
+def shard(module: Any, device: Any, compute_dtype: Any) -> None:
+    """With FSDP2. In mixed precision, weights are gathered in 16 bits and summed in 32."""
+    from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
+
+    # BatchNorm's weights must have the type of its statistics. Autocast casts what needs it.
+    if any(getattr(layer, "track_running_stats", False) for layer in layers_of(module)):
+        compute_dtype = None
+    policy = MixedPrecisionPolicy(
+        compute_dtype, compute_dtype and torch.float32, cast_forward_inputs=False
+    )
+    fully_shard(module, mesh=_mesh(device.type), mp_policy=policy)
+
+
+@functools.lru_cache(maxsize=None)
+def _mesh(device_type: str) -> Any:
+    from torch.distributed.device_mesh import init_device_mesh
+
+    return init_device_mesh(device_type, (torch.distributed.get_world_size(),))
+
+
+def whole(tensor: Any) -> Any:
+    """Of a tensor that may be sharded."""
+    return tensor.full_tensor() if hasattr(tensor, "full_tensor") else tensor
 
 
 def on_any_rank(holds: bool, device: Any) -> bool:

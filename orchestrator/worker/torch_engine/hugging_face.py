@@ -15,7 +15,7 @@ from ..user_code import Supplied
 from ..workloads.network import InputSpec, NetworkRequest
 from . import modules
 from .checkpoints import load_weights
-from .models import weights_dtype
+from .precision import weights_dtype
 from .tasks import Run, Task
 from .transformers import DEFAULT_LENGTH, MASKED_SHARE
 
@@ -60,6 +60,7 @@ class HuggingFaceTask(Task):
         if self._main == "input_ids" or self._has_decoder:
             self.tokens_per_sample = 1 if request.decodes else self._length
         self._saved: list[tuple[Any, dict[str, Any]]] = []
+        self._lengths: list[tuple[Any, Any]] = []
 
     def random_batch(self, size: int) -> Any:
         batch = {self._main: self._draw(self._specs[0], size)}
@@ -86,6 +87,8 @@ class HuggingFaceTask(Task):
         size = len(call.kwargs[self._main])
         # One prompt is read and copied: reading all would take more memory than decoding does.
         first = {k: v[:1] if torch.is_tensor(v) else v for k, v in call.kwargs.items()}
+        if self._request.api == "cuda_graph" and not self._has_decoder:
+            return self._with_static_cache(call, run)
         outputs = run(self.model, Call((), first, []))
         name = next((key for key in ("past_key_values", "cache_params") if key in outputs), None)
         if name is None:
@@ -103,10 +106,27 @@ class HuggingFaceTask(Task):
         keywords["encoder_outputs"] = transformers.modeling_outputs.BaseModelOutput(encoded)
         return Call((), {**keywords, "decoder_input_ids": self._tokens(size, 1)}, [])
 
+    def _with_static_cache(self, call: Call, run: Run) -> Call:
+        """A graph replays on fixed tensors. Prompts are read in parts, which takes less memory."""
+        tokens = call.kwargs[self._main]
+        cache = transformers.StaticCache(config=self._config, max_cache_len=self._length + 1)
+        for part in tokens.split(max(1, self._length // len(tokens)), dim=1):
+            run(
+                self.model,
+                Call((), {**call.kwargs, self._main: part, "past_key_values": cache}, []),
+            )
+        self._saved = [(layer, dict(vars(layer))) for layer in _layers(cache)]
+        lengths: Any = (getattr(layer, "cumulative_length", None) for layer in _layers(cache))
+        self._lengths = [(length, length.clone()) for length in lengths if torch.is_tensor(length)]
+        token = self._tokens(len(tokens), 1)
+        return Call((), {"past_key_values": cache, "use_cache": True, self._main: token}, [])
+
     def rewind(self) -> None:
-        """A layer of the cache grows by taking new tensors, so it is given its old ones back."""
+        """A dynamic cache grows by taking new tensors, and a static one by counting in place."""
         for layer, state in self._saved:
             vars(layer).update(state)
+        if self._lengths:
+            torch._foreach_copy_(*map(list, zip(*self._lengths)))
 
     def input_shapes(self, batch: Any) -> list[Any]:
         if self._request.decodes:

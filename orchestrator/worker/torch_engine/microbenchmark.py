@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, Callable
 
 import torch
 
 from ..failures import CaseError, required
 from ..request import Request
 from ..stepped import Stepped
-from . import devices
+from . import activity, devices
 
 # Steps take turns among sets of operands that together are this many times the largest cache.
 CACHE_MULTIPLE = 4
@@ -51,6 +51,9 @@ class Microbenchmark(Stepped):
 
     def peak_memory_mib(self) -> float | None:
         return devices.peak_memory_mib(self.device)
+
+    def busy_seconds(self, run: Callable[[], object]) -> float | None:
+        return activity.busy_seconds(run)
 
     def describe(self) -> dict[str, Any]:
         return {"versions": devices.versions(self._request)}

@@ -14,23 +14,26 @@ from ..user_code import Supplied, against_the_target, call_model_function
 from ..workloads.network import NetworkRequest
 from . import modules
 from .checkpoints import load_weights
+from .precision import weights_dtype
 from .transformers import DECODERS, DEFAULT_LENGTH, Decoder, Encoder
 
+_STRIDING_EARLY = {f"resnet{depth}_v1": f"resnet{depth}" for depth in (50, 101, 152)}
 _TORCHVISION_NAMES = {
     "resnet18_v1": "resnet18",
     "resnet34_v1": "resnet34",
+    **_STRIDING_EARLY,
     "squeezenet1.0": "squeezenet1_0",
     "squeezenet1.1": "squeezenet1_1",
     "inceptionv3": "inception_v3",
 }
 
 
-def weights_dtype(request: NetworkRequest) -> Any:
-    return {"float16": torch.float16, "bfloat16": torch.bfloat16}.get(request.dtype, torch.float32)
-
-
-def load_model(request: NetworkRequest, device: Any) -> Supplied:
-    """On its device, in its precision and layout."""
+def load_model(
+    request: NetworkRequest, device: Any, adapt: Callable[[Any], object] = lambda block: None
+) -> Supplied:
+    """On its device, in its precision and layout. A decoder's blocks go to `adapt` one by one."""
+    if request.model in DECODERS and not request.weights:
+        return Supplied(_transformer(request, device, adapt))
     supplied = (
         call_model_function(request) if request.model_file else Supplied(_made(request, device))
     )
@@ -58,10 +61,14 @@ def _made(request: NetworkRequest, device: Any) -> Any:
         return torch.export.load(request.model)
     if request.model != "bert_base" and request.model not in DECODERS:
         return _vision_model(request)
-    # Made where it will live: the largest would not fit the host in float32.
+    return _transformer(request, device, lambda block: None)
+
+
+def _transformer(request: NetworkRequest, device: Any, adapt: Callable[[Any], object]) -> Any:
+    """It is made where it will live, since the largest would not fit the host."""
     with torch.device(device), _default_dtype(weights_dtype(request)):
         length, size = request.sequence_length or DEFAULT_LENGTH, DECODERS.get(request.model)
-        return Decoder(length, size) if size else Encoder(length)
+        return Decoder(length, size, adapt) if size else Encoder(length)
 
 
 def _vision_model(request: NetworkRequest) -> Any:
@@ -76,7 +83,18 @@ def _vision_model(request: NetworkRequest) -> Any:
     model = torchvision.models.get_model(name, **options)
     if name.startswith("vit_"):  # its head starts at zero, and so would every gradient
         model.heads.head.reset_parameters()
+    if request.model in _STRIDING_EARLY:
+        for block in model.modules():
+            if isinstance(block, torchvision.models.resnet.Bottleneck):
+                _as_in_gluon(block)
     return model
+
+
+def _as_in_gluon(block: Any) -> None:
+    """Gluon's bottleneck strides in its first convolution, and its 1 × 1 ones have biases."""
+    block.conv1.stride, block.conv2.stride = block.conv2.stride, (1, 1)
+    for layer in (block.conv1, block.conv3):
+        layer.bias = torch.nn.Parameter(torch.zeros(layer.out_channels))
 
 
 @contextlib.contextmanager

@@ -24,5 +24,6 @@ def make_optimizer(request: NetworkRequest, weights: list[Any], supplied: Any) -
         for weight in weights if request.momentum else ():
             optimizer.state[weight]["momentum_buffer"] = torch.zeros_like(weight)
         return optimizer
+    options["capturable"] = request.api == "cuda_graph"
     # The usual epsilon is zero in float16.
     return torch.optim.Adam(weights, eps=1e-4 if request.dtype == "float16" else 1e-8, **options)

@@ -11,7 +11,7 @@ from ..nesting import batch_of, mapped, named_tensors
 from ..user_code import Supplied
 from ..workloads.network import InputSpec, NetworkRequest
 from . import detectors, modules
-from .models import weights_dtype
+from .precision import compute_dtype, weights_dtype
 from .transformers import DEFAULT_LENGTH, Decoder, Encoder
 
 Run = Callable[[Any, Call], Any]
@@ -107,10 +107,3 @@ class TransformerTask(Task):
 def task_for(request: NetworkRequest, device: Any, supplied: Supplied) -> Task:
     is_ours = isinstance(supplied.model, (Encoder, Decoder))
     return (TransformerTask if is_ours else Task)(request, device, supplied)
-
-
-def compute_dtype(request: NetworkRequest) -> Any:
-    """Mixed precision is float16 on GPUs, which all of them have, and bfloat16 on the CPU."""
-    if request.dtype != "amp":
-        return weights_dtype(request)
-    return torch.float16 if request.device == "gpu" else torch.bfloat16

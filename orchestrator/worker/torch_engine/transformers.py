@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Callable
 
 import torch
 from torch import nn
 from torch.nn import functional
 
 MASKED_SHARE = 0.15
+# BERT has 0.1. cuDNN's attention, the fastest from Hopper on, takes only multiples of 1/16.
+ATTENTION_DROPOUT = 0.125
 # Where neither the job nor the driver gives one.
 DEFAULT_LENGTH = 128
 
@@ -24,12 +26,16 @@ class Size:
     vocab_size: int
 
 
-BERT_BASE = Size(12, 768, 12, 12, 3072, 30522)
+# Its 30,522 words are padded to a multiple of 64, as tensor cores need and training scripts do.
+BERT_BASE = Size(12, 768, 12, 12, 3072, 30528)
 DECODERS = {
     "decoder_tiny": Size(2, 128, 4, 2, 352, 2048),
     "decoder_125m": Size(12, 768, 12, 4, 2048, 32000),
+    "decoder_500m": Size(8, 2048, 16, 4, 5632, 32000),
     "decoder_1b": Size(22, 2048, 32, 4, 5632, 32000),
     "decoder_7b": Size(32, 4096, 32, 32, 11008, 32000),
+    "decoder_8b": Size(32, 4096, 32, 8, 14336, 128256),
+    "decoder_70b": Size(80, 8192, 64, 8, 28672, 128256),
 }
 
 
@@ -54,7 +60,8 @@ class _EncoderLayer(nn.Module):
 
     def forward(self, x: Any) -> Any:
         q, k, v = _heads(self.qkv(x), self.head_size).chunk(3, dim=1)
-        attended = functional.scaled_dot_product_attention(q, k, v, dropout_p=0.1 * self.training)
+        dropout = ATTENTION_DROPOUT if self.training else 0.0
+        attended = functional.scaled_dot_product_attention(q, k, v, dropout_p=dropout)
         x = self.first_norm(x + self.dropout(self.out(attended.transpose(1, 2).flatten(2))))
         return self.second_norm(x + self.dropout(self.down(functional.gelu(self.up(x)))))
 
@@ -99,9 +106,20 @@ def _rotate(x: Any, cos: Any, sin: Any) -> Any:
     return (x * cos + torch.cat((-second, first), dim=-1) * sin).to(x.dtype)
 
 
+def _has_flash_attention() -> bool:
+    return not torch.cuda.is_available() or torch.cuda.get_device_capability() >= (8, 0)
+
+
+def _attend_to_cache(q: Any, keys: Any, values: Any) -> Any:
+    """For one new token. Heads that share keys stand as rows, so any kernel reads those once."""
+    rows = q.reshape(len(q), keys.shape[1], -1, q.shape[-1])
+    return functional.scaled_dot_product_attention(rows, keys, values).reshape(q.shape)
+
+
 class _DecoderLayer(nn.Module):
     def __init__(self, size: Size) -> None:
         super().__init__()
+        self.has_flash_attention = _has_flash_attention()
         hidden_size, self.head_size = size.hidden_size, size.hidden_size // size.heads
         self.split = [size.heads, size.kv_heads, size.kv_heads]
         self.qkv = nn.Linear(hidden_size, sum(self.split) * self.head_size, bias=False)
@@ -119,24 +137,40 @@ class _DecoderLayer(nn.Module):
         if cache is not None:
             keys, values = cache
             keys[:, :, start:end], values[:, :, start:end] = k, v
-            if start:
-                k, v = keys[:, :, :end], values[:, :, :end]
-        attended = functional.scaled_dot_product_attention(
-            q, k, v, is_causal=not start, enable_gqa=self.split[0] != self.split[1]
-        )
+        if start:
+            attended = _attend_to_cache(q, keys[:, :, :end], values[:, :, :end])
+        else:
+            attended = self._attend_causally(q, k, v)
         x = x + self.out(attended.transpose(1, 2).flatten(2))
         gate, value = self.up(self.second_norm(x)).chunk(2, dim=-1)
         return x + self.down(functional.silu(gate) * value)
 
+    def _attend_causally(self, q: Any, k: Any, v: Any) -> Any:
+        """Without flash attention, shared keys would fall back to a kernel that is not fused."""
+        group = self.split[0] // self.split[1]
+        if group > 1 and not (self.has_flash_attention and v.dtype != torch.float32):
+            k, v, group = k.repeat_interleave(group, 1), v.repeat_interleave(group, 1), 1
+        return functional.scaled_dot_product_attention(
+            q, k, v, is_causal=True, enable_gqa=group > 1
+        )
+
 
 class Decoder(nn.Module):
-    """With a cache it scores the next token only; a `start` above 0 is for one new token."""
+    """With a cache it scores the next token only; a `start` above 0 is for one new token.
 
-    def __init__(self, length: int, size: Size) -> None:
+    `adapt` gets each layer as it is made, and may shrink it before the next takes memory.
+    """
+
+    def __init__(
+        self, length: int, size: Size, adapt: Callable[[Any], object] = lambda layer: None
+    ) -> None:
         super().__init__()
         self.size, half = size, size.hidden_size // size.heads // 2
         self.token_embeddings = nn.Embedding(size.vocab_size, size.hidden_size)
-        self.layers = nn.ModuleList(_DecoderLayer(size) for _ in range(size.layers))
+        self.layers = nn.ModuleList()
+        for _ in range(size.layers):
+            self.layers.append(_DecoderLayer(size))
+            adapt(self.layers[-1])
         self.norm = nn.RMSNorm(size.hidden_size, 1e-5)
         self.head = nn.Linear(size.hidden_size, size.vocab_size, bias=False)
         inv_freq = 10000 ** -(torch.arange(half, dtype=torch.float32) / half)

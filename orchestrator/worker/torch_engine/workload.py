@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import math
 import time
+import traceback
 from typing import Any, Callable, ContextManager
 
 import torch
@@ -14,12 +15,14 @@ from ..failures import CaseError, explaining_shapes
 from ..feeding import NO_LABEL
 from ..stepped import Scores
 from ..workloads.network import Network, NetworkRequest
-from . import devices, models, modules, profiler
-from .distributed import data_parallel, join, on_any_rank, transports
+from . import activity, cuda_graph, devices, models, modules, profiler
+from .adapting import Adapter
+from .distributed import data_parallel, join, on_any_rank, transports, whole
 from .loader import make_feeder
 from .losses import Loss, WithLoss, reached, tensors
 from .optimizers import make_optimizer
-from .tasks import Task, compute_dtype, task_for
+from .precision import autocast_dtype, weights_dtype
+from .tasks import Task, task_for
 
 
 class TorchNetwork(Network):
@@ -28,9 +31,13 @@ class TorchNetwork(Network):
         self._feeder = None if request.data == "synthetic" else make_feeder(request)
         self._on_gpu = request.device == "gpu"
         device = self._device = devices.configure(request)
+        self._mixed, self._adapter = autocast_dtype(request), Adapter(request, device)
+        if request.is_sharded:
+            join(request)
         torch.manual_seed(0)
-        task = self._task = _load_task(request, device)
+        task = self._task = _load_task(request, device, self._adapter)
         model = self.model = self._forward = task.model
+        self._adapter.adapt_model(model)
         modules.set_training(model, False)
         torch.manual_seed(1 + request.rank)
 
@@ -45,7 +52,13 @@ class TorchNetwork(Network):
         outputs = None if task.supplied.step else self._probe()
         torch.set_grad_enabled(request.has_backward)  # from here on
         modules.set_training(model, request.has_backward)
+        if request.is_sharded:
+            model.reshard()  # a forward pass leaves the outermost weights gathered
         self._trainable = [weight for weight in modules.weights_of(model) if weight.requires_grad]
+        if task.supplied.step and request.gradient_accumulation > 1:
+            raise CaseError(
+                "gradient_accumulation needs our own step, and the model brings its own"
+            )
         if request.has_backward and not self._trainable:
             raise CaseError(f"the model has no trainable weights, which {request.mode} needs")
         self._loss: Loss | None = None
@@ -64,7 +77,8 @@ class TorchNetwork(Network):
             self._set_rates([0.0] * len(self._rates) if request.epochs else self._rates)
         self._scaler = torch.amp.GradScaler(enabled=self._on_gpu and request.dtype == "amp")
         self._loss_and_outputs: Callable[[], tuple[Any, Any]] = self._forward_to_loss
-        if self._optimizer and request.ranks > 1:
+        self._without_sync: Callable[[], ContextManager[object]] = contextlib.nullcontext
+        if self._optimizer and request.ranks > 1 and not request.is_sharded:
             self._replicate(outputs)
         del outputs
         self._last: Any = None
@@ -72,6 +86,12 @@ class TorchNetwork(Network):
         if self._on_gpu:
             torch.cuda.empty_cache()
         self._compile_seconds = self._compile() if request.api == "compile" else None
+        self._replay: Callable[[], None] | None = None
+        self._graph_mib = 0.0
+        # A replay shows no operators to profile.
+        if request.api == "cuda_graph" and request.purpose != "profile":
+            self._replay = cuda_graph.captured(self._launch_step)
+            self._graph_mib = devices.peak_memory_mib(device)
 
     @property
     def steps_per_epoch(self) -> int | None:
@@ -86,7 +106,8 @@ class TorchNetwork(Network):
         return {
             **task,
             "api": self._request.api or "eager",
-            "parameters": self._task.parameter_count or sum(w.numel() for w in self._trainable),
+            "parameters": self._task.parameter_count or self._count_parameters(),
+            "counts": self._counts(),
             "precision": self._request.dtype,
             "input_shapes": self._input_shapes,
             "output_shapes": self._output_shapes or None,
@@ -95,11 +116,39 @@ class TorchNetwork(Network):
             "transports": transports(self._request),
             "versions": {**devices.versions(self._request), **task.get("versions", {})},
             "notes": task["notes"]
+            + self._adapter.notes
             + self._call.notes
             + (self._feeder.notes if self._feeder else []),
         }
 
+    def _count_parameters(self) -> int:
+        """Weights that are served in FP8 take no gradient, and still count."""
+        is_quantized = self._request.dtype == "float8" and not self._request.has_backward
+        weights = modules.weights_of(self.model) if is_quantized else self._trainable
+        return sum(weight.numel() for weight in weights)
+
+    def _counts(self) -> dict[str, float] | None:
+        """From one more forward pass, after the timing. It is not worth a trial's figure."""
+        if self._task.supplied.step or self._request.purpose == "profile":
+            return None
+        self._replay = self._last = None
+        for weight in self._trainable:
+            weight.grad = None
+        if self._on_gpu:
+            torch.cuda.empty_cache()
+        try:
+            from .counting import count  # an older PyTorch has no formulas
+
+            counts = count(lambda: self._run(self.model, self._call), self._request.has_backward)
+        except Exception:
+            traceback.print_exc()
+            return None
+        return counts.for_each_of(self._size) if counts else None
+
     def step(self) -> None:
+        (self._replay or self._launch_step)()
+
+    def _launch_step(self) -> None:
         """Nothing that a hand-written loop would not do: a small model shows every microsecond."""
         if self._feeder:
             self._take_real_batch()
@@ -114,8 +163,12 @@ class TorchNetwork(Network):
     def _learn(self) -> None:
         for weight in self._trainable:
             weight.grad = None
-        loss, outputs = self._loss_and_outputs()
-        self._scaler.scale(loss if self._loss_weight == 1 else loss * self._loss_weight).backward()
+        for _ in range(self._request.gradient_accumulation - 1):
+            with self._without_sync():
+                self._add_gradients()
+            if self._feeder:
+                self._take_real_batch()
+        loss, outputs = self._add_gradients()
         if self._optimizer:
             self._scaler.step(self._optimizer)
             self._scaler.update()
@@ -123,6 +176,11 @@ class TorchNetwork(Network):
         if self._scores is not None:
             hits = (tensors(outputs)[0].argmax(1) == self._labels).sum()
             self._scores += torch.stack((self._last * self._size, hits))
+
+    def _add_gradients(self) -> tuple[Any, Any]:
+        loss, outputs = self._loss_and_outputs()
+        self._scaler.scale(loss if self._loss_weight == 1 else loss * self._loss_weight).backward()
+        return loss, outputs
 
     def synchronize(self) -> None:
         devices.synchronize(self._device)
@@ -137,12 +195,15 @@ class TorchNetwork(Network):
             raise self._request.not_finite()
 
     def weight_sums(self) -> list[float]:
-        return [
-            sum(float(weight.detach().abs().sum(dtype=torch.float64)) for weight in self._trainable)
-        ]
+        sums = (weight.detach().abs().sum(dtype=torch.float64) for weight in self._trainable)
+        return [sum(float(whole(total)) for total in sums)]
 
     def peak_memory_mib(self) -> float | None:
-        return devices.peak_memory_mib(self._device)
+        """The allocator does not see a replay, so there it is that of the capture."""
+        return max(self._graph_mib, devices.peak_memory_mib(self._device))
+
+    def busy_seconds(self, run: Callable[[], object]) -> float | None:
+        return activity.busy_seconds(run)
 
     def begin_epoch(self, steps: int) -> None:
         assert self._feeder
@@ -170,16 +231,14 @@ class TorchNetwork(Network):
         return profiler.profile(run, self._on_gpu)
 
     def _autocast(self) -> ContextManager[object]:
-        if self._request.dtype != "amp":
+        if not self._mixed:
             return contextlib.nullcontext()
-        mixed: ContextManager[object] = torch.autocast(
-            self._device.type, compute_dtype(self._request)
-        )
+        mixed: ContextManager[object] = torch.autocast(self._device.type, self._mixed)
         return mixed
 
     def _run(self, forward: Any, call: Call) -> Any:
         self._task.rewind()
-        if self._request.dtype != "amp":
+        if not self._mixed:
             return forward(*call.args, **call.kwargs)
         with self._autocast():
             return forward(*call.args, **call.kwargs)
@@ -224,10 +283,11 @@ class TorchNetwork(Network):
             used = reached([self._loss_of(outputs)], self._trainable)
             has_unused = on_any_rank(len(used) < len(self._trainable), self._device)
         if has_unused and not supplied.step:
-            whole = data_parallel(WithLoss(self.model, self._forward_to_loss), self._device, True)
-            self._loss_and_outputs = lambda: whole(None)
+            replica = data_parallel(WithLoss(self.model, self._forward_to_loss), self._device, True)
+            self._loss_and_outputs = lambda: replica(None)
         else:
-            self._forward = data_parallel(self.model, self._device, has_unused)
+            replica = self._forward = data_parallel(self.model, self._device, has_unused)
+        self._without_sync = replica.no_sync
 
     def _set_rates(self, rates: list[float]) -> None:
         assert self._optimizer
@@ -238,7 +298,7 @@ class TorchNetwork(Network):
         """The first step compiles, from an empty cache."""
         started = time.monotonic()
         self._forward = torch.compile(self._forward, dynamic=False)
-        self.step()
+        self._launch_step()
         self.synchronize()
         return time.monotonic() - started
 
@@ -248,7 +308,7 @@ class TorchNetwork(Network):
             tensor.to(self._device, non_blocking=True)
             for tensor in self._feeder.next(self.synchronize)
         )
-        pixels = self._task.placed(pixels.to(models.weights_dtype(self._request)))
+        pixels = self._task.placed(pixels.to(weights_dtype(self._request)))
         pixels = pixels / 255 if self._request.scale_pixels else pixels
         self._labels = labels.long()
         self._batch = pixels, self._labels
@@ -256,9 +316,9 @@ class TorchNetwork(Network):
             self._call = self._task.call_for(pixels)
 
 
-def _load_task(request: NetworkRequest, device: Any) -> Task:
+def _load_task(request: NetworkRequest, device: Any, adapter: Adapter) -> Task:
     if not request.model.startswith("hf:"):
-        return task_for(request, device, models.load_model(request, device))
+        return task_for(request, device, models.load_model(request, device, adapter.adapt_block))
     from .hugging_face import HuggingFaceTask  # only this needs transformers
 
     return HuggingFaceTask(request, device)

@@ -49,6 +49,11 @@ class NetworkRequest(Request):
     data_workers: int = 2
     scale_pixels: bool = True
     epochs: int | None = None
+    parallel: str = "ddp"
+    activation_checkpointing: bool = False
+    gradient_accumulation: int = 1
+    # The driver's, for its search.
+    max_latency: float | None = None
 
     @classmethod
     def of(cls, request: Request) -> NetworkRequest:
@@ -56,8 +61,8 @@ class NetworkRequest(Request):
         return cls(**vars(request), **given)
 
     def __post_init__(self) -> None:
-        devices = self.device_count * self.nodes
-        self.global_batch_size = self.global_batch_size or self.batch_size * devices
+        batches = self.device_count * self.nodes * self.gradient_accumulation
+        self.global_batch_size = self.global_batch_size or self.batch_size * batches
         if self.static_shape is None:
             self.static_shape = self.static_alloc
 
@@ -78,14 +83,23 @@ class NetworkRequest(Request):
         return self.mode == "decode"
 
     @property
+    def is_sharded(self) -> bool:
+        return self.parallel == "fsdp" and self.has_optimizer and self.ranks > 1
+
+    @property
+    def samples_in_a_pass(self) -> int:
+        """Over all devices. A step has several passes if it accumulates gradients."""
+        return self.global_batch_size // self.gradient_accumulation
+
+    @property
     def device_batches(self) -> list[int]:
-        """The part of the global batch that each device of this node takes."""
-        each, over = divmod(self.global_batch_size // self.nodes, self.device_count)
+        """The part of a pass that each device of this node takes."""
+        each, over = divmod(self.samples_in_a_pass // self.nodes, self.device_count)
         return [each + (index < over) for index in range(self.device_count)]
 
     @property
     def own_rows(self) -> slice:
-        """This process's part of the global batch."""
+        """This process's part of a pass."""
         sizes, each = self.device_batches * self.nodes, self.device_count // self.processes
         return slice(sum(sizes[: self.rank * each]), sum(sizes[: (self.rank + 1) * each]))
 
@@ -107,6 +121,25 @@ class NetworkRequest(Request):
     def not_finite(self) -> CaseError:
         hint = "; try a lower learning_rate" if self.has_optimizer else ""
         return CaseError(f"the output or loss is not finite (NaN or infinity){hint}")
+
+
+@dataclass
+class Counts:
+    """What a model's products take."""
+
+    flops: float = 0
+    # Of those, the convolutions'.
+    convolution_flops: float = 0
+    # In the forward pass.
+    bytes_read: float = 0
+
+    def add(self, flops: float, is_convolution: bool, bytes_read: float = 0) -> None:
+        self.flops += flops
+        self.convolution_flops += flops if is_convolution else 0
+        self.bytes_read += bytes_read
+
+    def for_each_of(self, samples: int) -> dict[str, float]:
+        return {name: total / samples for name, total in vars(self).items()}
 
 
 class Network(Learner):

@@ -1,0 +1,108 @@
+"""Resolves a case on each kind of hardware, and finds the pools that can run it."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Literal, NamedTuple
+
+from orchestrator.core.case import Case
+from orchestrator.planning.kinds import Kind, cpu_kinds, gpu_kinds
+from orchestrator.planning.needs import skip_reason, wanted_width
+from orchestrator.planning.pools import Pool, allocations_by_node, divide, gpu_pairs
+from orchestrator.planning.selection import chosen_gpus
+from orchestrator.planning.usable import Usable, usable
+from orchestrator.records.hardware import Gpu, Node
+from orchestrator.spec.job import Only, Placement
+from orchestrator.workloads import WORKLOADS, resolve, with_each_engine
+
+# Of a node's memory, the most that a search for a CPU's batch aims to fill.
+HOST_MEMORY_SHARE = 0.5
+
+
+class Placing(NamedTuple):
+    """A resolved case on one kind: with a pool, or with the reason that it is skipped."""
+
+    case: Case
+    kind: str | None
+    reason: str | None = None
+    pool: Pool | None = None
+    gpu: Gpu | None = None
+    build: str | None = None
+    # The node that is left out, where the rest of its kind can run the case.
+    node: str | None = None
+    # Of one device.
+    memory_mib: int | None = None
+
+
+class Planner:
+    def __init__(
+        self, nodes: list[Node], named_among: list[Node], only: Only, placement: Placement
+    ) -> None:
+        self._placement = placement
+        self.kinds = {
+            "cpu": cpu_kinds(nodes),
+            "gpu": chosen_gpus(gpu_kinds(nodes, named_among, together=False), only),
+            "gpus": chosen_gpus(gpu_kinds(nodes, named_among, together=True), only),
+        }
+        self._broken = next((f"{n.name}: {n.gpu_problem}" for n in nodes if n.gpu_problem), None)
+        # A broken driver must not quietly turn a GPU sweep into a CPU one.
+        self._expects_gpus = bool(self.kinds["gpu"] or self._broken or only.gpus)
+        self._usable: dict[object, Usable] = {}
+        self._able: dict[object, int] = {}
+        self._pools: dict[object, list[Pool]] = {}
+
+    def place(self, swept: Case, build: str | None = None) -> Iterator[Placing]:
+        """A resumed run gives the `build` that it began with."""
+        on_gpus = swept.device == "gpu" or (swept.device == "auto" and self._expects_gpus)
+        device: Literal["gpu", "cpu"] = "gpu" if on_gpus else "cpu"
+        (devices, nodes), options = wanted_width(swept), with_each_engine(swept)
+        if not self.kinds[device]:
+            absence = self._broken or "no NVIDIA GPU was found"
+            yield Placing(resolve(options[0], device, devices, nodes), None, absence)
+        sort = "gpus" if on_gpus and devices != 1 else device
+        for whole in self.kinds[sort]:
+            placings = [list(self._on_kind(option, sort, whole, build)) for option in options]
+            yield from next(
+                (placed for placed in placings if placed and placed[0].pool), placings[-1]
+            )
+
+    def _on_kind(
+        self, swept: Case, sort: str, whole: Kind, stored: str | None
+    ) -> Iterator[Placing]:
+        on_gpus, (devices, nodes) = sort != "cpu", wanted_width(swept)
+        most = max(len(gpus) if on_gpus else len(node.cores) for node, gpus in whole.members)
+        count = devices or (most if on_gpus else 1)
+        key = (sort, whole.name, (swept.engine, stored) if swept.is_pinned else None)
+        if key not in self._usable:
+            self._usable[key] = Usable(whole)
+            if swept.is_pinned:
+                self._usable[key] = usable(whole, swept.engine, self.kinds[sort], stored)
+        kind, build, left_out = self._usable[key]
+        if (key, count) not in self._able:
+            self._able[key, count] = len(allocations_by_node(kind, count))
+        able, (first, cards) = self._able[key, count], whole.members[0]
+        width, gpu = nodes or max(1, able), cards[0] if on_gpus else None
+        case = resolve(swept, "gpu" if on_gpus else "cpu", count, width, gpu)
+        reason = skip_reason(case, gpu) if kind.members else next(iter(left_out.values()))
+        if reason := reason or _too_wide(on_gpus, count, most, width, able):
+            yield Placing(case, whole.name, reason)
+            return
+        workload = WORKLOADS[case.mode]
+        is_exclusive = bool(gpu and workload.needs_idle_node(gpu))
+        if (shape := (key, count, width, workload.links, is_exclusive)) not in self._pools:
+            if workload.links == "gpus":
+                pools = gpu_pairs(kind)
+            else:
+                in_pairs = workload.links == "nodes" and width == 2
+                pools = divide(kind, count, width, self._placement, in_pairs)
+            self._pools[shape] = [replace(pool, is_exclusive=is_exclusive) for pool in pools]
+        memory_mib = gpu.memory_mib if gpu else int(first.memory_mib * HOST_MEMORY_SHARE / count)
+        for pool in self._pools[shape]:
+            yield Placing(case, kind.name, None, pool, gpu, build, memory_mib=memory_mib)
+        yield from (Placing(case, kind.name, why, node=name) for name, why in left_out.items())
+
+
+def _too_wide(on_gpus: bool, count: int, most: int, width: int, able: int) -> str | None:
+    if count > most:
+        needs = f"{count} GPUs" if on_gpus else f"{count} cores, one for each CPU context,"
+        return f"needs {needs} and a node has at most {most}"
+    return f"needs {width} nodes of one kind and the cluster has {able}" if width > able else None
