@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -21,6 +22,14 @@ def pytest_configure():
     if worker := os.environ.get("PYTEST_XDIST_WORKER"):
         cpus = sorted(os.sched_getaffinity(0))
         os.sched_setaffinity(0, [cpus[int(worker.removeprefix("gw")) % len(cpus)]])
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A container's own processes keep to no core, and tests count the engine's containers."""
+    for item in items:
+        if re.search("docker|container|three_nodes", item.nodeid):
+            item.add_marker("alone")
 
 
 @pytest.fixture(scope="session", autouse=True)

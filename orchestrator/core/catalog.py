@@ -47,7 +47,10 @@ TORCHVISION = {
 TORCHVISION_ALIASES = {"resnet18": "resnet18_v1", "resnet34": "resnet34_v1"}
 
 # These take tokens, and have a sequence length instead.
-DECODERS = {f"decoder_{size}": 1024 for size in ("tiny", "125m", "500m", "1b", "7b", "8b", "70b")}
+DECODERS = {
+    f"decoder_{size}": 1024 for size in ("tiny", "125m", "500m", "1b", "3b", "7b", "8b", "70b")
+}
+WIDE_DECODERS = DECODERS.keys() - {"decoder_tiny", "decoder_125m"}
 TRANSFORMERS = {"bert_base": 128, **DECODERS}
 
 

@@ -11,7 +11,7 @@ from orchestrator.core.values import (
     CountFromZero,
     CountOrAuto,
     Flag,
-    Seconds,
+    LatencySeconds,
     Text,
     choice,
 )
@@ -43,7 +43,7 @@ class NetworkParams(ModelParams):
         32, "Samples at once on each device. auto: the fastest that fits.", "size"
     )
     global_batch_size: Count | None = param(None, "Samples per step over all devices.", "size")
-    max_latency: Seconds | None = param(None, "For batch_size: auto, a step's longest p99.")
+    max_latency: LatencySeconds | None = param(None, "For batch_size: auto, a step's longest p99.")
     sequence_length: Count | None = param(None, "Tokens, for a built-in or hf: transformer.")
     pretrained: Flag | None = param(
         None, "Real weights for an hf: model. The default only for a mixture of experts.", "source"

@@ -19,7 +19,9 @@ MAX_GROWTH = 16
 MIN_GAIN = 0.015
 # Batches that differ by less than this factor leave no room for a peak between them.
 MIN_GAP = 1.5
-MAX_TRIALS = 14
+MAX_TRIALS = 16
+# A trial is taken again if a smaller batch gave this many times its throughput.
+ODDLY_SLOW = 1.1
 # No larger batch is tried, since a step this long has nothing left to spread its overhead over.
 MAX_STEP_SECONDS = 10.0
 # What tensors can have of a card, as a share less some MiB: as is likely, and at the very most.
@@ -35,12 +37,14 @@ class Probe(NamedTuple):
     seconds: float | None = None
     latency_ms: float | None = None
     memory_mib: float | None = None
+    # Whether it gave none for another reason than memory.
+    went_wrong: bool = False
 
     @classmethod
     def of(cls, trial: Trial) -> "Probe":
         assert trial.sizing
         if not (timing := trial.timing):
-            return cls(trial.sizing.batch)
+            return cls(trial.sizing.batch, went_wrong=trial.status != "out_of_memory")
         latency = timing.latency_ms.p99 if timing.latency_ms else None
         return cls(trial.sizing.batch, timing.seconds_per_step, latency, timing.peak_memory_mib)
 
@@ -52,20 +56,35 @@ class Probe(NamedTuple):
 def best_batch(probes: Sequence[Probe], limits: Search) -> int:
     """With none that will do, the smallest, whose trials then show what is wrong."""
     good = [probe for probe in probes if _will_do(probe, limits)]
-    return max(good, key=lambda probe: probe.rate).batch if good else min(probes).batch
+    return max(good, key=lambda probe: probe.rate).batch if good else min(p.batch for p in probes)
 
 
 def next_batch(probes: Sequence[Probe], limits: Search) -> int | None:
     """None when the search is over."""
     if not probes:
         return FIRST_BATCH
-    tried = sorted(probes)
+    if _is_in_doubt(probes, limits):
+        return probes[-1].batch
+    # Of two trials at one batch, the better stands: a trial can be slowed but not sped up.
+    by_batch = {probe.batch: probe for probe in sorted(probes, key=lambda probe: probe.rate)}
+    tried = [by_batch[batch] for batch in sorted(by_batch)]
     good = [probe for probe in tried if _will_do(probe, limits)]
     if not good:
         return None if tried[0].batch == 1 else 1
     if len(tried) >= MAX_TRIALS:
         return None
     return _larger(good, tried, limits) or _between(good)
+
+
+def _is_in_doubt(probes: Sequence[Probe], limits: Search) -> bool:
+    """Whether the last may have been an accident, which would bound the search for good."""
+    *earlier, last = probes
+    if any(probe.batch == last.batch for probe in earlier):
+        return False
+    if last.seconds is None:
+        return last.went_wrong
+    smaller = [probe.rate for probe in earlier if probe.batch < last.batch]
+    return max(smaller) > ODDLY_SLOW * last.rate if smaller else not _will_do(last, limits)
 
 
 def _will_do(probe: Probe, limits: Search) -> bool:

@@ -38,9 +38,7 @@ class SearchState:
     def add(self, trial: Trial) -> None:
         self.count += 1
         self._probes.append(Probe.of(trial))
-        # An error at the very first batch is the model's, and the case's own trial will report it.
-        is_hopeless = trial.status in ("failed", "skipped", "lost") and not self._probes[1:]
-        if is_hopeless or self.next_batch is None:
+        if self.next_batch is None:
             self.batch = best_batch(self._probes, self.limits)
 
     def backs_off_after(self, trial: Trial) -> bool:

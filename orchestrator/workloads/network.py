@@ -5,7 +5,7 @@ from typing import Any
 
 from orchestrator.core import network_rates
 from orchestrator.core.case import Case, Engine
-from orchestrator.core.catalog import BUILT_IN, DECODERS, INPUTS, TRANSFORMERS
+from orchestrator.core.catalog import BUILT_IN, DECODERS, INPUTS, TRANSFORMERS, WIDE_DECODERS
 from orchestrator.core.engines import ENGINES
 from orchestrator.core.models import is_hugging_face
 from orchestrator.core.network_keys import ASYNC_ONLY_UPDATES, ModelWorkload
@@ -48,7 +48,7 @@ class Network(ModelWorkload[NetworkParams]):
         if case.engine == "mxnet":
             return super().fastest_dtypes(params, case)
         sixteen = ("amp_bfloat16", "amp") if self.has_backward else ("bfloat16", "float16")
-        return ("float8", *sixteen) if params.model in DECODERS else sixteen
+        return ("float8", *sixteen) if params.model in WIDE_DECODERS else sixteen
 
     def search(self, params: NetworkParams) -> Search | None:
         if params.batch_size != "auto":
@@ -105,7 +105,7 @@ class Network(ModelWorkload[NetworkParams]):
             ("data_workers", "scale_pixels", "epochs"): params.data == "synthetic",
             ("max_latency",): params.batch_size != "auto" or not self.has_latency,
             # At their defaults these are left out, so that a case is the same as before them.
-            ("parallel",): not trains or params.parallel == "ddp" or case.devices == 1,
+            ("parallel",): not trains or params.parallel == "ddp",
             ("gradient_accumulation",): not trains or params.gradient_accumulation == 1,
             ("activation_checkpointing",): not (
                 self.has_backward and params.activation_checkpointing

@@ -54,6 +54,7 @@ def test_secrets_and_the_home_folder_reach_the_worker_and_no_file(home, fashion,
     assert_private(run, home)
 
 
+@pytest.mark.alone
 def test_resume_asks_for_them_and_every_rank_gets_them(home, torch):
     address, env = standing_ray()
     env = env | {"HOME": str(home), "LICENCE": LICENCE}

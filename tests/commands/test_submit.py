@@ -6,6 +6,7 @@ import shutil
 import pytest
 from support.commands import MODELS, orchestrate, submit
 
+pytestmark = pytest.mark.alone
 JOB = """
 name: "<script>alert(1)</script>"
 defaults: {input: 8, batch_size: 4, device: cpu}

@@ -3,6 +3,7 @@
 import pytest
 from support.commands import submit
 
+from orchestrator import load_job
 from orchestrator.api.examples import shipped_jobs
 from orchestrator.core.engines import ENGINES
 from orchestrator.node.inventory import take_inventory
@@ -118,5 +119,11 @@ def test_the_hardware_suite(run, machine):
 def test_the_procurement_suite(run, machine):
     results = run(shipped_jobs()["procurement"])
     assert statuses(results) == {"ok"}
+    weighted = {
+        entry.name
+        for entry in load_job(shipped_jobs()["procurement"]).spec.benchmarks
+        if entry.weight
+    }
+    assert weighted <= {name for result in results for name in result["entries"]}
     for result in results if machine.gpus[0].name == H100_SXM else ():
         assert result["busy_share"] > 0.9, result["entries"]

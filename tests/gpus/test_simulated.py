@@ -13,6 +13,7 @@ from orchestrator.node.environments import ENVIRONMENTS
 from orchestrator.node.nvml import Sample
 from orchestrator.node.telemetry import summarise
 
+pytestmark = pytest.mark.alone
 JOB = """
 placement: each_device
 benchmarks: [{model: "on_simulated_gpus.py:net", input: 8, batch_size: 10, device: gpu, dtype: tf32}]

@@ -88,8 +88,10 @@ def test_trials_share_a_worker_and_each_is_a_fresh_interpreter(trial):
 
 
 def interpreters():
-    processes = psutil.process_iter(["cmdline"])
-    return [one for one in processes if (one.info["cmdline"] or [""])[-1] == "--trial"]
+    """Those on this test's cores, since other tests may run on the rest."""
+    ours, processes = os.sched_getaffinity(0), psutil.process_iter(["cmdline", "cpu_affinity"])
+    trials = (one for one in processes if (one.info["cmdline"] or [""])[-1] == "--trial")
+    return [one for one in trials if ours.intersection(one.info["cpu_affinity"] or ())]
 
 
 def test_the_next_interpreter_starts_in_warm_up_and_is_paused_for_the_window(trial):

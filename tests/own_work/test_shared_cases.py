@@ -28,7 +28,7 @@ def case(home, torch, mxnet):
         ("torch-detector-training", 2, 2_220_380),
         ("torch-exported-program", 1, 36),
         ("torch-relative-import", 2, 36),
-        ("torch-unused-ddp", 2, 54),
+        pytest.param("torch-unused-ddp", 2, 54, marks=pytest.mark.alone),
     ],
 )
 def test_all_are_ok_with_their_parameters(case, name, count, parameters):

@@ -82,7 +82,24 @@ def test_nothing_fits_or_nothing_is_in_time_or_the_model_is_broken():
     (result,) = Simulation(AUTO % ", max_latency: 40ms", [node(gpus=1)], card(100)).report().results
     assert result.reason == "no batch size answers within 40 ms: batch 1 takes 51 ms"
     broken = Simulation(AUTO % "", [node(gpus=1)], lambda _: ("failed", 0, 1))
-    assert (broken.report().results[0].status, len(broken.trials)) == ("failed", 2)
+    assert (broken.report().results[0].status, len(broken.trials)) == ("failed", 5)
+
+
+@pytest.mark.parametrize("number", [0, 1, 2])
+@pytest.mark.parametrize("accident", ["failed", "timeout", "slow"])
+@pytest.mark.parametrize("limit", ["", ", max_latency: 500ms"])
+def test_one_bad_trial_does_not_mislead_the_search(number, accident, limit):
+    def behave(one):
+        status, rate, seconds = card(2000)(one)
+        if (one.purpose, one.number) != ("search", number):
+            return status, rate, seconds
+        return (status, rate / 10, seconds) if accident == "slow" else (accident, 0, 1)
+
+    clean, troubled = (
+        Simulation(AUTO % limit, [node(gpus=1)], how).report().results[0]
+        for how in (card(2000), behave)
+    )
+    assert troubled.throughput.mean == pytest.approx(clean.throughput.mean, rel=0.03)
 
 
 def test_a_search_whose_node_is_lost_moves_to_another():

@@ -4,6 +4,7 @@ import json
 import os
 import site
 import socket
+from dataclasses import replace
 from unittest import mock
 
 import torch
@@ -11,7 +12,7 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import FlopCounterMode
 
-from orchestrator.worker import failures, workloads
+from orchestrator.worker import failures, shapes, workloads
 from orchestrator.worker.torch_engine import (
     activity,
     counting,
@@ -19,7 +20,9 @@ from orchestrator.worker.torch_engine import (
     devices,
     models,
     transformers,
+    workload,
 )
+from orchestrator.worker.torch_engine.optimizers import make_optimizer
 from orchestrator.worker.torch_engine.workload import TorchNetwork
 from orchestrator.worker.workloads.network import NetworkRequest
 
@@ -66,6 +69,10 @@ def _losses(ranks=1, steps=4, **keys):
 def _train(steps, asked):
     torch.set_num_threads(1)
     asked.global_batch_size, most = 8, [0]
+    # The optimizer is the one that a GPU gets.
+    workload.make_optimizer = lambda asked, *rest: make_optimizer(
+        replace(asked, device="gpu"), *rest
+    )
     adapt_block = "orchestrator.worker.torch_engine.adapting.Adapter.adapt_block"
     with mock.patch(adapt_block, _noting_whole_blocks(most)):
         network = TorchNetwork(asked)
@@ -116,6 +123,9 @@ def training():
         "fsdp, saving memory": _losses(**sharded, **saving),
         "ddp, saving memory": _losses(ranks=2, **saving),
         "fsdp in bfloat16": _losses(**sharded, dtype="amp_bfloat16"),
+        "sgd": _losses(optimizer="sgd", momentum=0.9),
+        "fsdp with sgd": _losses(**sharded, optimizer="sgd", momentum=0.9),
+        "fsdp alone": _losses(parallel="fsdp"),
         "float8": _losses(dtype="float8"),
         "fsdp in float8": _losses(**sharded, dtype="float8"),
     }
@@ -225,7 +235,7 @@ def float8_inference():
 
 def attention():
     """Whether a card with no flash attention gets the same result, by its own way."""
-    model = transformers.Decoder(8, transformers.DECODERS["decoder_tiny"]).bfloat16()
+    model = transformers.Decoder(8, shapes.DECODERS["decoder_tiny"]).bfloat16()
     tokens = torch.randint(2048, (2, 8))
     with torch.no_grad():
         usual = model(tokens)
@@ -235,9 +245,7 @@ def attention():
     return {
         "error": error,
         "dropout": transformers.ATTENTION_DROPOUT,
-        "vocabularies": [
-            size.vocab_size for size in (transformers.BERT_BASE, *transformers.DECODERS.values())
-        ],
+        "vocabularies": [size.vocab_size for size in (shapes.BERT_BASE, *shapes.DECODERS.values())],
     }
 
 

@@ -2,8 +2,9 @@
 
 import torch
 
+from orchestrator.worker.shapes import DECODERS
 from orchestrator.worker.torch_engine.models import load_model
-from orchestrator.worker.torch_engine.transformers import DECODERS, Decoder
+from orchestrator.worker.torch_engine.transformers import Decoder
 from orchestrator.worker.torch_engine.workload import TorchNetwork
 from orchestrator.worker.workloads.network import NetworkRequest
 

@@ -45,6 +45,12 @@ def test_two_ranks_give_the_losses_of_one(found, way):
     assert found["training"][way]["losses"] == pytest.approx(alone, rel=1e-4)
 
 
+def test_fsdp_also_works_with_sgd_and_on_one_device(found):
+    losses = {way: trained["losses"] for way, trained in found["training"].items()}
+    assert losses["fsdp with sgd"] == pytest.approx(losses["sgd"], rel=1e-5)
+    assert losses["fsdp alone"] == pytest.approx(losses["alone"], rel=1e-5)
+
+
 def test_a_sharded_model_is_never_whole_on_one_device(found):
     alone, sharded = found["training"]["alone"], found["training"]["fsdp"]
     assert (sharded["held"], sharded["whole_blocks"]) == (alone["held"] / 2, 1)

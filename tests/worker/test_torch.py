@@ -26,6 +26,7 @@ def test_shared_names_are_the_same_networks_and_transformers_have_their_sizes(to
         125,
         492,
         1100,
+        3607,
         6738,
         8030,
         70554,

@@ -11,6 +11,7 @@ from orchestrator.node.runtime import WORKER
 COLLECTIVES = ["all_reduce", "all_gather", "reduce_scatter", "all_to_all"]
 
 
+@pytest.mark.alone
 def test_the_shipped_job(torch, home):
     settings = ["device=cpu", "size=256", "message_size=1MiB", "device_count=2"]
     settings += ["measure.repeats=1", "measure.warmup=1", "measure.steps=3"]

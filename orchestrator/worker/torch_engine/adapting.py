@@ -73,9 +73,9 @@ class Adapter:
             self.notes.append(f"only {share:.0%} of its weights are in float8 layers")
         if self._request.device == "cpu":
             self.notes.append("a CPU only emulates float8")
-        elif not float8.can_fuse_scaling():
-            self.notes.append("float8 is far slower without a C compiler; install gcc on the node")
-        elif self._request.api != "compile":
+            return
+        float8.require_compiler()
+        if self._request.api != "compile":
             float8.fuse_scaling(layers)
 
     def _shard(self, module: Any) -> None:

@@ -5,10 +5,13 @@ from __future__ import annotations
 import functools
 import os
 import shutil
+import sysconfig
+from pathlib import Path
 from typing import Any
 
 import torch
 
+from ..failures import CaseError
 from ..workloads.network import NetworkRequest
 from .modules import layers_of
 
@@ -48,9 +51,14 @@ def _fits(layer: Any) -> bool:
     return not (layer.in_features % ALIGNMENT or layer.out_features % ALIGNMENT)
 
 
-def can_fuse_scaling() -> bool:
-    """Triton builds its launchers with a C compiler."""
-    return any(map(shutil.which, (os.environ.get("CC", "gcc"), "clang")))
+def require_compiler() -> None:
+    """Triton builds its launchers from C. Without it the figure would be far below the card's."""
+    has_compiler = any(map(shutil.which, (os.environ.get("CC", "gcc"), "clang")))
+    if not (has_compiler and Path(sysconfig.get_path("include"), "Python.h").is_file()):
+        raise CaseError(
+            "float8 needs a C compiler and Python's headers; install gcc and python3-dev on the "
+            "node, or use --runtime docker"
+        )
 
 
 def fuse_scaling(layers: list[Any]) -> None:

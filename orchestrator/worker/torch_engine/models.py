@@ -10,12 +10,13 @@ import torch
 from torch.nn.modules.lazy import LazyModuleMixin
 
 from ..failures import CaseError
+from ..shapes import DECODERS
 from ..user_code import Supplied, against_the_target, call_model_function
 from ..workloads.network import NetworkRequest
 from . import modules
 from .checkpoints import load_weights
 from .precision import weights_dtype
-from .transformers import DECODERS, DEFAULT_LENGTH, Decoder, Encoder
+from .transformers import DEFAULT_LENGTH, Decoder, Encoder
 
 _STRIDING_EARLY = {f"resnet{depth}_v1": f"resnet{depth}" for depth in (50, 101, 152)}
 _TORCHVISION_NAMES = {

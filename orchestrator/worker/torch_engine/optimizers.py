@@ -19,6 +19,8 @@ def make_optimizer(request: NetworkRequest, weights: list[Any], supplied: Any) -
         "fused": request.device == "gpu" or None,
     }
     if request.optimizer == "sgd":
+        if request.is_sharded:  # the fused one cannot take sharded weights
+            options["fused"] = None
         optimizer = torch.optim.SGD(weights, momentum=request.momentum, **options)
         # The fused step leaves these uninitialised if its first gradients overflow.
         for weight in weights if request.momentum else ():

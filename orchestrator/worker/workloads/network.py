@@ -84,7 +84,7 @@ class NetworkRequest(Request):
 
     @property
     def is_sharded(self) -> bool:
-        return self.parallel == "fsdp" and self.has_optimizer and self.ranks > 1
+        return self.parallel == "fsdp" and self.has_optimizer
 
     @property
     def samples_in_a_pass(self) -> int:
