@@ -39,6 +39,17 @@ benchmarks:
   - {name: prefill, model: decoder_1b, mode: prefill, dtype: best, batch_size: auto, max_latency: 2s}
   - {name: decode, model: decoder_7b, mode: decode, dtype: best, batch_size: auto, max_latency: 100ms}
 
+  # A real server with continuous batching, at the highest load that keeps the limits.
+  - name: serving
+    engine: vllm
+    model: decoder_3b
+    mode: serving
+    dtype: best
+    preset: chat
+    slo: {ttft: 2s, tpot: 100ms}
+    level_duration: 10s
+    measure: {repeats: 2, timeout: 10m}
+
   # A yardstick for the rows above. With no weight, these have no part in a verdict.
   - {name: arithmetic, mode: gemm, dtype: best, weight: 0, measure: {repeats: 3}}
   - {name: memory, mode: memory_bandwidth, weight: 0, measure: {repeats: 3}}

@@ -5,12 +5,14 @@ from collections.abc import Iterator, Sequence
 from statistics import fmean, median
 from typing import Any
 
+from orchestrator.analysis.estimates import estimates
 from orchestrator.analysis.intervals import estimate, mean_of_targets
+from orchestrator.analysis.levels import REQUESTS_FOR_P99, at_best_level, why_none
 from orchestrator.analysis.telemetry import NOTABLE_THROTTLING, gpu_use
 from orchestrator.records.estimate import MetricEstimate
 from orchestrator.records.evidence import Evidence, Observation
 from orchestrator.records.findings import Finding, distinct, finding
-from orchestrator.records.result import SAMPLES, GpuUse, Result
+from orchestrator.records.result import GpuUse, LevelResult, Result
 from orchestrator.records.run import PlacedCase
 from orchestrator.records.trial import Epoch, Latency
 
@@ -46,13 +48,19 @@ def aggregate(placed: PlacedCase, evidence: Sequence[Evidence]) -> Result:
         if part.no_figure:
             return Result(**fields, **part.no_figure._asdict(), findings=mishaps)
 
+    if placed.load_limits:
+        fields["levels"], trials = at_best_level(placed, trials)
+        if not trials:
+            reason = why_none(placed, fields["levels"])
+            return Result(**fields, status="skipped", reason=reason, findings=mishaps)
+
     step_fields, limit = _step_fields(trials), placed.search and placed.search.max_latency_ms
     p99 = step_fields["latency_ms"].p99 if "latency_ms" in step_fields else 0
     if limit and p99 > limit and sizing and sizing.batch == 1:
         reason = f"no batch size answers within {limit:g} ms: batch 1 takes {p99:.3g} ms"
         return Result(**fields, status="skipped", reason=reason, findings=mishaps)
 
-    metrics, use = _metrics(placed, trials), gpu_use(trials, placed.metric.unit == SAMPLES)
+    metrics, use = estimates(placed, trials), gpu_use(trials, placed.metric)
     speeds = defaultdict(list)
     for trial in trials:
         speeds[trial.target].append(placed.metric.speed(trial.values[placed.metric.name]))
@@ -63,7 +71,7 @@ def aggregate(placed: PlacedCase, evidence: Sequence[Evidence]) -> Result:
     findings = [finding("target_left_out", target=target) for target in left_out]
     if cut_short and not imprecision:
         findings.append(finding("fewer_trials", cause=cut_short))
-    findings += [*mishaps, *_cautions(evidence, trials, use)]
+    findings += [*mishaps, *_cautions(evidence, trials, use), *_of_levels(fields.get("levels", []))]
     if limit and p99 > limit:
         findings.append(finding("over_latency", p99=p99, limit=limit))
     busy = step_fields.get("busy_share", 1)
@@ -93,19 +101,6 @@ def aggregate(placed: PlacedCase, evidence: Sequence[Evidence]) -> Result:
             default=None,
         ),
     )
-
-
-def _metrics(placed: PlacedCase, trials: list[Observation]) -> dict[str, MetricEstimate]:
-    """Those that every trial has."""
-    targets, metrics = [trial.target for trial in trials], {}
-    for metric in placed.workload.metrics:
-        if all(metric.name in trial.values for trial in trials):
-            values = [trial.values[metric.name] for trial in trials]
-            figure = estimate(values, targets, placed.measure, metric.higher_is_better)
-            metrics[metric.name] = MetricEstimate(
-                **dict(figure), unit=metric.unit, higher_is_better=metric.higher_is_better
-            )
-    return metrics
 
 
 def _as_built(placed: PlacedCase, evidence: Sequence[Evidence]) -> dict[str, Any]:
@@ -181,3 +176,16 @@ def _cautions(
     for cause, share in ((use and use.throttled) or {}).items():
         if share >= NOTABLE_THROTTLING:
             yield finding("throttled", cause=cause, share=share)
+
+
+def _of_levels(levels: list[LevelResult]) -> Iterator[Finding]:
+    if not (best := [level for level in levels if level.is_best]):
+        return
+    if (fewest := min(level.requests for level in best)) < REQUESTS_FOR_P99:
+        yield finding("few_requests", count=fewest, needed=REQUESTS_FOR_P99)
+    if failing := next((level for level in best if level.error), None):
+        yield finding(
+            "requests_failed", share=failing.metrics["error_share"].mean, error=failing.error
+        )
+    if best[-1] is levels[-1] and levels[1:]:
+        yield finding("highest_level", level=str(best[-1]))

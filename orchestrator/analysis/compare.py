@@ -145,6 +145,9 @@ def _case(pair: Pair, share: float, margin: float, per_device: bool) -> CaseComp
             targets=result.targets,
             metric=result.figure,
             speed=result.speed,
+            kwh_per_million_tokens=result.telemetry.kwh_per_million_tokens
+            if result.telemetry
+            else None,
         )
 
     ratio = speedup([pair], per_device=per_device).estimate()

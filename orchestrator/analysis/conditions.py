@@ -22,12 +22,13 @@ def conditions_of(planned: PlannedCase, trials: list[Trial], run: Run) -> dict[s
             for library, version in trial.setup.versions.items():
                 values[f"{library} version"].add(version)
         values["model file"].add(trial.model_hash and trial.model_hash[:12])
-        values["weights file"].add(trial.weights_hash and trial.weights_hash[:12])
+        values["prompts" if planned.case.path("prompts") else "weights file"].add(
+            trial.weights_hash and trial.weights_hash[:12]
+        )
     conditions = {key: ", ".join(sorted(filter(None, seen))) for key, seen in values.items()}
     conditions |= {key: str(value) for key, value in planned.measure.of_the_loop().items()}
-    conditions["data set"] = (
-        run.data_hashes.get(planned.case.path("data"), "")[:12] if trials else ""
-    )
+    hashes = (run.data_hashes.get(name, "")[:12] for name in planned.case.data_names)
+    conditions["data set"] = ", ".join(filter(None, hashes)) if trials else ""
     case = planned.case
     if trials and case.requirements:
         lock = next((item.lock for item in run.software if item.name == planned.environment), None)

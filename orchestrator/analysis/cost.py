@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 from orchestrator.analysis.speedup import devices_used
+from orchestrator.core.workload_spec import TOKENS
 from orchestrator.records.comparison import Cost
 from orchestrator.records.purchase import Quote, YearlyCosts
 from orchestrator.records.result import Result
@@ -176,7 +177,11 @@ def case_cost(tariff: Tariff, result: Result) -> Cost:
     per_hour = 0 if bill.lacks_power else bill.yearly / hours
     electricity, figure, samples = bill.costs.electricity or 0, result.figure, result.throughput
     yielded = samples.times(3600 / per_hour) if samples and per_hour else None
+    tokens = (
+        figure.times(3600 / per_hour) if figure and figure.unit == TOKENS and per_hour else None
+    )
     return Cost(
+        per_million_tokens=tokens and tokens.reciprocal().times(1e6),
         hardware_per_hour=(bill.yearly - electricity) / hours,
         electricity_per_hour=None if bill.lacks_power else electricity / hours,
         for_the_money=figure.times(result.metric.speed(1 / per_hour))

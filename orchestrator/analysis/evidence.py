@@ -118,7 +118,7 @@ def _observation(trial: Trial) -> Observation:
     readings = [reading for context in trial.contexts for reading in context.telemetry]
     # NVML's share stands in where kernels were not traced.
     told = [reading.utilisation for reading in readings if reading.utilisation is not None]
-    return Observation(
+    whole = Observation(
         target=trial.target,
         values=trial.values,
         seconds_per_step=timing.seconds_per_step,
@@ -132,6 +132,20 @@ def _observation(trial: Trial) -> Observation:
         is_unsteady=timing.steady is False,
         is_disturbed=trial.disturbed is not None,
     )
+    if not timing.levels:
+        return whole
+    levels = []
+    for index, level in enumerate(timing.levels):
+        parts = [reading.by_level[index] for reading in readings if reading.by_level[index:]]
+        powers, shares = ([part[n] for part in parts if part[n] is not None] for n in (0, 1))
+        power = sum(filter(None, powers)) if powers and len(powers) == len(readings) else None
+        at_level = whole._replace(
+            values=level.values,
+            load=whole.load and whole.load._replace(power_w=power),
+            busy_share=min(map(float, filter(None, shares)), default=None),
+        )
+        levels.append((level, at_level))
+    return whole._replace(levels=tuple(levels))
 
 
 def _mishaps(attempts: list[Trial]) -> list[Finding]:

@@ -146,7 +146,8 @@ def pooled(results: Sequence[Result]) -> Result:
     """Regroups the trials of one case's results. If any went wrong, it stands for them all."""
     if faulty := [result for result in results if result.status not in ("ok", "skipped")]:
         return faulty[0]
-    measured = [result for result in results if result.status == "ok"] or results[:1]
+    # One that missed a latency limit is skipped, and its trials still count.
+    measured = [result for result in results if result.trials] or results[:1]
     first = whole = measured[0]
     if len(measured) > 1:
         whole = aggregate(first, [trials for result in measured for trials in result.evidence])

@@ -26,7 +26,7 @@ def _keys(result: Result) -> dict[str, Any]:
         keys |= {"size": (result.size or 0) / (result.case.devices or 1), "total": result.size}
     for key in workload.keys("file"):
         path = PurePath(result.case.path(key))
-        keys |= {key: path.name, "folder": str(path.parent)}
+        keys |= {key: path.name, "folder": keys.get("folder", "") + str(path.parent)}
     return keys
 
 
@@ -35,7 +35,9 @@ def way_keys(result: Result) -> list[str]:
     workload = result.workload
     keys = [*_COMMON_METHODS, "dtype", *workload.keys(*METHODS)]
     if workload.size_is_batch:
-        keys += [*workload.keys("size"), "device_count", "nodes"]
+        keys += workload.keys("size")
+    if workload.size_is_batch or workload.has_levels:
+        keys += ["device_count", "nodes"]
     return keys
 
 

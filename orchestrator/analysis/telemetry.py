@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterator, Sequence
 from statistics import fmean
 
+from orchestrator.core.workload_spec import TOKENS, Metric
 from orchestrator.records.evidence import GpuLoad, Observation
 from orchestrator.records.findings import Finding, finding, part
 from orchestrator.records.hardware import Allocation
-from orchestrator.records.result import GpuUse
-from orchestrator.records.trial import NodeContext, Telemetry
+from orchestrator.records.result import SAMPLES, GpuUse
+from orchestrator.records.trial import NodeContext, Telemetry, Timing
 
 NOTABLE_THROTTLING = 0.05
 # Other programs on a trial's cores disturb it above both: cores, and a share of its cores.
@@ -41,19 +42,21 @@ def gpu_load(readings: list[Telemetry]) -> GpuLoad | None:
     )
 
 
-def gpu_use(trials: list[Observation], counts_samples: bool) -> GpuUse | None:
+def gpu_use(trials: list[Observation], first: Metric) -> GpuUse | None:
     loads = [trial.load for trial in trials if trial.load]
     if not loads:
         return None
     joules = [
-        trial.load.power_w / trial.values["throughput"]
+        trial.load.power_w / trial.values[first.name]
         for trial in trials
-        if counts_samples and trial.load and trial.load.power_w and "throughput" in trial.values
+        if trial.load and trial.load.power_w
     ]
+    each = fmean(joules) if joules else None
     powers = [load.power_w for load in loads if load.power_w]
     return GpuUse(
         power_w=fmean(powers) if powers else None,
-        joules_per_sample=fmean(joules) if joules else None,
+        joules_per_sample=each if (first.name, first.unit) == ("throughput", SAMPLES) else None,
+        joules_per_token=each if first.unit == TOKENS else None,
         throttled=_throttling(loads, fmean),
         **_other_readings(loads),
     )
@@ -75,10 +78,13 @@ def _throttling(parts: Sequence[Telemetry | GpuLoad], combine: Combine) -> dict[
     return shares if told else None
 
 
-def disturbance(allocations: list[Allocation], contexts: list[NodeContext]) -> Finding | None:
+def disturbance(
+    allocations: list[Allocation], contexts: list[NodeContext], timing: Timing | None
+) -> Finding | None:
+    ours = max(1, timing.gpu_processes if timing else 0)
     for allocation, context in zip(allocations, contexts, strict=True):
         for gpu, reading in zip(context.gpus, context.telemetry, strict=False):
-            if (reading.processes or 0) > 1:
+            if (reading.processes or 0) > ours:
                 return finding("gpu_shared", part(context.node, gpu.index))
         if (context.foreign_cores or 0) > max(FOREIGN_CORES, FOREIGN_SHARE * len(allocation.cpus)):
             return finding("cores_shared", part(context.node))

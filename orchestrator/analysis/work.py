@@ -202,11 +202,15 @@ def is_open(result: Result) -> bool:
 
 def _was_wanted(piece: Piece) -> bool:
     ways = (way for of_side in piece.ways.values() for way in of_side)
-    return any(way.status != "skipped" or way.missing_trials or way.required for way in ways)
+    return any(
+        way.status != "skipped" or way.trials or way.missing_trials or way.required for way in ways
+    )
 
 
 def _widest_tried(results: Iterable[Result]) -> int:
-    return max((r.case.devices or 1 for r in results if r.status != "skipped"), default=1)
+    return max(
+        (r.case.devices or 1 for r in results if r.status != "skipped" or r.trials), default=1
+    )
 
 
 def _fits(result: Result, max_device_count: int | None) -> bool:

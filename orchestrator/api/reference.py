@@ -62,7 +62,10 @@ class Reference:
         # A name such as net.py:build says nothing of the network behind it.
         for condition, source in (
             ("model file", self._job.models.get(planned.case.code)),
-            ("weights file", self._job.weights.get(planned.case.path("weights"))),
+            (
+                "prompts" if planned.case.path("prompts") else "weights file",
+                self._job.weights.get(planned.case.attachment),
+            ),
         ):
             if source and result.conditions.get(condition) != source.digest[:12]:
                 return f"ran another network, from a different {condition},"

@@ -1,5 +1,6 @@
 """Finishes a run that lacks trials."""
 
+import contextlib
 import logging
 import os
 from collections.abc import Iterable
@@ -20,6 +21,7 @@ from orchestrator.records.result import Report, Result
 from orchestrator.records.run import HubModel, Run, Software
 from orchestrator.records.trial import ERRORS, Trial
 from orchestrator.spec.load import LoadedJob, read_settings
+from orchestrator.spec.prompts import read_prompts
 from orchestrator.spec.sources import read_source
 from orchestrator.version import __version__
 
@@ -153,7 +155,8 @@ def _data_in_use(run: Run, measured: list[Result]) -> dict[str, str]:
             f"This run stored no hash of {min(unknown)}, so new trials might be on other data. "
             "Submit it anew."
         )
-    return {name: run.data_hashes[name] for name in used}
+    named = {name for result in measured for name in result.case.data_names}
+    return {name: digest for name, digest in run.data_hashes.items() if name in named}
 
 
 def _complete(job: LoadedJob, run: Run, folder: RunFolder) -> None:
@@ -164,7 +167,11 @@ def _complete(job: LoadedJob, run: Run, folder: RunFolder) -> None:
     # Weights are not kept in a run folder, which gets passed on.
     for name, stored in run.weights.items():
         path = Path(_expanded(stored.path))
-        if not path.is_file() or (source := read_source(path, [])).digest != stored.sha256:
+        source = read_source(path, []) if path.is_file() else None
+        if source and any(planned.case.path("prompts") == name for planned in run.cases):
+            with contextlib.suppress(ValueError):
+                source = read_prompts(source)
+        if not source or source.digest != stored.sha256:
             raise InputError(f"{path} is missing or has changed. Restore it, or submit anew.")
         job.weights[name] = source
 

@@ -138,6 +138,7 @@ class Provision:
                     name=case.code,
                     is_pretrained=case.params.get("pretrained"),
                     has_remote_code=bool(case.params.get("trust_remote_code")),
+                    is_served=HubModel.is_served_by(case),
                     folder=self.job.data_folders.get(case.code),
                     source_hash=source.digest if source else None,
                 )
@@ -167,8 +168,9 @@ class Provision:
         self.data_hashes = dict(stored)
         pools = defaultdict(set)
         for planned in self.plan.cases:
-            if planned.id in self.plan.pools and planned.case.path("data") in self.job.data_folders:
-                pools[planned.case.path("data")].add(self.plan.pools[planned.id])
+            for name in planned.case.data_names if planned.id in self.plan.pools else ():
+                if name in self.job.data_folders:
+                    pools[name].add(self.plan.pools[planned.id])
         for name, users in pools.items():
             folder, first = self.job.data_folders[name], "the stored run"
             nodes = sorted({node for pool in users for node in pool.node_names})

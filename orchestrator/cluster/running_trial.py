@@ -12,6 +12,7 @@ from orchestrator.planning.schedule import Assignment
 from orchestrator.records.figures import at_batch, figures_of
 from orchestrator.records.folder import RunFolder
 from orchestrator.records.trial import Rendezvous, Trial, TrialRequest, TrialResponse
+from orchestrator.spec.secrets import HOME, home
 from orchestrator.workloads import of_case
 
 # Above Ray's ports and below the kernel's ephemeral ones. A clash only costs an attempt.
@@ -32,13 +33,17 @@ class RunningTrial:
         case, self._sizing = at_batch(planned.case, assignment.batch, assignment.purpose)
         heats = assignment.purpose == "timing" and case.device == "gpu"
         heat_up = (job.spec.measure.heat_up or 0) if heats else 0
-        self.deadline = self._clock + planned.measure.timeout + heat_up + START_SECONDS
+        workload, params = of_case(case)
+        steps = None if planned.measure.steps == "auto" else planned.measure.steps
+        seconds = workload.trial_seconds(params, planned.measure.timeout, steps) + heat_up
+        self.deadline = self._clock + seconds + START_SECONDS
 
         addresses = [provision.fleet.address(allocation.node) for allocation in assignment.target]
         addresses = addresses if len(addresses) > 1 else ["127.0.0.1"]
         port, token = random.choice(PORTS), secrets.token_hex(16)
-        workload, params = of_case(case)
-        model, weights = job.models.get(case.code), job.weights.get(case.path("weights"))
+        model, weights = job.models.get(case.code), job.weights.get(case.attachment)
+        program = job.models.get(case.path("server"))
+        named = [name for name in case.data_names[1:] if name in job.data_folders]
         self.requests = [
             TrialRequest(
                 trial=self.name,
@@ -53,11 +58,15 @@ class RunningTrial:
                 runtime=provision.software[planned.hardware, planned.environment].runtime,
                 build=planned.build,
                 heat_up=heat_up,
+                seconds=seconds,
                 imports=workload.imports(params, case),
                 model_hash=model.digest if model else None,
                 weights_hash=weights.digest if weights else None,
                 data_folder=job.data_folders.get(case.path("data")),
                 data_hash=provision.data_hashes.get(case.path("data")),
+                needs_client=workload.has_levels,
+                program_hash=program.digest if program else None,
+                paths={name.replace(HOME, home()): job.data_folders[name] for name in named},
                 revealed=job.secrets.reveal(case.env, case.params),
                 secrets=job.secrets.known,
             )
@@ -108,12 +117,12 @@ class RunningTrial:
             wall_seconds=self.seconds,
             allocations=list(assignment.target),
             contexts=contexts,
-            disturbed=disturbance(list(assignment.target), contexts)
+            disturbed=disturbance(list(assignment.target), contexts, reply.timing)
             if fields["status"] == "ok"
             else None,
             sizing=self._sizing,
             env=request.case.env,
-            model_hash=request.model_hash,
+            model_hash=request.model_hash or request.program_hash,
             weights_hash=request.weights_hash,
             log=folder.write(f"logs/{self.name}.log", log),
             **fields,

@@ -16,11 +16,12 @@ from pydantic import (
 )
 
 from orchestrator.core import values
+from orchestrator.core.command_lines import possible_paths
 from orchestrator.core.engines import ENGINES
 from orchestrator.core.values import CountOrAll, Flag, Text, choice
 
-Engine = Literal["mxnet", "torch"]
-EngineChoice = Literal["mxnet", "torch", "auto"]
+Engine = Literal["mxnet", "torch", "vllm"]
+EngineChoice = Literal["mxnet", "torch", "vllm", "auto"]
 Device = Literal["auto", "gpu", "cpu"]
 
 # The keys that the first release documented for every case. Each is null where it has no effect.
@@ -76,7 +77,7 @@ class Case(BaseModel):
 
     mode: str = Field(description="What is measured.")
     engine: Annotated[EngineChoice, choice(EngineChoice, {"pytorch": "torch"})] = Field(
-        description="mxnet, unless only torch has the mode. auto: the first that can run the case."
+        description="mxnet, unless only another has the mode. auto: the first that can run it."
     )
     device: Annotated[Device, choice(Device, {"cuda": "gpu"})] = Field(
         "auto", description="auto: GPUs if the cluster has any, else the CPU."
@@ -131,6 +132,21 @@ class Case(BaseModel):
     def code(self) -> str:
         """The text that a run keeps its files of code under: its model, or its command."""
         return self.path("model") or self.path("command")
+
+    @property
+    def attachment(self) -> str:
+        """The text that names a file which its nodes get, and a run does not keep."""
+        return self.path("weights") or self.path("prompts")
+
+    @property
+    def data_names(self) -> list[str]:
+        """The texts that may name what each node has: its data, and paths in a server's line."""
+        lines = [self.path("server"), self.path("flags")]
+        return (
+            [self.path("data"), *possible_paths(lines, self.params.get("args", {}).values())]
+            if any(lines)
+            else [self.path("data")]
+        )
 
     @property
     def is_pinned(self) -> bool:

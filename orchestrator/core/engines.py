@@ -1,6 +1,6 @@
 """The one table of what each engine can do, and where its pinned builds run."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from orchestrator.core import catalog
 
@@ -68,5 +68,23 @@ ENGINES = {
         },
         builds={"cpu": (_TORCH, _TORCH_ARM), "gpu": (_TORCH, _TORCH_CU12, _TORCH_ARM)},
         hint="use engine: mxnet on an older GPU, or an image whose PyTorch has code for it",
+    ),
+    "vllm": EngineFacts(
+        title="vLLM",
+        models=frozenset(),
+        apis=(),
+        dtypes={
+            "cpu": {},
+            "gpu": {"float32": (0, 0), "float16": (0, 0), "bfloat16": (8, 0), "float8": (8, 9)},
+        },
+        builds={
+            "cpu": (),
+            "gpu": (
+                replace(_TORCH, name="vllm"),
+                replace(_TORCH_CU12, name="vllm-cu12"),
+                replace(_TORCH_ARM, name="vllm-arm64"),
+            ),
+        },
+        hint="use an image whose vLLM has code for it, or another server",
     ),
 }

@@ -1,6 +1,6 @@
 """The keys that say which network is built, for the workloads that build one."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, Field, JsonValue
@@ -81,8 +81,8 @@ M = TypeVar("M", bound=ModelParams)
 class ModelWorkload(Workload[M]):
     wording = dict.fromkeys(("dtype", "input"), "{}")
 
-    def default_engine(self, model: str | None) -> Engine:
-        return only_engine(model or "") or self.engines[0]
+    def default_engine(self, keys: Mapping[str, Any]) -> Engine:
+        return only_engine(keys.get("model") or "") or self.engines[0]
 
     def unused_args(self, axes: Axes, names: set[str]) -> set[str]:
         return set() if any(map(is_function, axes.get("model", ()))) else names
@@ -149,8 +149,10 @@ class ModelWorkload(Workload[M]):
             )
         # With several engines, a model that one lacks is only skipped there.
         for model in axes["model"]:
-            engines = axes.get("engine", [self.default_engine(model)])
-            if "auto" in engines and is_function(model):
+            engines = axes.get("engine", [self.default_engine({"model": model})])
+            if engines == ["vllm"]:
+                yield "engine", "is for mode: serving. Add that mode, or use another engine."
+            elif "auto" in engines and is_function(model):
                 yield "engine", f"cannot be auto for {model}, which is written for one. Name it."
             elif "auto" not in engines and not any(engine_has(name, model) for name in engines):
                 other = next(engine for engine in ENGINES if engine_has(engine, model))

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 from orchestrator.core import values
 from orchestrator.core.case import Case, Engine
 from orchestrator.core.peaks import Card
-from orchestrator.core.workload_spec import Label, Metric, Role, Search, WorkloadSpec
+from orchestrator.core.workload_spec import Label, LoadLimits, Metric, Role, Search, WorkloadSpec
 
 
 class Params(BaseModel):
@@ -70,6 +70,7 @@ class Workload(ABC, Generic[P]):
     size_is_batch = False
     has_latency = False
     can_be_host_bound = True
+    has_levels = False
     links: Literal["gpus", "nodes"] | None = None
 
     def __init__(self, mode: str) -> None:
@@ -134,7 +135,14 @@ class Workload(ABC, Generic[P]):
         """Packages that it needs beside the engine's."""
         return []
 
-    def default_engine(self, model: str | None) -> Engine:
+    def load_limits(self, params: P) -> LoadLimits | None:
+        return None
+
+    def trial_seconds(self, params: P, timeout: float, steps: int | None) -> float:
+        """The most that a whole trial may take."""
+        return timeout
+
+    def default_engine(self, keys: Mapping[str, Any]) -> Engine:
         return self.engines[0]
 
     def spec_of(self, params: P) -> WorkloadSpec:

@@ -20,6 +20,7 @@ Role = Literal[
 METHODS: tuple[Role, ...] = ("method", "style", "parallelism")
 # The unit of a metric that is a share of the most that a card can do.
 OF_PEAK = "of peak"
+TOKENS = "tokens/s"
 
 
 class Metric(BaseModel):
@@ -32,6 +33,8 @@ class Metric(BaseModel):
     title: str | None = None
     # Of its column in tables. Its name and unit unless given.
     heading: str | None = None
+    # Whether the table of results leaves it out.
+    is_detail: bool = False
 
     def speed(self, value: float) -> float:
         """A figure that is higher for better hardware, whatever the direction."""
@@ -61,6 +64,8 @@ class WorkloadSpec(BaseModel):
     has_latency: bool = False
     # Whether a GPU that stands idle in its window shows that the host set the figure.
     can_be_host_bound: bool = True
+    # Whether a trial puts a server under several levels of load.
+    has_levels: bool = False
     # If it measures links: what each link joins.
     links: Literal["gpus", "nodes"] | None = None
 
@@ -89,3 +94,14 @@ class Search(BaseModel):
     max_latency_ms: float | None = None
     # Of one device.
     memory_mib: int | None = None
+
+
+class LoadLimits(BaseModel):
+    """Of a case with load levels: which of them may give its figure."""
+
+    model_config = STRICT
+
+    # The most that each metric may be.
+    limits: dict[str, float]
+    # Whether each trial finds its own levels.
+    is_searched: bool

@@ -124,7 +124,7 @@ class Agent:
                     runtime,
                     launch,
                     json.dumps(keys | request.revealed),
-                    request.measure.timeout + request.heat_up,
+                    request.seconds or request.measure.timeout,
                     lambda: self._why_stop(request),
                 )
         except (OrchestrateError, OSError) as error:

@@ -14,6 +14,8 @@ _DATA_FILE = re.compile(
     r".*(idx\d-ubyte(\.gz)?|\.(jpe?g|png|bmp|webp|tiff?|gif|p[pg]m))", re.IGNORECASE
 )
 _MAX_DEPTH = 6
+# A server's line may name one of these.
+_MODEL_FILES = (".gguf", ".safetensors", ".bin", ".onnx", ".pt", ".engine")
 
 
 class DataFolder:
@@ -29,6 +31,8 @@ class DataFolder:
         if any(_stamp(path) != stamp for path, stamp in watched.items()):
             folders = [str(self._path)]
             files = sorted(_data_files(str(self._path), folders, self._names, self._depth))
+            if self._path.suffix in _MODEL_FILES and self._path.is_file():
+                files = folders
             names = [*folders, *files[:: _stride(files, MAX_FILES_READ)]]
             watched = {path: _stamp(path) for path in names}
             digest = self._hash(files) if files else None

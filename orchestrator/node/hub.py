@@ -15,6 +15,7 @@ from orchestrator.spec.redaction import Redactor
 from orchestrator.spec.sources import Source
 
 _CONFIGS = ["config.json", "generation_config.json"]
+_TOKENIZER = ["tokenizer*", "vocab.*", "merges.txt", "*tokens*.json", "chat_template*", "*.model"]
 # The better format first.
 _WEIGHTS = (
     ["model.safetensors", "model-*.safetensors", "model.safetensors.index.json"],
@@ -39,6 +40,7 @@ def fetch(model: HubModel, source: Source | None, token: str | None, say: Say) -
     if source and model.folder:
         return _from_folder(model, source, Path(model.folder))
     patterns = [*_CONFIGS, *(["*.py"] if model.has_remote_code else [])]
+    patterns += _TOKENIZER if model.is_served else []
     folder = _download(model, model.revision, patterns, token)
     if not (folder / "config.json").is_file():
         raise OrchestrateError(f"{model.name} has no config.json, so transformers cannot build it.")
@@ -55,17 +57,22 @@ def fetch(model: HubModel, source: Source | None, token: str | None, say: Say) -
 
 def _from_folder(model: HubModel, source: Source, folder: Path) -> Snapshot:
     if not _wants_weights(model, source.files[source.main]):
-        return Snapshot(None, None, source.digest[:40], is_pretrained=False)
+        has_tokenizer = model.is_served and any(folder.glob("tokenizer*"))
+        place, mount = (folder.resolve(), _mount_of(folder)) if has_tokenizer else (None, None)
+        return Snapshot(place, mount, source.digest[:40], is_pretrained=False)
     if not _has_weights(folder):
         raise OrchestrateError(
             f"{model.name} needs its weights in {folder} on each node, and they are not here. "
             "Copy the folder, or set pretrained: false."
         )
     digest = DataFolder(folder, _WEIGHT_FILE, depth=0).digest() or ""
-    # A folder in the hub's cache has links to the files two levels up.
+    return Snapshot(folder.resolve(), _mount_of(folder), digest[:40], is_pretrained=True)
+
+
+def _mount_of(folder: Path) -> Path:
+    """A folder in the hub's cache has links to the files two levels up."""
     is_cached = folder.resolve().parent.name == "snapshots"
-    mount = folder.resolve().parents[1] if is_cached else folder.resolve()
-    return Snapshot(folder.resolve(), mount, digest[:40], is_pretrained=True)
+    return folder.resolve().parents[1] if is_cached else folder.resolve()
 
 
 def _wants_weights(model: HubModel, config: bytes) -> bool:
@@ -82,6 +89,11 @@ def _wants_weights(model: HubModel, config: bytes) -> bool:
         keys = json.loads(config)
     except ValueError as error:
         raise OrchestrateError(f"The config.json of {model.name} is damaged: {error}.") from None
+    if model.is_served and model.is_pretrained is False and has_experts(keys):
+        raise OrchestrateError(
+            f"{model.name} is a mixture of experts, which dummy weights would unbalance. "
+            "Remove pretrained: false."
+        )
     return has_experts(keys) if model.is_pretrained is None else model.is_pretrained
 
 

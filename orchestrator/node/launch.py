@@ -23,6 +23,7 @@ class Prepared(NamedTuple):
     # The folder that holds all sources.
     sources: Path
     layer: Path | None = None
+    client: Path | None = None
     snapshot: Snapshot | None = None
 
 
@@ -39,12 +40,17 @@ def worker_request(request: TrialRequest, prepared: Prepared, root: str) -> dict
     keys |= {"purpose": request.purpose, "node_rank": request.node_rank, "imports": request.imports}
     keys |= request.rendezvous.model_dump()
     paths = {
-        "weights": files.get(request.weights_hash or ""),
+        "prompts" if case.path("prompts") else "weights": files.get(request.weights_hash or ""),
         "data": _data_folder(request, files),
         "code": prepared.folders.get(request.model_hash or ""),
+        "program": prepared.folders.get(request.program_hash or ""),
         "layer": prepared.layer,
+        "client": prepared.client,
     }
     keys |= {key: f"{root}{path}" for key, path in paths.items() if path}
+    if request.needs_client:
+        keys["timeout"] = request.measure.timeout
+        keys["paths"] = {word: f"{root}{path}" for word, path in _paths(request).items()}
     model = case.path("model")
     if snapshot := prepared.snapshot:
         keys["model"] = f"hf:{root}{snapshot.folder or paths['code']}"
@@ -59,12 +65,15 @@ def make_launch(request: TrialRequest, node: Node, prepared: Prepared) -> Launch
     case, data = request.case, _data_folder(request, prepared.files)
     env = request.revealed.get("env", case.env)
     share = len(request.allocation.gpus) / len(node.gpus) if request.allocation.gpus else 1
-    others = (data, prepared.layer, prepared.snapshot.mount if prepared.snapshot else None)
+    mount = prepared.snapshot.mount if prepared.snapshot else None
+    others = [
+        path for path in (data, prepared.layer, prepared.client, mount) if path and path.is_dir()
+    ]
     return Launch(
         allocation=request.allocation,
         # Docker stores a container's variables, so secrets come with the request alone.
         env={name: env[name] for name, value in case.env.items() if not has_secret(value)},
-        folders=[WORKER, prepared.sources, *(path for path in others if path and path.is_dir())],
+        folders=[WORKER, prepared.sources, *dict.fromkeys([*others, *_paths(request).values()])],
         memory_mib=int(node.memory_mib * share * MEMORY_SHARE),
         spans_nodes=case.nodes != 1,
         rdma_devices=tuple(node.rdma_devices) if case.nodes != 1 else (),
@@ -75,3 +84,9 @@ def _data_folder(request: TrialRequest, files: dict[str, Path]) -> Path | None:
     if request.case.path("data") == "mnist":
         return files["mnist"].resolve()
     return Path(request.data_folder).resolve() if request.data_folder else None
+
+
+def _paths(request: TrialRequest) -> dict[str, Path]:
+    """Those in a server's line that this node has."""
+    paths = {word: Path(path).resolve() for word, path in request.paths.items()}
+    return {word: path for word, path in paths.items() if path.is_file() or path.is_dir()}

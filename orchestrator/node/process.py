@@ -120,6 +120,8 @@ class ProcessRuntime:
         self.identity = f"{environment.name}@sha256:{environment.digest}"
 
     def python_version(self) -> str:
+        if not self._libraries:  # the job's own, whose identity begins `Python 3.11.7`
+            return self.identity.split()[1].rpartition(".")[0]
         return next(self._python.parents[1].glob("lib/python3*")).name.removeprefix("python")
 
     def start(self, launch: Launch) -> "ProcessWorker":

@@ -72,7 +72,7 @@ class Runtime(Protocol):
     root: str
 
     def python_version(self) -> str:
-        """Of a pinned environment, such as 3.11."""
+        """Such as 3.11."""
 
     @staticmethod
     def probe(node: Node, thorough: bool) -> RuntimeHealth:

@@ -7,6 +7,7 @@ from pathlib import Path
 from orchestrator.errors import OrchestrateError
 from orchestrator.node import hub, layers
 from orchestrator.node.cache import cache_folder
+from orchestrator.node.environments import CLIENT_LOCK
 from orchestrator.node.launch import Prepared
 from orchestrator.node.locks import Owner
 from orchestrator.node.mnist import fetch_mnist
@@ -29,6 +30,7 @@ class Stock:
         self._folders: dict[str, Path] = {}
         self._runtimes: dict[tuple[str, str], Runtime] = {}
         self._layers: dict[tuple[str, str], Path] = {}
+        self._clients: dict[tuple[str, str], Path] = {}
         self._snapshots: dict[str, hub.Snapshot] = {}
 
     def add_source(self, source: Source) -> None:
@@ -47,6 +49,9 @@ class Stock:
         if software.lock is not None:
             layer = layers.install(software.lock, runtime.python_version(), _say)
             self._layers[software.runtime, software.name] = layer
+        if software.has_client:
+            client = layers.install(CLIENT_LOCK.read_text(), runtime.python_version(), _say)
+            self._clients[software.runtime, software.base] = client
         return runtime.identity
 
     def resolve(self, software: Software) -> str:
@@ -66,14 +71,16 @@ class Stock:
 
     def for_trial(self, request: TrialRequest) -> tuple[Runtime, Prepared]:
         case = request.case
+        base = request.runtime, case.base_environment(request.build)
         prepared = Prepared(
             files=self._files,
             folders=self._folders,
             sources=self._sources,
             layer=self._layers.get((request.runtime, case.environment(request.build))),
+            client=self._clients.get(base) if request.needs_client else None,
             snapshot=self._snapshots.get(HubModel.key_of(case)),
         )
-        return self._runtimes[request.runtime, case.base_environment(request.build)], prepared
+        return self._runtimes[base], prepared
 
     def _runtime(self, software: Software) -> Runtime:
         if (key := (software.runtime, software.base)) not in self._runtimes:

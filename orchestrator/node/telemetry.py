@@ -41,12 +41,13 @@ class Sampler:
     def over(self, timing: Timing) -> list[Telemetry]:
         readings = []
         for uuid, samples in self._samples.items():
-            parts = [
-                summarise(uuid, samples, [window]) for window in timing.windows if timing.intervals
-            ]
-            timeline = [(part.clock_mhz, part.temperature_c) for part in parts]
-            whole = summarise(uuid, samples, timing.windows)
-            readings.append(whole.model_copy(update={"timeline": timeline}))
+            is_divided = timing.intervals or timing.levels
+            parts = [summarise(uuid, samples, [window]) for window in timing.windows if is_divided]
+            update = {
+                "timeline": [(p.clock_mhz, p.temperature_c) for p in parts if timing.intervals],
+                "by_level": [(p.power_w, p.utilisation) for p in parts if timing.levels],
+            }
+            readings.append(summarise(uuid, samples, timing.windows).model_copy(update=update))
         return readings
 
 

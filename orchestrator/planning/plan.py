@@ -130,6 +130,7 @@ def _planned(wanted: Wanted, placing: Placing) -> PlannedCase:
         size=workload.size(params),
         peak=workload.peak(params, case, gpu) if gpu else None,
         search=search and search.model_copy(update={"memory_mib": memory_mib}),
+        load_limits=workload.load_limits(params),
         build=build,
         chosen=workload.open_keys(of_case(wanted.case)[1]),
         whole_node=wanted_width(wanted.case)[0] is None,

@@ -25,6 +25,8 @@ def incompatibility(
     """Of one build, or else of all. What a job's own image can do is not known."""
     facts, builds = ENGINES[engine], [build] if build else list(builds_of(engine, gpu))
     pinned = f"the pinned {facts.title}"
+    if not builds:
+        return f"{pinned} needs a GPU"
     fitting = [build for build in builds if build.architecture == node.architecture]
     if not fitting:
         architectures = " and ".join(dict.fromkeys(build.architecture for build in builds))

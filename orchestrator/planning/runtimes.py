@@ -16,12 +16,14 @@ def choose_runtimes(
 ) -> Iterator[tuple[Software, str]]:
     """Each choice, with its reason."""
     cases: dict[tuple[str, str], PlannedCase] = {}
-    nodes = defaultdict(set)
+    nodes, with_client = defaultdict(set), set()
     for planned in plan.cases:
         if planned.hardware and (pool := plan.pools.get(planned.id)):
             key = planned.hardware, planned.environment
             cases[key] = planned
             nodes[key].add(pool)
+            if planned.workload.has_levels:
+                with_client.add(key)
     for key, planned in cases.items():
         case = planned.case
         names = sorted({name for pool in nodes[key] for name in pool.node_names})
@@ -33,6 +35,7 @@ def choose_runtimes(
             runtime=runtime,
             python=case.python,
             requirements=case.requirements,
+            has_client=key in with_client,
         )
         yield software, why
 

@@ -19,6 +19,10 @@ class Usable(NamedTuple):
 def usable(kind: Kind, engine: str, among: list[Kind], stored: str | None) -> Usable:
     """Cards of one name are each other's peers, so they get one build, whatever their kind."""
     first, card = _hardware(kind)[0]
+    if not builds_of(engine, card):
+        return Usable(
+            replace(kind, members=[]), None, {first.name: str(incompatibility(engine, first, card))}
+        )
     peers = [
         (node, gpu)
         for other in among

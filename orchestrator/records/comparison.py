@@ -22,6 +22,7 @@ class Cost(Record):
     hardware_per_hour: float
     electricity_per_hour: float | None
     per_million_samples: Estimate | None
+    per_million_tokens: Estimate | None
     samples_per_unit: Estimate | None
     # The first metric of as much of this hardware as one unit of money pays for an hour.
     for_the_money: Estimate | None
@@ -39,6 +40,8 @@ class CaseSide(Record):
     # Its first metric, and the same as a figure that is higher for better hardware.
     metric: MetricEstimate
     speed: Estimate
+    # Of the GPUs alone, where its first metric counts tokens.
+    kwh_per_million_tokens: float | None
     cost: Cost | None = None
 
 

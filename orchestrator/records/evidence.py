@@ -9,7 +9,7 @@ from orchestrator.choices import RuntimeName
 from orchestrator.records.acceptance import Sustained
 from orchestrator.records.base import Record
 from orchestrator.records.findings import Finding
-from orchestrator.records.trial import Epoch, Profile, Setup, Sizing, Status
+from orchestrator.records.trial import Epoch, Level, Profile, Setup, Sizing, Status
 
 ResultStatus = Literal["ok", "skipped", "out_of_memory", "timeout", "failed"]
 
@@ -42,6 +42,8 @@ class Observation(NamedTuple):
     busy_share: float | None
     is_unsteady: bool
     is_disturbed: bool
+    # Of a server: each load level, and this trial as if that had been its only one.
+    levels: tuple[tuple[Level, "Observation"], ...] = ()
 
 
 class Searched(Record):

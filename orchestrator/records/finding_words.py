@@ -51,6 +51,12 @@ _RESULTS = {
         "much about the host"
     ),
     "over_latency": _note("its p99 of {p99:.3g} ms is over the max_latency of {limit:g} ms"),
+    "few_requests": _note(
+        "a trial had only {count} requests at its best level, and bounding a p99 takes {needed}; "
+        "raise level_duration or measure.steps"
+    ),
+    "requests_failed": _note("{share:.1%} of the requests at its best level failed: {error}"),
+    "highest_level": _note("its best level is the highest that was tried, {level}; it may do more"),
     "above_peak": _note("it is {share:.0%} of the card's stated peak, so check that peak"),
     "no_interval": _note("one trial gives no interval: {cause}"),
     "wide_interval": _note("short of its {percent:g}% tolerance: {cause}"),

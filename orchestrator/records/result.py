@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Literal
 
-from pydantic import Field, SkipValidation, computed_field
+from pydantic import ConfigDict, Field, SkipValidation, computed_field
 
 from orchestrator.choices import RuntimeName
 from orchestrator.core.dtypes import Dtype
@@ -17,7 +17,7 @@ from orchestrator.records.hardware import Node, nodes_in
 from orchestrator.records.history import Series
 from orchestrator.records.kinds import Traits
 from orchestrator.records.run import FINISHED, Ending, PlacedCase
-from orchestrator.records.trial import ERRORS, Epoch, HeatUp, Latency, Operator
+from orchestrator.records.trial import ERRORS, Epoch, HeatUp, Latency, Load, Operator
 
 SAMPLES = "samples/s"
 
@@ -33,11 +33,39 @@ class GpuUse(Record):
 
     power_w: float | None
     joules_per_sample: float | None
+    joules_per_token: float | None = None
     clock_mhz: float | None
     temperature_c: float | None
     utilisation: float | None
     memory_mib: float | None
     throttled: dict[str, float] | None
+
+    @property
+    def kwh_per_million_tokens(self) -> float | None:
+        return self.joules_per_token and self.joules_per_token / 3.6
+
+
+class LevelResult(Load):
+    """One load level, over the trials that ran it."""
+
+    # The computed field is stored too, and is worked out anew when it is read.
+    model_config = ConfigDict(extra="ignore")
+
+    trials: int
+    # In the trial that had the fewest.
+    requests: int
+    metrics: dict[str, MetricEstimate]
+    # The metrics that are beyond their limits.
+    misses: list[str]
+    is_overloaded: bool
+    # Whether the result's figures come from it.
+    is_best: bool = False
+    error: str | None
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def meets_slo(self) -> bool:
+        return not (self.misses or self.is_overloaded)
 
 
 class Result(PlacedCase):
@@ -88,6 +116,7 @@ class Result(PlacedCase):
     # Of a case that ran out of memory: the largest global batch that fitted.
     largest_batch: int | None = None
     searched: list[Searched] = []
+    levels: list[LevelResult] = []
     evidence: SkipValidation[list[Evidence]] = Field([], exclude=True, repr=False)
 
     @property

@@ -9,7 +9,7 @@ from pydantic import AwareDatetime, ConfigDict, Field, computed_field, model_val
 from orchestrator.choices import RuntimeName
 from orchestrator.core.case import Case, DocumentedCase
 from orchestrator.core.values import Count
-from orchestrator.core.workload_spec import Label, Metric, Search, WorkloadSpec
+from orchestrator.core.workload_spec import Label, LoadLimits, Metric, Search, WorkloadSpec
 from orchestrator.records.base import FORMAT, Id, NotNegative, Positive, Record, Whole
 from orchestrator.records.hardware import Node
 from orchestrator.records.kinds import Traits
@@ -54,6 +54,7 @@ class PlacedCase(Record):
     size: Whole | None = None
     peak: Positive | None = None
     search: Search | None = None
+    load_limits: LoadLimits | None = None
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -127,6 +128,8 @@ class Software(Record):
     # More packages, and the hashed versions that the run resolved them to.
     requirements: list[str] = []
     lock: str | None = None
+    # Whether any of its cases needs the load client.
+    has_client: bool = False
 
     @property
     def base(self) -> str:
@@ -142,6 +145,8 @@ class HubModel(Record):
     # None is for the model's config to decide.
     is_pretrained: bool | None
     has_remote_code: bool
+    # Then it needs its tokenizer too.
+    is_served: bool = False
     # Of a local one: where it is, and the hash of the files that came with the job.
     folder: str | None = None
     source_hash: str | None = None
@@ -151,7 +156,12 @@ class HubModel(Record):
     @staticmethod
     def key_of(case: Case) -> str:
         keys = (case.params.get(key) for key in ("model", "pretrained", "trust_remote_code"))
-        return " ".join(map(str, keys))
+        return " ".join(map(str, keys)) + (" served" if HubModel.is_served_by(case) else "")
+
+    @staticmethod
+    def is_served_by(case: Case) -> bool:
+        """Whether its folder is handed to a server."""
+        return "{model}" in case.path("server") if case.path("server") else case.engine == "vllm"
 
 
 class StoredFile(Record):

@@ -70,6 +70,33 @@ class HeatUp(Record):
     is_stable: bool
 
 
+class Load(Record):
+    """One level of load on a server: a closed loop's requests in flight, or an open loop's rate."""
+
+    concurrency: Tally | None = None
+    request_rate: Positive | None = None
+
+    @property
+    def amount(self) -> float:
+        return self.concurrency or self.request_rate or 0
+
+    def __str__(self) -> str:
+        return (
+            f"concurrency {self.concurrency}" if self.concurrency else f"{self.amount:g} requests/s"
+        )
+
+
+class Level(Load):
+    """What a trial measured at one load."""
+
+    requests: Tally
+    values: dict[str, NotNegative]
+    # Whether its queue kept growing.
+    is_overloaded: bool
+    # The commonest.
+    error: str | None
+
+
 class Timing(Record):
     steps: Tally
     # In one step, as its workload counts it: samples, operations or bytes.
@@ -92,6 +119,9 @@ class Timing(Record):
     heat_up: HeatUp | None = None
     # By metric, where the work measures itself.
     readings: dict[str, NotNegative] = {}
+    # Of a server, in the order of `windows`; and how many of its processes used a GPU.
+    levels: list[Level] = []
+    gpu_processes: Whole = 0
     foreign_cores: NotNegative | None = None
     # How long, within the windows, a process of the trial was stopped or frozen.
     stopped_seconds: NotNegative = 0
@@ -149,6 +179,8 @@ class Telemetry(Record):
     processes: Whole | None
     # Of a sustained run: the clock and the temperature in each window.
     timeline: list[tuple[Real | None, Real | None]] = []
+    # Of a server: the power and the utilisation at each load level.
+    by_level: list[tuple[Positive | None, Real | None]] = []
 
 
 class NodeContext(Record):
@@ -193,12 +225,18 @@ class TrialRequest(Record):
     build: str | None = None
     # The most seconds for heating its GPUs, if the run has not heated them yet.
     heat_up: NotNegative = 0
+    # The most that it may take, where that is not just `measure.timeout`.
+    seconds: Positive | None = None
     # Slow modules that the worker can import ahead of the trial.
     imports: list[str] = []
     model_hash: str | None
     weights_hash: str | None
     data_folder: str | None
     data_hash: str | None = None
+    # For a server: the hash of its scripts, and where each path in its line is.
+    needs_client: bool = False
+    program_hash: str | None = None
+    paths: dict[str, str] = {}
     # The case's `env`, `args` and `command` with their secrets put back, and those secrets by name.
     revealed: dict[str, Any] = Field({}, repr=False)
     secrets: dict[str, str] = Field({}, repr=False)
@@ -223,9 +261,15 @@ class TrialResponse(Record):
         setup = self.reply.setup
         if setup and setup.notes:
             setup = setup.model_copy(update={"notes": list(map(redact, setup.notes))})
-        reply = self.reply.model_copy(
-            update={"reason": reason and redact(reason), "profile": profile, "setup": setup}
-        )
+        timing = self.reply.timing
+        if timing and timing.levels:
+            levels = [
+                level.model_copy(update={"error": level.error and redact(level.error)})
+                for level in timing.levels
+            ]
+            timing = timing.model_copy(update={"levels": levels})
+        update = {"profile": profile, "setup": setup, "timing": timing}
+        reply = self.reply.model_copy(update={"reason": reason and redact(reason), **update})
         return TrialResponse(reply=reply, context=self.context, log=redact(self.log))
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import jinja2
 
-from orchestrator.report import brief, history
+from orchestrator.report import brief, history, levels
 from orchestrator.report.abridging import abridge
 from orchestrator.report.charts import Charts
 from orchestrator.report.cost_chart import cost_chart
@@ -34,6 +34,7 @@ def page(view: View) -> str:
     charts = Charts(view).by_section()
     charts |= {"Fleet health": heat_maps(view), "Sustained load": timelines(view)}
     charts |= {brief.TITLE: cost_chart(view), history.TITLE: history_charts(view)}
+    charts[levels.TITLE] = levels.level_charts(view)
     svgs = to_svg([chart.spec for in_section in charts.values() for chart in in_section])
     drawn = iter(svgs or ())
     return templates.get_template("report.html").render(

@@ -4,6 +4,7 @@ from orchestrator.report import health_tables, run_tables, speed_tables, study_t
 from orchestrator.report.brief import brief
 from orchestrator.report.findings import findings
 from orchestrator.report.history import history
+from orchestrator.report.levels import levels
 from orchestrator.report.view import Section, View
 
 
@@ -18,6 +19,7 @@ def outline(view: View) -> list[Section]:
         health_tables.fleet(view),
         health_tables.sustained(view),
         *speed_tables.by_metric(view),
+        levels(view),
         speed_tables.peers(view),
         speed_tables.latency(view),
         speed_tables.scaling(view),

@@ -53,7 +53,7 @@ def by_metric(view: View) -> list[Section]:
 
 
 def _figures(view: View, results: list[Result]) -> Table:
-    first, *others = results[0].workload.metrics
+    first, *others = (metric for metric in results[0].workload.metrics if not metric.is_detail)
 
     def mean(result: Result, metric: Metric) -> str:
         estimate = result.metrics.get(metric.name)
@@ -177,7 +177,8 @@ def energy(view: View) -> Section:
     rows = [
         [
             *(view.labels[result.id], view.place(result), figure(use.power_w)),
-            *(figure(use.joules_per_sample), figure(use.clock_mhz), figure(use.temperature_c)),
+            *(figure(use.joules_per_sample), figure(use.joules_per_token)),
+            *(figure(use.clock_mhz), figure(use.temperature_c)),
             figure(use.memory_mib and use.memory_mib / 1024),
             ", ".join(f"{cause} {share:.0%}" for cause, share in (use.throttled or {}).items())
             or MISSING,
@@ -185,7 +186,16 @@ def energy(view: View) -> Section:
         for result in view.measured
         if (use := result.telemetry) and any(value is not None for _, value in use)
     ]
-    headings = ["Case", "Hardware", "Watts#", "J/sample#", "MHz#", "°C#", "Memory, GiB#"]
+    headings = [
+        "Case",
+        "Hardware",
+        "Watts#",
+        "J/sample#",
+        "J/token#",
+        "MHz#",
+        "°C#",
+        "Memory, GiB#",
+    ]
     return Section(
         "Energy",
         tables=[Table("", [*headings, "Throttled by"], rows)],

@@ -12,6 +12,7 @@ from orchestrator.report import health_tables, run_tables, speed_tables, study_t
 from orchestrator.report.abridging import abridge
 from orchestrator.report.brief import brief
 from orchestrator.report.history import history
+from orchestrator.report.levels import levels
 from orchestrator.report.view import Section, Table, View
 
 MAX_OPERATORS, MAX_ROWS = 12, 5000
@@ -22,6 +23,7 @@ def report_text(view: View) -> str:
     return _text(
         history(view),
         *speed_tables.by_metric(view),
+        levels(view, is_narrow=True),
         speed_tables.peers(view),
         speed_tables.scaling(view),
         study_tables.rankings(view),

@@ -181,7 +181,24 @@ def _section(view: View, comparison: Comparison, comparisons: Comparisons) -> Se
     tables = [Table(f"In {min(units)}" if len(units) == 1 else "", headings, rows)]
     if comparisons.purchase:
         tables.append(_costs(comparison, comparisons.purchase.currency, names))
+    tables.append(_million_tokens(comparison, comparisons, names))
     return Section(f"{comparison.candidate} against {comparison.baseline}", lines, tables)
+
+
+def _million_tokens(comparison: Comparison, comparisons: Comparisons, names: list[str]) -> Table:
+    rows = []
+    for name, case in zip(names, comparison.cases, strict=True):
+        for which in ("baseline", "candidate"):
+            side: CaseSide = getattr(case, which)
+            cost = side.cost.per_million_tokens if side.cost else None
+            if cost or side.kwh_per_million_tokens:
+                cells = [figure(cost.mean if cost else None), interval(cost)]
+                rows.append(
+                    [name, getattr(comparison, which), *cells, figure(side.kwh_per_million_tokens)]
+                )
+    currency = comparisons.purchase.currency if comparisons.purchase else ""
+    headings = ["Case", "Side", f"{currency or 'Cost'}#", "95% interval#", "kWh of the GPUs#"]
+    return Table("A million output tokens, within the limits", headings, rows)
 
 
 def _costs(comparison: Comparison, currency: str, names: list[str]) -> Table:
@@ -204,7 +221,7 @@ def _costs(comparison: Comparison, currency: str, names: list[str]) -> Table:
             (comparison.baseline, case.baseline),
             (comparison.candidate, case.candidate),
         )
-        if side.cost
+        if side.cost and not side.cost.per_million_tokens
     ]
     headings = [
         *("Case", "Side", "Hardware, an hour#", "Electricity#", "A million samples#"),

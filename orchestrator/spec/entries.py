@@ -42,8 +42,12 @@ def _subject(axes: dict[str, list[Any]]) -> str:
         points = [point | {"mode": mode} for point in points for mode in axes["mode"]]
     modes = list(dict.fromkeys(workload_for(point).mode for point in points))
     shown = [PurePath(model).name for model in models if model not in modes]
-    shown += [" ".join(line.split()[:2]) for line in axes.get("command", ())]
+    shown += [" ".join(line.split()[:2]) for line in _programs(axes, models)]
     return f"{_some(shown)} {_some(modes)}".strip()
+
+
+def _programs(axes: dict[str, list[Any]], models: list[str]) -> list[str]:
+    return [*axes.get("command", ()), *filter(None, () if models else axes.get("server", ()))]
 
 
 def _some(names: list[str]) -> str:

@@ -49,7 +49,7 @@ def cases_of(job: Job, entry: Entry) -> Iterator[Case]:
     blank = Case.model_construct(mode="", engine="mxnet")
     for point in _points(axes):
         workload = workload_for(point)
-        keys = {"engine": workload.default_engine(point.get("model")), **point}
+        keys = {"engine": workload.default_engine(point), **point}
         if not any(
             _matches(DEFAULTS | workload.defaults | keys, pattern) for pattern in entry.exclude
         ):

@@ -7,7 +7,9 @@ import re
 import shlex
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
+from orchestrator.core.command_lines import SCRIPTS, possible_paths
 from orchestrator.core.models import hugging_face_folder, model_file
 from orchestrator.core.values import suggestion
 from orchestrator.errors import InputError
@@ -16,10 +18,10 @@ from orchestrator.spec.document import Located
 from orchestrator.spec.imports import module_files, with_imports
 from orchestrator.spec.job import Job
 from orchestrator.spec.problems import Location, problem
+from orchestrator.spec.prompts import read_prompts
 from orchestrator.spec.requirements import expanded
+from orchestrator.spec.secrets import HOME
 from orchestrator.spec.sources import Source, exported_weights, read_source, source_of
-
-_SCRIPTS = (".py", ".sh")
 
 
 @dataclass
@@ -27,6 +29,7 @@ class JobFiles:
     """Each is keyed by the text that names it in a case."""
 
     models: dict[str, Source] = field(default_factory=dict)
+    # And files of prompts. A run keeps neither.
     weights: dict[str, Source] = field(default_factory=dict)
     data_folders: dict[str, str] = field(default_factory=dict)
     # By the lines as the job has them: the same, with the files that they include read.
@@ -80,13 +83,26 @@ def read_files(root: Located, spec: Job, job: JobFiles, folder: Path) -> dict[st
             if model.endswith(".json") and (weights := exported_weights(path)):
                 exported[model] = str(Path(name).with_name(weights.name))
                 job.weights[exported[model]] = read(location, weights)
-    for location, command in given_values(spec, "command"):
-        if any(word.startswith("../") for word in shlex.split(command)):
+    servers = list(given_values(spec, "server"))
+    for location, command in (*given_values(spec, "command"), *servers):
+        outside = [word for word in shlex.split(command) if word.startswith("../")]
+        if any("command" in location or word.endswith(SCRIPTS) for word in outside):
             cause = "names a path above the job's folder, which is not sent. Move the job up."
             raise problem(root, location, cause)
         if source := _command_files(command, extra, locate([], ".")):
             job.models[command] = source
             job.mode &= source.mode
+    for location, line in (*servers, *given_values(spec, "flags")):
+        values = [value for _, args in given_values(spec, "args") for value in _all_of(args)]
+        for name in possible_paths([line], values):
+            path = locate(location, name.replace(HOME, "~"))
+            if name.startswith(("/", HOME)) or os.path.lexists(path):
+                job.data_folders[name] = str(path)
+    for location, name in given_values(spec, "prompts"):
+        try:
+            job.weights[name] = read_prompts(read(location, locate(location, name)))
+        except ValueError as error:
+            raise problem(root, location, str(error)) from None
     for location, lines in given_values(spec, "requirements"):
         try:
             base = locate(location, ".") if lines else folder
@@ -102,14 +118,18 @@ def read_files(root: Located, spec: Job, job: JobFiles, folder: Path) -> dict[st
     return exported
 
 
+def _all_of(args: Any) -> list[object]:
+    return [value for swept in args.values() for value in swept]
+
+
 def _command_files(command: str, extra: list[Path], folder: Path) -> Source | None:
     """The job's `files`, and the program or scripts that the command names, with their imports.
 
     Any other file that it names may be a data set or an old result, and is not taken unasked.
     """
     words = shlex.split(command)
-    named = [folder / word for word in words[:1] if "/" in word and not word.endswith(_SCRIPTS)]
-    waiting = [word for word in words if word.endswith(_SCRIPTS)]
+    named = [folder / word for word in words[:1] if "/" in word and not word.endswith(SCRIPTS)]
+    waiting = [word for word in words if word.endswith(SCRIPTS)]
     while waiting:
         # A placeholder in its name may become anything.
         pattern = re.sub(r"\{\w+\}", "*", glob.escape(waiting.pop()))

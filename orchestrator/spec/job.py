@@ -18,7 +18,7 @@ Sync = Literal["window", "step"]
 # Case keys that hold a mapping whose values sweep too.
 MAPPING_KEYS = frozenset({"args", "env"})
 # Case keys whose one value is a list.
-UNSWEPT_KEYS = ("requirements",)
+UNSWEPT_KEYS = ("requirements", "concurrency", "request_rate")
 
 
 class TrialMeasure(BaseModel):

@@ -15,9 +15,10 @@ from orchestrator.errors import InputError
 from orchestrator.spec.credentials import found_in_urls, is_credential, replace_in_urls
 
 _PLACEHOLDER = re.compile(r"<secret:(\w+)>")
-# In `env`, `args` and `command`, where a `~` would be the user's own text.
-_HOME = "<home>"
-_PASSED_ON = ("env", "args", "command")
+# In `env`, `args` and command lines, where a `~` would be the user's own text.
+HOME = "<home>"
+_LINES = ("command", "server", "flags")
+_PASSED_ON = ("env", "args", *_LINES)
 # In a command: a flag or a header with its value, and a value that may give itself away.
 _FLAG = re.compile(
     r"""(?P<before>(?<!\S)--?(?P<name>[\w-]+)[= ]+['"]?)"""
@@ -66,7 +67,7 @@ class Secrets:
 
         def conceal(text: str, keys: tuple[str, ...]) -> str:
             is_passed_on = any(key in _PASSED_ON for key in keys)
-            return without_home(self._conceal(text, keys), _HOME if is_passed_on else "~")
+            return without_home(self._conceal(text, keys), HOME if is_passed_on else "~")
 
         concealed = dict(_map_text(job, conceal))
         for name in self._declared:
@@ -88,7 +89,7 @@ class Secrets:
             )
 
     def reveal(self, env: dict[str, str], params: dict[str, Any]) -> dict[str, Any]:
-        """A case's `env`, `args` and `command` as its worker gets them."""
+        """A case's `env`, `args` and command lines as its worker gets them."""
         known = self.known
 
         def reveal(text: str, _: tuple[str, ...]) -> str:
@@ -97,7 +98,7 @@ class Secrets:
                 in_url = [] if match[0] == text else found_in_urls(known[match[1]])
                 return in_url[0] if in_url else known[match[1]]
 
-            return _PLACEHOLDER.sub(value, text.replace(_HOME, os.path.normpath(home())))
+            return _PLACEHOLDER.sub(value, text.replace(HOME, os.path.normpath(home())))
 
         env = {name: placeholder(name) for name in self._declared} | env
         passed_on = {key: params[key] for key in _PASSED_ON if key in params}
@@ -110,7 +111,7 @@ class Secrets:
         variable = key if keys[-2:-1] == ("env",) else f"ARGS_{key.upper()}"
         if is_passed_on and text and (key in self._declared or is_credential(key, text)):
             return self._keep(variable, text)
-        if key == "command":
+        if key in _LINES:
             for pattern in (_FLAG, _HEADER, _WORD):
                 text = pattern.sub(self._conceal_in_command, text)
         return replace_in_urls(text, lambda credential: self._keep(variable, credential))

@@ -52,6 +52,10 @@ class ImpossibleCaseError(CaseError):
     status = "skipped"
 
 
+class TooLargeError(CaseError):
+    status = "out_of_memory"
+
+
 class LostError(CaseError):
     """No fault of the case's, so the trial is worth another attempt."""
 

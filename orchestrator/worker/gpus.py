@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import uuid
 from dataclasses import dataclass
-from typing import Callable
+from typing import Any, Callable
 
 from .failures import NodeError
 from .request import Request
@@ -61,16 +61,7 @@ def _visible() -> list[Card]:
 
 def reader(cards: list[Card], sensor: tuple[str, int]) -> Callable[[], list[int]]:
     """Reads it on each card, in MHz or °C. A card that does not tell is left out."""
-    try:
-        nvml = ctypes.CDLL("libnvidia-ml.so.1")
-    except OSError:
-        return list
-    nvml.nvmlInit_v2()
-    handles = []
-    for card in cards:
-        handle = ctypes.c_void_p()
-        if nvml.nvmlDeviceGetHandleByUUID(card.uuid.encode(), ctypes.byref(handle)) == 0:
-            handles.append(handle)
+    nvml, handles = _handles([card.uuid for card in cards])
 
     def read() -> list[int]:
         ask, reading = getattr(nvml, sensor[0]), ctypes.c_uint()
@@ -79,3 +70,29 @@ def reader(cards: list[Card], sensor: tuple[str, int]) -> Callable[[], list[int]
         ]
 
     return read if hasattr(nvml, sensor[0]) else list
+
+
+def numbers(uuids: list[str]) -> list[int]:
+    """As nvidia-smi has them, which is CUDA's `PCI_BUS_ID` order. Empty unless all are known."""
+    nvml, handles = _handles(uuids)
+    index = ctypes.c_uint()
+    known = [
+        index.value
+        for handle in handles
+        if not nvml.nvmlDeviceGetIndex(handle, ctypes.byref(index))
+    ]
+    return known if len(known) == len(uuids) else []
+
+
+def _handles(uuids: list[str]) -> tuple[Any, list[ctypes.c_void_p]]:
+    try:
+        nvml = ctypes.CDLL("libnvidia-ml.so.1")
+    except OSError:
+        return None, []
+    nvml.nvmlInit_v2()
+    handles = []
+    for name in uuids:
+        handle = ctypes.c_void_p()
+        if nvml.nvmlDeviceGetHandleByUUID(name.encode(), ctypes.byref(handle)) == 0:
+            handles.append(handle)
+    return nvml, handles

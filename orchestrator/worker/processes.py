@@ -67,8 +67,25 @@ def foreign_seconds() -> float:
     return ticks / os.sysconf("SC_CLK_TCK")
 
 
+def open_files(pid: int) -> set[str]:
+    """Such as `/dev/nvidia-uvm` and `socket:[1234]`."""
+    targets = set()
+    with contextlib.suppress(OSError):
+        for link in Path(f"/proc/{pid}/fd").iterdir():
+            with contextlib.suppress(OSError):
+                targets.add(os.readlink(link))
+    return targets
+
+
+def sizes_of(pid: int) -> dict[str, int]:
+    """The lines of a process's `status` file that are in KiB. Empty once it has ended."""
+    with contextlib.suppress(OSError):
+        rows = (line.split() for line in Path(f"/proc/{pid}/status").read_text().splitlines())
+        return {row[0]: int(row[1]) for row in rows if row[-1] == "kB"}
+    return {}
+
+
 def peak_own_mib() -> float:
     """This process's peak size, less the libraries that it maps."""
-    rows = (line.split() for line in Path("/proc/self/status").read_text().splitlines())
-    sizes = {row[0]: int(row[1]) for row in rows if row[-1] == "kB"}
+    sizes = sizes_of(os.getpid())
     return (sizes["VmHWM:"] - sizes["RssFile:"]) / 2**10

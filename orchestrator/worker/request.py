@@ -24,11 +24,17 @@ class Request:
     # The folder of the job's files that came with it, and that of its requirements.
     code: str | None = None
     layer: str | None = None
+    # For a server: the folder of its scripts, where each path in its line is, and the folder of
+    # the load client's packages.
+    program: str | None = None
+    paths: dict[str, str] = field(default_factory=dict)
+    client: str | None = None
 
     purpose: str = "timing"
     warmup: int | str = "auto"
     steps: int | str = "auto"
     sync: str = "window"
+    timeout: float = 600
     # The most seconds to spend on bringing its GPUs to a stable temperature first.
     heat_up: float = 0
     # Slow modules besides the engine, to import before the trial's turn comes.

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from typing import Any, Callable, NamedTuple
 
 from .group import Group
-from .processes import peak_own_mib
+from .processes import MIN_SECONDS, peak_own_mib
 
 
 class Stepped(ABC):
@@ -57,6 +57,23 @@ class SelfTimed(ABC):
     @abstractmethod
     def describe(self) -> dict[str, Any]:
         """Those of its `Setup`."""
+
+
+def own_timing(
+    windows: list[tuple[float, float]],
+    readings: dict[str, float],
+    foreign_cores: float,
+    peak_memory_mib: float | None,
+) -> dict[str, Any]:
+    """The `Timing` of work that has no steps."""
+    seconds = sum(end - start for start, end in windows)
+    return {
+        **{"steps": 1, "work": 1, "seconds": seconds, "windows": windows, "readings": readings},
+        **{"warmup_steps": 0, "steady": None, "latency_ms": None, "epochs": []},
+        "data_wait_seconds": None,
+        "foreign_cores": max(0, foreign_cores) if seconds >= MIN_SECONDS else None,
+        "peak_memory_mib": peak_memory_mib,
+    }
 
 
 class Scores(NamedTuple):

@@ -107,7 +107,7 @@ def measure(
         "foreign_cores": foreign / seconds if seconds >= processes.MIN_SECONDS else None,
         "warmup_steps": warm.steps,
         "steady": False if is_heating or _has_drifted(windows, warm) else warm.steady,
-        "latency_ms": _percentiles([step for window in windows for step in window.step_times]),
+        "latency_ms": percentiles_ms([step for window in windows for step in window.step_times]),
         "data_wait_seconds": sum(waits) if waits else None,
         "epochs": epochs,
         "intervals": [[window.seconds, window.steps] for window in windows if request.duration],
@@ -213,7 +213,7 @@ def _has_drifted(windows: list[Window], warm: Warmup) -> bool:
     return bool(warm.mean_seconds and pace > (1 + SLOWER_THAN_WARMUP) * warm.mean_seconds)
 
 
-def _percentiles(times: list[float]) -> dict[str, float] | None:
+def percentiles_ms(times: list[float]) -> dict[str, float] | None:
     """Nearest rank: each figure is the time of a step that really ran."""
     ordered = sorted(times)
     if not ordered:

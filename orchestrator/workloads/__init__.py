@@ -15,6 +15,7 @@ from orchestrator.workloads import (
     memory_bandwidth,
     network,
     peer_transfer,
+    serving,
 )
 
 _ALL: list[Workload[Any]] = [
@@ -26,6 +27,7 @@ _ALL: list[Workload[Any]] = [
     peer_transfer.PeerTransfer("peer_transfer"),
     *collectives.WORKLOADS,
     command.Command("command"),
+    serving.Serving("serving"),
 ]
 WORKLOADS = {workload.mode: workload for workload in _ALL}
 DEFAULT_MODE = _ALL[0].mode

@@ -1,64 +1,24 @@
 """`command`: any program, with metrics from its output or from a JSON file that it writes."""
 
-import itertools
 import re
-import shlex
 from collections.abc import Iterator
-from pathlib import PurePath
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, JsonValue
 
 from orchestrator.core import values
 from orchestrator.core.case import Case, Engine
+from orchestrator.core.command_lines import (
+    CommandLine,
+    placeholders,
+    shortened,
+    unknown_placeholder,
+)
 from orchestrator.core.workload import Axes, Measured, Params, Workload, param
 from orchestrator.core.workload_spec import Label, Metric, WorkloadSpec
 
 WALL_TIME = Metric(name="wall_time", unit="s", higher_is_better=False)
-# As in worker/workloads/command.py, which fills them in. `{{name}}` is the text `{name}`.
-_PLACEHOLDER = re.compile(r"\{\{\w+\}\}|(?<!\$)\{([A-Za-z_]\w*)\}")
 _ALWAYS_KNOWN = ("device_count", "nodes")
-_SHELLS = ("sh", "bash", "dash", "zsh", "ksh")
-MAX_LABEL_LENGTH = 60
-
-
-def placeholders(text: str) -> set[str]:
-    return set(filter(None, _PLACEHOLDER.findall(text)))
-
-
-def _command(text: str) -> str:
-    try:
-        words = shlex.split(text)
-    except ValueError as error:
-        raise ValueError(f"cannot be split into words: {error}. Check its quotes.") from None
-    if not words:
-        raise ValueError("is empty. Write a program and its arguments.")
-    unquoted = re.sub(r"""'[^']*'|"[^"]*"|\\.|<(home|secret:\w+)>""", "_", text)
-    if operator := re.search("[|;&<>]", unquoted):
-        raise ValueError(
-            f"has {operator[0]}, and no shell reads it. Put the line in a script, or quote it."
-        )
-    if re.match(r"\w+=", words[0]):
-        raise ValueError("begins with a variable, and no shell reads it. Set it under env.")
-    if any(map(placeholders, _shell_scripts(words))):
-        raise ValueError(
-            "would let a shell read a swept value as code. "
-            """Pass it after the script, as in: sh -c 'echo "$1"' sh {name}"""
-        )
-    return text
-
-
-def _shell_scripts(words: list[str]) -> Iterator[str]:
-    """The text that each `sh -c` among the words would run: its first that is no option."""
-    for start in (index for index, word in enumerate(words) if PurePath(word).name in _SHELLS):
-        runs_text = False
-        for before, word in itertools.pairwise(words[start:]):
-            if word.startswith(("-", "+")):
-                runs_text = runs_text or bool(re.fullmatch(r"-[A-Za-z]*c[A-Za-z]*", word))
-            elif not re.fullmatch(r"[-+][A-Za-z]*[oO]|--rcfile|--init-file", before):
-                if runs_text:
-                    yield word
-                break
 
 
 def _pattern(text: str) -> str:
@@ -115,7 +75,7 @@ Readings = Annotated[
 
 
 class CommandParams(Params):
-    command: Annotated[values.Text, AfterValidator(_command)] = param(
+    command: CommandLine = param(
         ..., "A program and its arguments, with {name} for each of args. No shell reads it."
     )
     args: dict[str, JsonValue] = param({}, "Values for the command's placeholders.", "arguments")
@@ -144,9 +104,9 @@ class Command(Workload[CommandParams]):
         return params.model_copy(update={"args": args, "data": data})
 
     def label(self, params: CommandParams, case: Case) -> Label:
-        text = " ".join(params.command.split())
-        short = text if len(text) <= MAX_LABEL_LENGTH else f"{text[:MAX_LABEL_LENGTH]}…"
-        return Label(subject=short, shown=tuple(f"args.{name}" for name in params.args))
+        return Label(
+            subject=shortened(params.command), shown=tuple(f"args.{name}" for name in params.args)
+        )
 
     def values(self, params: CommandParams, case: Case, measured: Measured) -> dict[str, float]:
         return {**measured.readings, WALL_TIME.name: measured.seconds_per_step}
@@ -157,9 +117,8 @@ class Command(Workload[CommandParams]):
         given = {name for args in axes.get("args", ()) for name in args}
         has_data = any(data != "synthetic" for data in axes.get("data", ()))
         known = {*given, *_ALWAYS_KNOWN, *(["data"] if has_data else [])}
-        if unknown := set().union(*map(placeholders, axes["command"])) - known:
-            name = min(unknown)
-            yield "command", f"has {{{name}}}, which args lacks. Add it, or write {{{{{name}}}}}."
+        if message := unknown_placeholder(axes["command"], known):
+            yield "command", message
 
     def unused_args(self, axes: Axes, names: set[str]) -> set[str]:
         return names - set().union(*map(placeholders, axes.get("command", ())))

@@ -28,6 +28,7 @@ int cuDeviceGetUuid(unsigned char *bytes, int device) {
 /* As libnvidia-ml.so.1, it tells the worker that every GPU is at 61 °C. */
 int nvmlInit_v2(void) { return 0; }
 int nvmlDeviceGetHandleByUUID(const char *uuid, void **handle) { *handle = 0; return 0; }
+int nvmlDeviceGetIndex(void *handle, unsigned *index) { *index = 3; return 0; }
 int nvmlDeviceGetTemperature(void *handle, int sensor, unsigned *celsius) { *celsius = 61; return 0; }
 
 /* What MXNet's CUDA build links against. */

@@ -189,7 +189,7 @@ def steady(speed, noise=0.001, seed=0):
 
 def with_power(simulation, watts):
     """Adds what NVML would have told: `watts` for each GPU, by its name."""
-    blank = dict.fromkeys(Telemetry.model_fields.keys() - {"timeline"})
+    blank = dict.fromkeys(Telemetry.model_fields.keys() - {"timeline", "by_level"})
     for one in simulation.trials:
         for context in one.contexts:
             readings = ({"uuid": gpu.uuid, "power_w": watts.get(gpu.name)} for gpu in context.gpus)

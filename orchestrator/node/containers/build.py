@@ -59,14 +59,14 @@ def _base(client: Any, name: str | None, default: str, say: Say) -> tuple[str, s
     """Its name, its id, and the version of its Python."""
     name = name or os.environ.get("ORCHESTRATE_BASE_IMAGE") or default
     base_id = images.obtain(client, name, say)["Id"]
-    if not (version := python_in(client, base_id)):
+    if not (version := python_in(client, base_id, "ensurepip")):
         raise OrchestrateError(f"{name} has no python3 with venv. Choose another --base.")
     return name, base_id, version
 
 
-def python_in(client: Any, image: str) -> str | None:
-    """The version of its Python, if it has one that can make an environment."""
-    ask = "python3 -c 'import ensurepip, sys; print(\"%d.%d\" % sys.version_info[:2])'"
+def python_in(client: Any, image: str, module: str = "sys") -> str | None:
+    """The version of its Python, if it has one with this module."""
+    ask = f"python3 -c 'import {module}, sys; print(\"%d.%d\" % sys.version_info[:2])'"
     container = client.create_container(
         image,
         [ask],

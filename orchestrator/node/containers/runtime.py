@@ -10,6 +10,7 @@ from typing import Any
 
 import docker
 
+from orchestrator.errors import OrchestrateError
 from orchestrator.node.containers import engine, images
 from orchestrator.node.containers.build import build_engine, python_in
 from orchestrator.node.environments import ENVIRONMENTS
@@ -82,7 +83,9 @@ class DockerRuntime:
 
     def python_version(self) -> str:
         with engine.connect() as client:
-            return python_in(client, self.image or "") or ""
+            if version := python_in(client, self.image or ""):
+                return version
+        raise OrchestrateError(f"{self.identity} has no python3. Use an image that has one.")
 
     def start(self, launch: Launch) -> "DockerWorker":
         # The image's own libraries come first, as the environment's do in the process runtime.

@@ -9,6 +9,8 @@ FOLDER = Path(__file__).parent
 LINK_LIBRARIES = FOLDER / "link_libraries.py"
 # Packages that our own workloads add to a torch environment, each with its lock.
 PINNED_LAYERS = {name: FOLDER / f"{name}.txt" for name in ("transformers", "torchao")}
+# What the load client needs, in any Python.
+CLIENT_LOCK = FOLDER / "client.txt"
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,10 @@ ENVIRONMENTS = {
         Environment("torch", _TORCH_PYTHONS, "3 GB", _TORCH_BASE),
         Environment("torch-cu12", _TORCH_PYTHONS, "4 GB", _TORCH_BASE),
         Environment("torch-arm64", _TORCH_PYTHONS, "3 GB", _TORCH_BASE, lock_name="torch"),
+        # vLLM compiles kernels as it starts. Its other packages differ between Pythons.
+        Environment("vllm", ("3.11",), "5 GB", _TORCH_BASE),
+        Environment("vllm-cu12", ("3.11",), "5 GB", _TORCH_BASE),
+        Environment("vllm-arm64", ("3.11",), "5 GB", _TORCH_BASE, lock_name="vllm"),
     )
 }
 

@@ -47,8 +47,11 @@ def layer_damage(folder: Path) -> str | None:
     """The same for a layer of requirements, which has its lock beside its packages."""
 
     def check(since: int) -> str | None:
-        locked = len(pins_in((folder / "lock.txt").read_text()))
-        if len(list(folder.glob("packages/*.dist-info"))) != locked:
+        lock = (folder / "lock.txt").read_text()
+        # A pin with a marker is for some Pythons only.
+        most = len(pins_in(lock))
+        least = most - len(re.findall(r"^\w\S+ ; ", lock, re.MULTILINE))
+        if not least <= len(list(folder.glob("packages/*.dist-info"))) <= most:
             return "a package is missing or has been added"
         return _wrong_file(folder / "packages", since)
 

@@ -7,6 +7,7 @@ A mode is run by the module of its name, whose `build(request)` returns a `Stepp
 from __future__ import annotations
 
 import importlib
+import sys
 from typing import Any
 
 from ..failures import CaseError
@@ -19,9 +20,9 @@ _MODULES = {
     **dict.fromkeys(("all_reduce", "all_gather", "reduce_scatter", "all_to_all"), "collectives"),
 }
 # With PyTorch, every other mode has a process for each device.
-_IN_ONE_PROCESS = ("peer_transfer", "command")
-# It runs in an engine's environment, and starts a program there.
-_WITHOUT_ENGINE = ("command",)
+_IN_ONE_PROCESS = ("peer_transfer", "command", "serving")
+# They run in an engine's environment, and start a program there.
+_WITHOUT_ENGINE = ("command", "serving")
 
 
 def parse_request(keys: dict[str, Any]) -> Request:
@@ -40,6 +41,9 @@ def parse_request(keys: dict[str, Any]) -> Request:
 
 
 def build(request: Request) -> Stepped | SelfTimed:
+    if request.client:  # for this process alone, so that a server keeps its own versions
+        sys.path.insert(0, request.client)
+        sys.dont_write_bytecode = True
     name = f"{__name__}.{_MODULES.get(request.mode, request.mode)}"
     try:
         module = importlib.import_module(name)

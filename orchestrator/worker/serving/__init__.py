@@ -1,0 +1,1 @@
+"""Starts an LLM server, and loads it."""

@@ -1,0 +1,90 @@
+"""The server's process: started on loopback and on its own cores, watched, and stopped."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import socket
+import subprocess
+from pathlib import Path
+
+from .. import processes
+from ..child import Child, how_it_ended, with_end_of
+from ..failures import CaseError, TooLargeError
+
+HOST = "127.0.0.1"
+STOP_SECONDS = 10
+NO_USAGE_REPORTS = dict.fromkeys(
+    ("VLLM_NO_USAGE_STATS", "DO_NOT_TRACK", "HF_HUB_DISABLE_TELEMETRY"), "1"
+)
+# The words of PyTorch, vLLM, SGLang and llama.cpp.
+_OUT_OF_MEMORY = re.compile(
+    r"CUDA (error: )?out of memory|cudaMalloc failed: out of memory"
+    r"|No available memory for the cache blocks|larger than the available KV cache memory"
+    r"|Not enough memory\. Please try to increase"
+)
+_ERROR_LINE = re.compile(r"\b\w*(Error|Exception): .+")
+# In /proc/net/tcp: the state of a socket that listens, and the loopback addresses.
+_LISTENING, _LOOPBACK = "0A", ("0100007F", "00000000000000000000000001000000")
+
+
+def free_port() -> int:
+    with socket.create_server((HOST, 0)) as placeholder:
+        return int(placeholder.getsockname()[1])
+
+
+class Server:
+    def __init__(
+        self, words: list[str], folder: Path, env: dict[str, str], cpus: list[int]
+    ) -> None:
+        ours = os.sched_getaffinity(0)
+        os.sched_setaffinity(0, cpus)  # which the child inherits
+        try:
+            self._child = Child(words, folder, {**env, **NO_USAGE_REPORTS})
+        finally:
+            os.sched_setaffinity(0, ours)
+
+    def check(self) -> None:
+        """Raises if it has ended."""
+        if (code := self._child.process.poll()) is not None:
+            raise self.failure(f"the server {how_it_ended(code)}")
+
+    def failure(self, cause: str) -> CaseError:
+        """With the end of its log. A server of several processes gives its reason further up."""
+        output = self._child.finish()
+        if lack := _OUT_OF_MEMORY.search(output):
+            line = output[lack.start() :].partition("\n")[0]
+            return TooLargeError(f"the server ran out of memory: {line[:300]}")
+        reason = with_end_of(output, cause)
+        first = _ERROR_LINE.search(output)
+        if first and first[0][:200] not in reason:
+            reason = with_end_of(output, f"{cause} ({first[0][:200]})")
+        return CaseError(reason)
+
+    def gpu_processes(self) -> int:
+        return sum("/dev/nvidia-uvm" in processes.open_files(pid) for pid in self._family())
+
+    def peak_memory_mib(self) -> float:
+        """With the files that it maps, since its weights may be among them."""
+        return sum(processes.sizes_of(pid).get("VmHWM:", 0) for pid in self._family()) / 2**10
+
+    def stop(self) -> None:
+        """It gets time to free what it shares. The trial's parent kills whatever is left."""
+        self._child.process.terminate()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._child.process.wait(STOP_SECONDS)
+        self._child.process.kill()
+        self._child.finish()
+
+    def _family(self) -> set[int]:
+        return processes.descendants(self._child.process.pid)
+
+
+def is_exposed(port: int) -> bool:
+    """Whether other machines could reach the port."""
+    tables = [Path("/proc/net", name) for name in ("tcp", "tcp6")]
+    rows = [line.split() for t in tables if t.exists() for line in t.read_text().splitlines()[1:]]
+    listeners = (row[1].split(":") for row in rows if row[3] == _LISTENING)
+    is_open = any(int(at, 16) == port and address not in _LOOPBACK for address, at in listeners)
+    return is_open and len(socket.if_nameindex()) > 1

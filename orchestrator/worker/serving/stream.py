@@ -1,0 +1,127 @@
+"""Sends one request and times its stream.
+
+Events are parsed only up to the first text, and again at the end. Tokens are counted by the
+server's `usage`, since a chunk may hold none or several.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import json
+import time
+from typing import Any, Iterator, NamedTuple
+
+import aiohttp
+
+from .prompts import Call, Dialect
+
+# Of a long stream, at least this much of the end is kept.
+TAIL_BYTES = 2**16
+# The usage, the reason to finish or an error is among this many last events.
+LAST_EVENTS = 4
+NO_USAGE = "the stream has no usage, so its tokens cannot be counted"
+
+
+class Outcome(NamedTuple):
+    # When it was due, its first text came, and it ended.
+    due: float
+    first: float
+    end: float
+    error: str | None = None
+    status: int = 0
+    # As `usage` has them, and as they were asked for.
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0
+    input_asked: int | None = None
+    output_asked: int = 0
+
+
+def open_session(dialect: Dialect, stall_seconds: float, timeout: float) -> aiohttp.ClientSession:
+    """No limit on connections, which would be a queue of our own. None is reused, since a server
+    may close an idle one just as a request goes out."""
+    return aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(limit=0, force_close=True),
+        headers={"Content-Type": "application/json", **dialect.headers},
+        skip_auto_headers=["Accept-Encoding"],
+        timeout=aiohttp.ClientTimeout(timeout, sock_connect=stall_seconds, sock_read=stall_seconds),
+    )
+
+
+async def send(session: aiohttp.ClientSession, dialect: Dialect, call: Call, due: float) -> Outcome:
+    status = 0
+    try:
+        async with session.post(dialect.url + dialect.path, data=call.body) as response:
+            status = response.status
+            if status == 200:
+                return _judged(call, due, *await _read(response.content))
+            error = f"HTTP {status}: {(await response.content.read(300)).decode(errors='replace')}"
+    except asyncio.TimeoutError:
+        error = "the stream stalled"
+    except aiohttp.ClientPayloadError:
+        error = "the stream was cut"
+    except (aiohttp.ClientError, OSError) as failure:
+        error = f"the connection failed ({type(failure).__name__})"
+    now = time.monotonic()
+    return Outcome(due, now, now, " ".join(error.split()), status)
+
+
+async def _read(content: aiohttp.StreamReader) -> tuple[float | None, float, bytearray]:
+    """When its first text and its last bytes came, and the end of it."""
+    first, last, tail, parsed = None, time.monotonic(), bytearray(), 0
+    while data := await content.readany():
+        last = time.monotonic()
+        tail += data
+        if first is None:
+            whole = tail.rfind(b"\n") + 1
+            if any(map(_has_text, _events(tail[parsed:whole].split(b"\n")))):
+                first = last
+            parsed = whole
+        elif len(tail) > 2 * TAIL_BYTES:
+            del tail[:-TAIL_BYTES]
+        if data.rstrip().endswith(b"[DONE]"):
+            break
+    return first, last, tail
+
+
+def _events(lines: Any) -> Iterator[dict[str, Any]]:
+    for line in lines:
+        name, _, text = line.partition(b":")
+        if name in (b"data", b"error"):
+            try:
+                event = json.loads(text)
+            except ValueError:  # [DONE], or an event that was cut
+                continue
+            if isinstance(event, dict):
+                yield event if name == b"data" else {"error": event}
+
+
+def _has_text(event: dict[str, Any]) -> bool:
+    """In any channel, reasoning too. A server with no tokenizer sends only ids."""
+    return any(
+        choice.get("text")
+        or choice.get("token_ids")
+        or any(value for key, value in (choice.get("delta") or {}).items() if key != "role")
+        for choice in event.get("choices") or ()
+    )
+
+
+def _judged(call: Call, due: float, first: float | None, end: float, tail: bytearray) -> Outcome:
+    # An event may have a few lines, and a blank one follows it.
+    events = list(_events(tail.rsplit(b"\n", 4 * LAST_EVENTS)[-4 * LAST_EVENTS :]))[-LAST_EVENTS:]
+    usage: Any = next((event["usage"] for event in reversed(events) if event.get("usage")), {})
+    reasons = {choice.get("finish_reason") for e in events for choice in e.get("choices") or ()}
+    said = next((event["error"] for event in events if event.get("error")), None)
+    if said or reasons & {"error", "abort"}:
+        error = f"the stream ended with an error: {json.dumps(said or 'abort')[:200]}"
+    elif not (any(reasons) or tail.rstrip().endswith(b"[DONE]")):
+        error = "the stream was cut"
+    elif not usage.get("completion_tokens"):
+        error = NO_USAGE
+    elif first is None:
+        error = "the stream has no text"
+    else:
+        cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens") or 0
+        counts = (usage.get("prompt_tokens") or 0, usage["completion_tokens"], cached)
+        return Outcome(due, first, end, None, 200, *counts, call.input_tokens, call.output_tokens)
+    return Outcome(due, end, end, error, 200)
