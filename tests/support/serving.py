@@ -12,6 +12,11 @@ from support.commands import MODELS
 
 MOCK = f"{sys.executable} {MODELS / 'mock_server.py'} --port {{port}}"
 
+LLAMA = (
+    "llama-server -m model.gguf --host {host} --port {port} -t {threads} -np 4 -c 2048 "
+    "--no-cache-prompt --cache-ram 0 --offline --no-webui"
+)
+
 
 @functools.cache
 def client_layer():

@@ -56,6 +56,10 @@ def reply(case, status, figure, **more):
         network = {"parameters": 1000, "input_shapes": [[1, 8]], "output_shapes": [[1, 2]]}
         setup = setup.model_copy(update=network | {"api": case.api or "hybrid"})
     workload, params = of_case(case)
+    if "levels" in more:
+        more = {"steps": 1, "work": 1, "seconds": 1, "windows": [], "warmup_steps": 0} | more
+        blank = {"steady": None, "latency_ms": None, "data_wait_seconds": None, "epochs": []}
+        return Reply(status="ok", setup=setup, timing=Timing(**blank | more))
     work, first = case.global_batch_size or case.message_size or 1e12, workload.metrics[0]
     in_a_second = workload.values(params, case, Measured(1, work))[first.name]
     step = first.speed(in_a_second) / first.speed(figure)
@@ -193,5 +197,9 @@ def with_power(simulation, watts):
     for one in simulation.trials:
         for context in one.contexts:
             readings = ({"uuid": gpu.uuid, "power_w": watts.get(gpu.name)} for gpu in context.gpus)
-            context.telemetry.extend(Telemetry(**blank | reading) for reading in readings)
+            for reading in readings:
+                # A server draws that at its heaviest level, and less at the lighter ones.
+                count = len(one.timing.levels) if one.timing else 0
+                by_level = [(reading["power_w"] * (n + 1) / count, 0.97) for n in range(count)]
+                context.telemetry.append(Telemetry(**blank | reading, by_level=by_level))
     return simulation
