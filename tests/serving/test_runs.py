@@ -66,7 +66,7 @@ def test_in_a_container_a_server_has_its_script_its_files_and_the_prompts(home, 
     run = submit(home, text.replace("input_tokens: 32, ", ""), env=IMAGES)
     (result,) = run.results
     assert (result["status"], result["runtime"]) == ("ok", "docker")
-    assert not [p for p in run.folder.rglob("*") if p.is_file() and b"private" in p.read_bytes()]
+    assert not [p for p in run.folder.rglob("*") if p.is_file() and b"question" in p.read_bytes()]
 
 
 def on_our_cores():
