@@ -15,13 +15,12 @@ from statistics import fmean, stdev
 from typing import Any
 
 import psutil
-from measuring import HERE, RUNTIMES, judged, python_with, timed
+from measuring import HERE, RUNTIMES, TIMED_ENGINES, judged, python_with, timed
 
 import orchestrator
 from orchestrator.analysis.intervals import students
 from orchestrator.choices import RuntimeName
 from orchestrator.core.case import Case
-from orchestrator.core.engines import ENGINES
 from orchestrator.node.inventory import take_inventory
 from orchestrator.records.run import PlannedCase
 from orchestrator.records.trial import Trial
@@ -119,7 +118,7 @@ def alternate(job: dict[str, Any], runtime: RuntimeName, out: Path, loop: ByHand
 
 
 def run(folder: Path) -> Iterator[str]:
-    for engine, runtime in itertools.product(ENGINES, RUNTIMES):
+    for engine, runtime in itertools.product(TIMED_ENGINES, RUNTIMES):
         job = {
             "defaults": {"engine": engine, "device": "cpu", "mode": ["inference", "training"]},
             "benchmarks": list(entries(engine).values()),

@@ -18,7 +18,7 @@ from pathlib import Path
 
 import psutil
 from fidelity import entries, gap, loop_for
-from measuring import HERE, RUNTIMES
+from measuring import HERE, RUNTIMES, TIMED_ENGINES
 
 from orchestrator.choices import RuntimeName
 from orchestrator.core.engines import ENGINES
@@ -119,7 +119,7 @@ def _runtime(name: RuntimeName, engine: str, owner: Owner) -> Runtime:
 def run(folder: Path) -> Iterator[str]:
     every_log: list[float] = []
     owner = Owner(folder)
-    for engine, name in itertools.product(ENGINES, RUNTIMES):
+    for engine, name in itertools.product(TIMED_ENGINES, RUNTIMES):
         runtime, logs = _runtime(name, engine, owner), []
         for model, mode in itertools.product(entries(engine), ("inference", "training")):
             logs.append(math.log(_ratio(runtime, engine, model, mode)))

@@ -15,6 +15,7 @@ from orchestrator.node.environments import ENVIRONMENTS
 from orchestrator.node.process import install
 from orchestrator.report.words import figure
 
+TIMED_ENGINES = ("mxnet", "torch")
 HERE = Path(__file__).resolve().parent
 ORCHESTRATE = Path(sys.executable).with_name("orchestrate")
 RUNTIMES: tuple[RuntimeName, ...] = ("process", "docker")

@@ -8,9 +8,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from measuring import HERE, ORCHESTRATE, RUNTIMES, against, python_with, timed
-
-from orchestrator.core.engines import ENGINES
+from measuring import HERE, ORCHESTRATE, RUNTIMES, TIMED_ENGINES, against, python_with, timed
 
 MODELS = HERE / "by_hand" / "models.py"
 TRIALS, TINY_TRIALS = 4, 20
@@ -35,7 +33,7 @@ def _gaps(run: Path) -> list[float]:
 
 
 def idle_gaps(folder: Path) -> Iterator[str]:
-    for engine in ENGINES:
+    for engine in TIMED_ENGINES:
         python, env = python_with(engine)
         starts = [timed([python, "-c", f"import {engine}"], folder, env) for _ in range(5)]
         baseline = median(start.seconds for start in starts)

@@ -45,9 +45,11 @@ def _free_keys(result: Result, rounds: tuple[str, ...], any_batch: bool, any_way
     """Those in which its partner may differ, after these rounds."""
     workload = result.workload
     always = ["size", "total"] if any_batch and workload.size_is_batch else []
+    # A precision brings the packages that it needs.
+    packages = ["requirements"] if "dtype" in result.chosen else []
     by_round = {
         "nothing": always + way_keys(result) if any_way else always,
-        "chosen": [*result.chosen, *(("size", "total") if result.search else ())],
+        "chosen": [*result.chosen, *packages, *(("size", "total") if result.search else ())],
         "whole node": ("device_count", "total") if result.whole_node else (),
         "folder": ("folder",),
         "method": (*_COMMON_METHODS, *workload.keys("source", *METHODS)),

@@ -40,6 +40,7 @@ _CONFIG = {
         "labelLimit": 330,
         "labelFontSize": 12,
         "columns": 3,
+        "columnPadding": 32,
     },
     "header": {"title": None, "labelFontSize": 11, "labelLimit": 215},
     "title": {"anchor": "start", "fontSize": 14},

@@ -34,21 +34,18 @@ def _table(view: View, result: Result, percentiles: tuple[str, ...]) -> Table:
         times = (" / ".join(figure(means.get(f"{key}_{p}")) for p in percentiles) for key in _TIMES)
         is_few = level.requests < REQUESTS_FOR_P99
         return [
-            *(f"{level.amount:g}", figure(means[result.metric.name])),
+            *(f"{level.amount:g}", _verdict(level), figure(means[result.metric.name])),
             *(interval(level.metrics[result.metric.name]), figure(means.get("goodput")), *times),
             f"{level.requests:,}{' †' if is_few else ''}",
-            *(percent(means.get("error_share") or None), _verdict(level)),
+            percent(means.get("error_share") or None),
         ]
 
     shown = " / ".join(percentiles)
+    load = "Users#" if result.levels[0].concurrency else "Requests/s#"
     headings = [
-        *(
-            "Users#" if result.levels[0].concurrency else "Requests/s#",
-            "Tokens/s#",
-            "95% interval#",
-        ),
-        *("Goodput#", *(f"{title} {shown}#" for title in _TIMES.values())),
-        *("Requests#", "Errors#", ""),
+        *(load, "Verdict", "Tokens/s#", "95% interval#", "Goodput#"),
+        *(f"{title} {shown}#" for title in _TIMES.values()),
+        *("Requests#", "Errors#"),
     ]
     limits = result.load_limits.limits if result.load_limits else {}
     stated = [

@@ -5,7 +5,6 @@ from support.commands import submit
 
 from orchestrator import load_job
 from orchestrator.api.examples import shipped_jobs
-from orchestrator.core.engines import ENGINES
 from orchestrator.node.inventory import take_inventory
 from orchestrator.planning.preflight import incompatibility
 
@@ -38,7 +37,7 @@ def run(machine, home, monkeypatch, capsys):
     return measure
 
 
-@pytest.fixture(params=ENGINES)
+@pytest.fixture(params=["mxnet", "torch"])
 def resnet(request, machine):
     if reason := incompatibility(request.param, machine, machine.gpus[0]):
         pytest.skip(reason)
@@ -104,6 +103,16 @@ def test_a_search_stays_within_the_memory(run, machine):
     )
     assert result["case"]["batch_size"] > 8
     assert result["peak_memory_mib"] < machine.gpus[0].memory_mib
+
+
+def test_vllm_batches_its_requests(run):
+    results = run(
+        "mode: serving, model: decoder_1b, dtype: [float16, float8], concurrency: [1, 32]"
+    )
+    assert statuses(results) == {"ok"}
+    for result in results:
+        alone, batched = (mean(level, "output_throughput") for level in result["levels"])
+        assert batched > 4 * alone
 
 
 def test_the_hardware_suite(run, machine):

@@ -2,7 +2,7 @@
 
 import pytest
 from support.commands import orchestrate
-from support.simulated import Simulation, node, plan, reply
+from support.simulated import Simulation, node, plan, reply, steady
 
 from orchestrator import load_report
 from orchestrator.records.figures import figures_of
@@ -88,6 +88,18 @@ def test_best_is_compared_with_best_and_each_sides_precision_is_named(runs):
     said = orchestrate("compare", *runs).stdout
     assert "over 2 cases in float8 against bfloat16" in said
     assert said.count("160 in float8") == said.count("100 in bfloat16") == 2
+
+
+def test_one_gpu_is_compared_with_one_whatever_packages_its_precision_needs(home):
+    job = "benchmarks: [{model: decoder_1b, mode: training, dtype: best, device_count: [1, all]}]"
+    sides = [A100.model_copy(update={"gpus": A100.gpus[:1]}), H100]
+    runs = [
+        Simulation(job, [one], steady(lambda *_: 100, noise=1e-6)).store(home / one.name)
+        for one in sides
+    ]
+    said = orchestrate("compare", *runs).stdout
+    assert "1.000×" in said
+    assert "different numbers of devices" not in said
 
 
 def test_a_card_that_never_stopped_heating_is_named(runs):

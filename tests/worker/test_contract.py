@@ -35,7 +35,7 @@ MODELS = {
 }
 
 
-@pytest.fixture(params=ENGINES)
+@pytest.fixture(params=MODELS)
 def trial(request):
     engine = request.param
     request.getfixturevalue(engine)

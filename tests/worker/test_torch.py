@@ -1,7 +1,9 @@
 import json
+import re
 from pathlib import Path
 
 import pytest
+import yaml
 from support.commands import QUICK, submit
 from support.simulated import node, plan
 from support.workers import model
@@ -116,11 +118,14 @@ benchmarks:
 
 
 @pytest.mark.large
-def test_the_procurement_suite_runs_on_a_cpu_when_made_small(torch, home):
-    small = ["device=cpu", "dtype=amp", "batch_size=2", "sequence_length=16", "input=3x32x32"]
+def test_the_procurement_suites_networks_run_on_a_cpu_when_made_small(torch, home):
+    small = ["device=cpu", "batch_size=2", "sequence_length=16", "input=3x32x32"]
     small += ["measure.repeats=1", "measure.warmup=1", "measure.steps=1"]
-    text = shipped_jobs()["procurement"].read_text().replace("decoder_7b", "decoder_125m")
-    run = submit(home, text, *(f"--set={one}" for one in small))
+    job = yaml.safe_load(
+        re.sub(r"decoder_\w+", "decoder_125m", shipped_jobs()["procurement"].read_text())
+    )
+    job["benchmarks"] = job["benchmarks"][:6]
+    run = submit(home, yaml.safe_dump(job), *(f"--set={one}" for one in small))
     assert [one["status"] for one in run.results] == ["ok"] * 6
 
 
