@@ -91,7 +91,7 @@ def test_best_is_compared_with_best_and_each_sides_precision_is_named(runs):
 
 
 def test_one_gpu_is_compared_with_one_whatever_packages_its_precision_needs(home):
-    job = "benchmarks: [{model: decoder_1b, mode: training, dtype: best, device_count: [1, all]}]"
+    job = "benchmarks: [{model: decoder_1b, engine: torch, mode: training, dtype: best, device_count: [1, all]}]"
     sides = [A100.model_copy(update={"gpus": A100.gpus[:1]}), H100]
     runs = [
         Simulation(job, [one], steady(lambda *_: 100, noise=1e-6)).store(home / one.name)

@@ -12,7 +12,7 @@ _PRODUCTS = ("Convolution", "Deconvolution", "FullyConnected")
 # Operators with products inside that are not counted, by a part of their names.
 _OPAQUE = (
     "dot",
-    "gemm",
+    "_gemm",
     "matmul",
     "rnn",
     "custom",
