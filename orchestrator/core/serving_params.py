@@ -80,6 +80,10 @@ class Slo(BaseModel):
 
 
 def _slo(given: Any) -> dict[str, Any]:
+    if isinstance(given, dict) and (unknown := given.keys() - Slo.model_fields.keys()):
+        raise ValueError(
+            f"has the unknown key {min(unknown)}. Use ttft, tpot, latency or percentile."
+        )
     limits = (
         Slo.model_validate(given).model_dump(exclude_defaults=True)
         if isinstance(given, dict)

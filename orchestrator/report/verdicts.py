@@ -198,7 +198,7 @@ def _million_tokens(comparison: Comparison, comparisons: Comparisons, names: lis
                 )
     currency = comparisons.purchase.currency if comparisons.purchase else ""
     headings = ["Case", "Side", f"{currency or 'Cost'}#", "95% interval#", "kWh of the GPUs#"]
-    return Table("A million output tokens, within the limits", headings, rows)
+    return Table("A million output tokens, at the best load level", headings, rows)
 
 
 def _costs(comparison: Comparison, currency: str, names: list[str]) -> Table:

@@ -106,8 +106,8 @@ class Serving(Workload[ServingParams]):
         slo: dict[str, Any] = dict(params.slo or {})
         percentile = slo.pop("percentile", 99)
         limits = {f"{name}_p{percentile}": 1000 * seconds for name, seconds in slo.items()}
-        if limits:  # a request that fails misses every limit
-            limits["error_share"] = round(1 - percentile / 100, 9)
+        # A request that fails misses every limit, and counts with no limits too.
+        limits["error_share"] = round(1 - percentile / 100, 9)
         return LoadLimits(
             limits=limits, is_searched=not (params.concurrency or params.request_rate)
         )
@@ -160,6 +160,12 @@ class Serving(Workload[ServingParams]):
             yield "server", message
         if None not in servers and any(axes.get("flags", ())):
             yield "flags", "are for engine: vllm with no server. Put them in the server's line."
+        if None not in servers and any(axes.get("dtype", ())):
+            yield "dtype", "is for engine: vllm with no server. Put it in the server's line."
+        if 1 in axes.get("output_tokens", ()) and any(
+            "tpot" in slo for slo in axes.get("slo", ()) if slo
+        ):
+            yield "slo", "has a tpot, which one token does not have. Raise output_tokens."
         for first, second in (("concurrency", "request_rate"), ("prompts", "input_tokens")):
             if any(axes.get(first, ())) and any(axes.get(second, ())):
                 yield second, f"contradicts {first}. Keep one."

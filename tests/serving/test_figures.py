@@ -55,6 +55,18 @@ def test_an_error_takes_its_time_and_gives_no_tokens_or_goodput(flags, seconds, 
     assert error in level["error"]
 
 
+@pytest.mark.parametrize(("each", "ttft", "tpot"), [(4, 260, 20), (100, 400, 400 / 11)])
+def test_tokens_that_come_with_the_first_do_not_flatter_tpot(each, ttft, tpot):
+    (level,) = levels_of(f"--tokens-per-chunk {each} --full-first-chunk", concurrency=[1], steps=3)
+    near(level["values"], {"ttft_p50": ttft, "tpot_p50": tpot})
+
+
+def test_the_search_ends_where_more_users_only_queue():
+    flags = "--slots 1 --ttft 0.02 --tpot 0.002"
+    levels = levels_of(flags, slo={"tpot": 0.05}, level_duration=0.5)
+    assert [level["concurrency"] for level in levels] in ([1, 4], [1, 4, 16])
+
+
 def test_goodput_counts_only_requests_that_keep_every_limit():
     quick, queued = levels_of("--slots 2", concurrency=[2, 4], slo={"ttft": 0.3, "tpot": 0.03})
     near(quick["values"], {"goodput": 5, "ttft_p50": 200})

@@ -1,7 +1,8 @@
 """Sends one request and times its stream.
 
 Events are parsed only up to the first text, and again at the end. Tokens are counted by the
-server's `usage`, since a chunk may hold none or several.
+server's `usage`, since a chunk may hold none or several. Only where chunks hold several is more
+of the stream parsed, to learn how many tokens the first one had.
 """
 
 from __future__ import annotations
@@ -35,6 +36,18 @@ class Outcome(NamedTuple):
     cached_tokens: int = 0
     input_asked: int | None = None
     output_asked: int = 0
+    # Those that had come at `first`.
+    first_tokens: int = 1
+
+
+class _Stream(NamedTuple):
+    # When its first text and its last bytes came.
+    first: float | None
+    end: float
+    # The length of each text that came at `first`, and about how many events it had in all.
+    first_lengths: list[int]
+    events: int
+    tail: bytearray
 
 
 def open_session(dialect: Dialect, stall_seconds: float, timeout: float) -> aiohttp.ClientSession:
@@ -54,10 +67,10 @@ async def send(session: aiohttp.ClientSession, dialect: Dialect, call: Call, due
         async with session.post(dialect.url + dialect.path, data=call.body) as response:
             status = response.status
             if status == 200:
-                return _judged(call, due, *await _read(response.content))
+                return _judged(call, due, await _read(response.content))
             error = f"HTTP {status}: {(await response.content.read(300)).decode(errors='replace')}"
     except asyncio.TimeoutError:
-        error = "the stream stalled"
+        error = "the stream stalled, or waited in a queue, for longer than stall_timeout"
     except aiohttp.ClientPayloadError:
         error = "the stream was cut"
     except (aiohttp.ClientError, OSError) as failure:
@@ -66,22 +79,23 @@ async def send(session: aiohttp.ClientSession, dialect: Dialect, call: Call, due
     return Outcome(due, now, now, " ".join(error.split()), status)
 
 
-async def _read(content: aiohttp.StreamReader) -> tuple[float | None, float, bytearray]:
-    """When its first text and its last bytes came, and the end of it."""
-    first, last, tail, parsed = None, time.monotonic(), bytearray(), 0
+async def _read(content: aiohttp.StreamReader) -> _Stream:
+    first, last, tail, parsed, events = None, time.monotonic(), bytearray(), 0, 0
+    lengths: list[int] = []
     while data := await content.readany():
         last = time.monotonic()
         tail += data
+        events += data.count(b"data:")
         if first is None:
             whole = tail.rfind(b"\n") + 1
-            if any(map(_has_text, _events(tail[parsed:whole].split(b"\n")))):
+            if lengths := _lengths(tail[parsed:whole]):
                 first = last
             parsed = whole
         elif len(tail) > 2 * TAIL_BYTES:
             del tail[:-TAIL_BYTES]
         if data.rstrip().endswith(b"[DONE]"):
             break
-    return first, last, tail
+    return _Stream(first, last, lengths, events, tail)
 
 
 def _events(lines: Any) -> Iterator[dict[str, Any]]:
@@ -96,17 +110,28 @@ def _events(lines: Any) -> Iterator[dict[str, Any]]:
                 yield event if name == b"data" else {"error": event}
 
 
-def _has_text(event: dict[str, Any]) -> bool:
-    """In any channel, reasoning too. A server with no tokenizer sends only ids."""
-    return any(
-        choice.get("text")
-        or choice.get("token_ids")
-        or any(value for key, value in (choice.get("delta") or {}).items() if key != "role")
-        for choice in event.get("choices") or ()
-    )
+def _lengths(text: bytearray) -> list[int]:
+    """Of each event that has text, in any channel. A server with no tokenizer sends only ids."""
+    lengths = []
+    for event in _events(text.split(b"\n")):
+        for choice in event.get("choices") or ():
+            delta = [value for key, value in (choice.get("delta") or {}).items() if key != "role"]
+            said = next(filter(None, (choice.get("token_ids"), choice.get("text"), *delta)), None)
+            if said:
+                lengths.append(len(said) if isinstance(said, (str, list)) else 1)
+    return lengths
 
 
-def _judged(call: Call, due: float, first: float | None, end: float, tail: bytearray) -> Outcome:
+def _first_tokens(stream: _Stream, tokens: int) -> int:
+    """One for each event, unless events are fewer than tokens: then by its share of the text."""
+    if stream.events > tokens or not (lengths := _lengths(stream.tail)):
+        return min(tokens, len(stream.first_lengths))
+    whole = sum(lengths) * stream.events / stream.tail.count(b"data:")
+    return max(1, min(tokens, round(tokens * sum(stream.first_lengths) / whole)))
+
+
+def _judged(call: Call, due: float, stream: _Stream) -> Outcome:
+    first, end, tail = stream.first, stream.end, stream.tail
     # An event may have a few lines, and a blank one follows it.
     events = list(_events(tail.rsplit(b"\n", 4 * LAST_EVENTS)[-4 * LAST_EVENTS :]))[-LAST_EVENTS:]
     usage: Any = next((event["usage"] for event in reversed(events) if event.get("usage")), {})
@@ -123,5 +148,6 @@ def _judged(call: Call, due: float, first: float | None, end: float, tail: bytea
     else:
         cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens") or 0
         counts = (usage.get("prompt_tokens") or 0, usage["completion_tokens"], cached)
-        return Outcome(due, first, end, None, 200, *counts, call.input_tokens, call.output_tokens)
+        asked, early = (call.input_tokens, call.output_tokens), _first_tokens(stream, counts[1])
+        return Outcome(due, first, end, None, 200, *counts, *asked, early)
     return Outcome(due, end, end, error, 200)

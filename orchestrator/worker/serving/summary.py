@@ -11,9 +11,9 @@ from ..timing import percentiles_ms
 from .load import Taken
 from .stream import Outcome
 
-# An open loop is overloaded if its latency grows by this many seconds in each second, and that is
-# this many standard errors.
-MIN_GROWTH, MIN_ERRORS = 0.05, 4
+# An open loop is overloaded if its latency or its TTFT grows by this many seconds in each second,
+# and that is this many standard errors. TTFT does not vary with an answer's length.
+MIN_GROWTH, MIN_TTFT_GROWTH, MIN_ERRORS = 0.05, 0.02, 4
 
 
 def summarise(
@@ -24,7 +24,7 @@ def summarise(
     every = [outcome for outcomes in users for outcome in outcomes]
     answered = [outcome for outcome in every if not outcome.error]
     tokens = sum(outcome.output_tokens for outcome in answered)
-    growth = _growth(answered) if open_seconds else 0
+    growth, is_overloaded = _growth(answered) if open_seconds else (0, False)
     if open_seconds:
         # A queue that grows shows that the work took that much longer than its arrival.
         throughput = tokens / (open_seconds * (1 + growth))
@@ -52,7 +52,7 @@ def summarise(
     return {
         "requests": len(every),
         "values": values,
-        "is_overloaded": bool(growth),
+        "is_overloaded": is_overloaded,
         "error": errors.most_common(1)[0][0] if errors else None,
     }
 
@@ -67,19 +67,29 @@ def meets(level: dict[str, Any], slo: dict[str, float]) -> bool:
 
 def _times(outcome: Outcome) -> dict[str, float]:
     times = {"ttft": outcome.first - outcome.due, "latency": outcome.end - outcome.due}
-    if outcome.output_tokens > 1:
-        times["tpot"] = (outcome.end - outcome.first) / (outcome.output_tokens - 1)
+    if later := outcome.output_tokens - outcome.first_tokens:
+        times["tpot"] = (outcome.end - outcome.first) / later
+    elif outcome.output_tokens > 1:  # it came all at once, so only an upper bound is known
+        times["tpot"] = times["latency"] / outcome.output_tokens
     return times
 
 
-def _growth(answered: list[Outcome]) -> float:
-    """The slope of latency over the time of arrival, or 0 unless that clearly rises."""
+def _growth(answered: list[Outcome]) -> tuple[float, bool]:
+    """How fast the queue grows, in seconds a second, and whether that is beyond doubt."""
     if len(answered) < 8:
-        return 0
-    dues, latencies = zip(*((item.due, item.end - item.due) for item in answered))
-    middle, usual = fmean(dues), fmean(latencies)
-    points = [(due - middle, latency - usual) for due, latency in zip(dues, latencies)]
+        return 0, False
+    whole, whole_error = _slope([(item.due, item.end - item.due) for item in answered])
+    ttft, ttft_error = _slope([(item.due, item.first - item.due) for item in answered])
+    if whole > max(MIN_GROWTH, MIN_ERRORS * whole_error):
+        return whole, True
+    return max(0, ttft), ttft > max(MIN_TTFT_GROWTH, MIN_ERRORS * ttft_error)
+
+
+def _slope(pairs: list[tuple[float, float]]) -> tuple[float, float]:
+    """By least squares, with its standard error."""
+    middle, usual = (fmean(values) for values in zip(*pairs))
+    points = [(x - middle, y - usual) for x, y in pairs]
     spread = sum(x * x for x, _ in points)
     slope = sum(x * y for x, y in points) / spread
     residual = sum((y - slope * x) ** 2 for x, y in points) / (len(points) - 2)
-    return float(slope) if slope > max(MIN_GROWTH, MIN_ERRORS * math.sqrt(residual / spread)) else 0
+    return slope, math.sqrt(residual / spread)

@@ -146,8 +146,8 @@ class Serving(SelfTimed):
             extras={"return_token_ids": True} if self._lacks_tokenizer else {},
         )
 
-    def _run_level(self, whole: Share, key: str, load: Any) -> bool:
-        """Returns whether it meets the limits."""
+    def _run_level(self, whole: Share, key: str, load: Any) -> float:
+        """Returns its throughput, or 0 if it misses the limits."""
         name, steps = f"{key} {load:g}", self._request.steps
         if isinstance(steps, int):
             whole = whole._replace(seconds=0, requests=steps)
@@ -174,7 +174,8 @@ class Serving(SelfTimed):
         timed = [outcome for part in taken for outcomes in part.outcomes for outcome in outcomes]
         self._windows.append((min(item.due for item in timed), max(item.end for item in timed)))
         self._levels.append({**level, key: load})
-        return summary.meets(level, self._slo)
+        meets, throughput = self._rank(level)
+        return throughput if meets else 0
 
     def _rank(self, level: dict[str, Any]) -> tuple[bool, float]:
         return summary.meets(level, self._slo), level["values"]["output_throughput"]
