@@ -1,30 +1,36 @@
 # Accepts a delivered cluster: every GPU alone, every node under long load, and every link.
 name: acceptance
-placement: each_device
 
 # What you paid for. These values are an example: put in your order's.
 expect:
+  level: full   # or quick
   nodes: 4
   gpus_per_node: 8
-  name: H100
+  name: H100 SXM
   memory: 80 GB
   power_limit: 700 W
   pcie_width: 16
-  # rdma: true
-  # reference: known-good   # a run of this job; or give entries a min_throughput
+  # Each node's InfiniBand or RoCE ports. On plain Ethernet, remove both.
+  adapters: 8
+  port_rate: 400 Gb/s
+  # Known cards have pass marks. For others, or instead, give entries a min_throughput, or:
+  # reference: known-good   # a run of this job on good hardware
 
-defaults: {engine: torch, device: gpu}
+defaults: {device: gpu}
 benchmarks:
-  # Each GPU's arithmetic, and its memory.
-  - {model: bert_base, mode: training, dtype: amp, sequence_length: 512, batch_size: 16}
-  - {model: decoder_1b, mode: decode, dtype: float16, sequence_length: 4096, batch_size: 64}
+  # Power and cooling, from cold. Each product is compared with the first, bit for bit.
+  - {name: long load, mode: gemm, dtype: float16, duration: 20m}
 
-  # Power and cooling.
-  - {model: decoder_1b, mode: prefill, dtype: float16, batch_size: 16, duration: 20m}
+  - {name: arithmetic, mode: gemm, dtype: [float16, best]}
+  - {name: memory speed, mode: memory_bandwidth}
+  - {name: memory patterns, mode: memory_test}
 
-  # The links inside each node, and between each pair of nodes. RDMA needs libibverbs: use
-  # --runtime process where the nodes have it, or an image whose base has it.
-  - {model: all_reduce, device_count: all, nodes: [1, 2], message_size: [1 MiB, 32 MiB, 1 GiB]}
+  # A link does not heat up, so a few steps warm it.
+  - {name: host link, mode: host_transfer, measure: {warmup: 5}}
+  - {name: GPU pairs, mode: peer_transfer, measure: {warmup: 5, repeats: 1}}
+  - {name: inside nodes, mode: all_reduce, device_count: all, message_size: [32 MiB, 1 GiB],
+     measure: {warmup: 20}}
+  - {name: between nodes, mode: all_reduce, device_count: all, nodes: 2,
+     message_size: [32 MiB, 1 GiB], measure: {warmup: 20}}
 measure:
-  heat_up: 3m
   repeats: 3

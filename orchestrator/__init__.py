@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from orchestrator.api.reports import load_report as load_report
     from orchestrator.api.reports import render as render
     from orchestrator.api.resume import resume as resume
+    from orchestrator.api.retest import retest as retest
     from orchestrator.api.submit import submit as submit
     from orchestrator.records.progress import Watcher as Watcher
     from orchestrator.spec.load import load_job as load_job
@@ -22,6 +23,7 @@ _HOMES = {
     "plan": "api.plan",
     "submit": "api.submit",
     "resume": "api.resume",
+    "retest": "api.retest",
     "load_report": "api.reports",
     "compare": "api.reports",
     "render": "api.reports",

@@ -14,6 +14,8 @@ def conditions_of(planned: PlannedCase, trials: list[Trial], run: Run) -> dict[s
             values["runtime"].add(context.runtime)
             values["image or lock"].add(context.environment)
             values["driver"].add(context.driver if context.gpus else None)
+            if trial.setup and trial.setup.transports:
+                values["NCCL settings"].add(context.nccl_settings)
         if trial.setup:
             values["threads"].add(str(trial.setup.threads))
             values["transport"].update(trial.setup.transports)

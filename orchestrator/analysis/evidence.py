@@ -6,10 +6,10 @@ from orchestrator.analysis.completeness import lacks_profile, missing_trials, wh
 from orchestrator.analysis.conditions import conditions_of
 from orchestrator.analysis.sustained import sustained
 from orchestrator.analysis.telemetry import gpu_load, harmful_throttling
-from orchestrator.records.evidence import Evidence, NoFigure, Observation, Searched
+from orchestrator.records.evidence import Evidence, NoFigure, Observation, Searched, UnderLoad
 from orchestrator.records.findings import Finding, Part, distinct, finding
 from orchestrator.records.run import PlannedCase, Run
-from orchestrator.records.trial import MAX_ATTEMPTS, Trial, last_attempts
+from orchestrator.records.trial import MAX_ATTEMPTS, NodeContext, Trial, last_attempts
 from orchestrator.spec.expect import Expect
 
 # By a node's name and a GPU's: how many it has.
@@ -65,6 +65,7 @@ def evidence_of(
         searched=searched,
         profile=next((trial.profile for trial in reversed(trials) if trial.profile), None),
         retests=[trial.values[planned.metric.name] for trial in retests],
+        loads=_loads(contexts) if run.expect else {},
         sustained=sustained(timed, attempts, planned.metric, margin),
         server_size=max(
             [
@@ -77,6 +78,14 @@ def evidence_of(
             ]
         ),
     )
+
+
+def _loads(contexts: list[NodeContext]) -> dict[str, UnderLoad]:
+    loads = {gpu.uuid: UnderLoad() for context in contexts for gpu in context.gpus}
+    for told in (reading for context in contexts for reading in context.telemetry):
+        load = UnderLoad(told.temperature_c or 0, told.pcie_generation or 0, told.pcie_width or 0)
+        loads[told.uuid] = load.joined(loads.get(told.uuid))
+    return loads
 
 
 def _at_last_batch(trials: list[Trial]) -> list[Trial]:
@@ -153,9 +162,17 @@ def _mishaps(attempts: list[Trial]) -> list[Finding]:
     mishaps = []
     for attempt in attempts:
         if attempt.status != "ok" and not _was_too_large(attempt):
-            code = "profile_failed" if attempt.purpose == "profile" else "attempt_failed"
-            nodes = Part(nodes=tuple(sorted(attempt.nodes)))
-            mishaps.append(finding(code, nodes, status=attempt.status, reason=attempt.reason))
+            mishaps.append(_failed_attempt(attempt))
+        seconds = attempt.timing.seconds if attempt.timing else 0
         for context in attempt.contexts:
-            mishaps += [*context.gpu_errors, *harmful_throttling(context)]
+            mishaps += [*context.gpu_errors, *harmful_throttling(context, seconds)]
     return distinct(mishaps)
+
+
+def _failed_attempt(attempt: Trial) -> Finding:
+    nodes = (attempt.failed_on,) if attempt.failed_on else tuple(sorted(attempt.nodes))
+    if attempt.is_wrong:
+        gpus = [gpu.index for c in attempt.contexts for gpu in c.gpus if gpu.uuid == attempt.gpu]
+        return finding("wrong_result", Part(nodes=nodes, gpus=tuple(gpus)), reason=attempt.reason)
+    code = "profile_failed" if attempt.purpose == "profile" else "attempt_failed"
+    return finding(code, Part(nodes=nodes), status=attempt.status, reason=attempt.reason)

@@ -21,7 +21,6 @@ from orchestrator.analysis.changes import (
 )
 from orchestrator.analysis.gate_coverage import Compared, coverage
 from orchestrator.analysis.intervals import FALSE_ALARMS, FIRST_STAGE
-from orchestrator.analysis.outliers import where
 from orchestrator.analysis.pairing import Pair
 from orchestrator.analysis.sides import Side
 from orchestrator.analysis.speedup import speedup
@@ -162,12 +161,12 @@ def _singly(sides: tuple[Side, Side], pairs: list[Pair]) -> Iterator[Pair]:
     for a, b in pairs:
         earlier = [result for result in sides[0].parts[a.id] if result.speed]
         by_cards = {target: result for result in earlier for target in result.trial_speeds}
-        by_place = {where(result): result for result in earlier}
+        by_place = {str(part_of(result)): result for result in earlier}
         for part in [result for result in sides[1].parts[b.id] if result.speed] or [b]:
             same = (
                 by_cards[target] for target in part.trial_speeds if part.node and target in by_cards
             )
-            yield next(same, by_place.get(where(part), a)), part
+            yield next(same, by_place.get(str(part_of(part)), a)), part
 
 
 def _by_target(samples: Samples) -> Iterator[tuple[str, Samples]]:

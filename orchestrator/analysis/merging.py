@@ -2,14 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
 from orchestrator.analysis.aggregate import aggregate
 from orchestrator.analysis.history import followed, series_of
 from orchestrator.analysis.scaling import with_scaling
-from orchestrator.records.acceptance import Acceptance
+from orchestrator.records.acceptance import Acceptance, Fault
 from orchestrator.records.findings import finding, part
 from orchestrator.records.kinds import Traits, kind_name
 from orchestrator.records.result import Report, Result
@@ -93,24 +93,33 @@ def _acceptance(reports: dict[str, Report]) -> Acceptance | None:
     """Each run was accepted or not on its own. A run with no `expect` vouches for no hardware."""
     if not any(report.acceptance for report in reports.values()):
         return None
-    checked = {
-        device
-        for report in reports.values()
-        if report.acceptance
-        for node in report.nodes
-        for device in node.devices
-    }
-    faults = []
+    own = {label: report.acceptance for label, report in reports.items() if report.acceptance}
+    devices: dict[str, bool] = {}
+    for name, passes in (item for verdict in own.values() for item in verdict.devices.items()):
+        devices[name] = devices.get(name, True) and passes
+
+    def labelled(field: str) -> list[Any]:
+        return [
+            found.within(label, result=None)
+            for label, verdict in own.items()
+            for found in getattr(verdict, field)
+        ]
+
+    faults, checked = labelled("faults"), set(devices)
     for label, report in reports.items():
-        if report.acceptance:
-            faults += [fault.within(label, result=None) for fault in report.acceptance.faults]
-        else:
-            faults += [
-                finding("node_unchecked", part(node.name)).within(label)
-                for node in report.nodes
-                if not checked.issuperset(node.devices)
-            ]
-    return Acceptance(passed=not faults, faults=faults)
+        for node in (node for node in report.nodes if not checked.issuperset(node.devices)):
+            devices = dict.fromkeys(node.devices, False) | devices
+            found = finding("node_unchecked", part(node.name)).within(label)
+            faults.append(
+                Fault(**dict(found), scope="node", subject=node.name, evidence=[found.predicate])
+            )
+    return Acceptance(
+        faults=faults,
+        doubts=labelled("doubts"),
+        notes=labelled("notes"),
+        devices=devices,
+        absent=max(verdict.absent for verdict in own.values()),
+    )
 
 
 def by_kind(results: list[Result]) -> list[Result]:

@@ -1,66 +1,37 @@
 """Finds the devices, nodes and links that are slower than their peers."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from statistics import fmean, median
-from typing import TypeVar
 
-from orchestrator.analysis.intervals import FALSE_ALARMS, MAD_TO_STDEV, stdev, t_quantile
+from orchestrator.analysis.blame import blame
+from orchestrator.analysis.intervals import stdev
+from orchestrator.analysis.peers import (
+    MAX_LINK_SPREAD,
+    MAX_SPREAD,
+    USUAL_SPREAD,
+    Member,
+    Outlier,
+    Score,
+    peer_groups,
+    standard,
+)
+from orchestrator.analysis.pooling import Benchmark, slow_in_pool
 from orchestrator.records.findings import Part
 from orchestrator.records.hardware import nodes_in
 from orchestrator.records.kinds import Traits
 from orchestrator.records.result import part_of
 from orchestrator.records.run import PlacedCase
 
-# Healthy cards of one model differ by about this. A few peers cannot show that they differ less.
-USUAL_SPREAD, USUAL_SPREAD_DOF = 0.015, 20
-MIN_PEERS_FOR_A_SPREAD = 6
-
+# For a healthy fleet: in single benchmarks, and as much again in their pool.
+FALSE_ALARMS = 0.004
+# With this many benchmarks on a part, their pool finds a bad fleet, and each may be as noisy as it
+# proves to be. It takes more for those of the hardware, since each is alone in what it tests.
+MIN_TO_BE_NOISY, MIN_TO_BE_NOISY_FOR_HARDWARE = 3, 8
 # Those of four GPUs.
 MIN_PAIRS_FOR_SYMMETRY = 6
-Member = TypeVar("Member", bound=PlacedCase)
-
-
-@dataclass(frozen=True)
-class Outlier:
-    part: Part
-    # The case that shows it, and those of its peers.
-    id: str
-    peers: list[str]
-    # In logarithms: the peers' median, how far below that it is, and how far it may be.
-    usual: float
-    gap: float
-    allowed: float
-
-
-@dataclass(frozen=True)
-class _Score:
-    part: Part
-    id: str
-    log: float
-    error: float
-
-
-def where(member: PlacedCase) -> str:
-    return str(part_of(member))
-
-
-def peer_groups(
-    members: list[Member], kinds: dict[str, Traits], any_pair: bool = False
-) -> list[list[Member]]:
-    """By the device's name, not its kind: a card with a narrow link is a kind of its own.
-
-    A node's pairs of GPUs may be wired differently, so a pair's peers are on other nodes.
-    """
-    groups = defaultdict(list)
-    for member in members:
-        if member.node and member.hardware:
-            pair = None if any_pair else str(member.pair)
-            device = kinds[member.hardware]["device"]
-            groups[device, member.case.key(), member.measure, pair].append(member)
-    return [group for group in groups.values() if len(group) > 1]
 
 
 def outliers(
@@ -69,72 +40,102 @@ def outliers(
     measured: list[Member] = [member for member in members if speeds.get(member.id)]
     groups = peer_groups(measured, kinds, any_pair=True)
     scores = {member.id: _score(member, speeds[member.id]) for group in groups for member in group}
-    # One-sided, and shared among everything that is tested.
-    confidence = 1 - 2 * FALSE_ALARMS / max(2, len(scores))
+    chance = FALSE_ALARMS / max(2, len(scores))
+    own = [group for group in groups if not group[0].workload.links]
+    counts = Counter(scores[member.id].part for group in own for member in group)
+    pools: dict[tuple[str, int, int], list[Benchmark]] = defaultdict(list)
+    single: list[Outlier] = []
     for group in groups:
-        named = set()
-        for outlier in _slow(_best_link_of_each_end(group, scores), confidence):
-            named.add(outlier.part)
-            yield outlier
-        rest = [member for member in group if named.isdisjoint(_ends(member))]
-        comparisons = [*peer_groups(rest, kinds), *_slowest_pairs(rest, scores)]
-        for peers in comparisons:
-            for outlier in _slow([scores[peer.id] for peer in peers], confidence):
-                if outlier.part not in named:
-                    named.add(outlier.part)
-                    yield outlier
+        first, own_scores = group[0], [scores[member.id] for member in group]
+        if first.pair:
+            single += _slow_gpu_links(group, scores, kinds, chance)
+        elif is_node_pair(first):
+            single += _slow_networks(own_scores, chance)
+        elif first.workload.links:
+            single += _slow(own_scores, MAX_LINK_SPREAD, chance)
+        else:
+            enough = MIN_TO_BE_NOISY_FOR_HARDWARE if first.workload.has_marks else MIN_TO_BE_NOISY
+            most = math.inf if counts[own_scores[0].part] >= enough else MAX_SPREAD
+            single += _slow(own_scores, most, chance)
+            device = kinds[first.hardware or ""]["device"]
+            # Benchmarks of one part of the hardware rise and fall together.
+            subject = first.case.mode if first.workload.has_marks else first.id
+            shape = len(own_scores[0].part.nodes), len(own_scores[0].part.gpus)
+            pools[(device, *shape)].append(Benchmark(own_scores, most, subject))
+    in_pool = FALSE_ALARMS / max(2, len(counts))
+    pooled = [outlier for pool in pools.values() for outlier in slow_in_pool(pool, in_pool)]
+    gaps = {outlier.part: outlier.gap for outlier in pooled}
+    yield from pooled
+    yield from (outlier for outlier in single if outlier.gap > 2 * gaps.get(outlier.part, 0))
 
 
-def _slowest_pairs(group: list[Member], scores: dict[str, _Score]) -> Iterator[list[Member]]:
-    """Each node's slowest two. Wiring is symmetric, so it never leaves just one pair slow."""
-    by_node = defaultdict(list)
-    for member in group:
-        if member.pair:
-            by_node[member.node].append(member)
-    for pairs in by_node.values():
-        if len(pairs) >= MIN_PAIRS_FOR_SYMMETRY:
-            yield sorted(pairs, key=lambda member: scores[member.id].log)[:2]
+def is_node_pair(member: PlacedCase) -> bool:
+    return member.workload.links == "nodes" and len(nodes_in(member.node)) == 2
 
 
-def _score(member: PlacedCase, speeds: list[float]) -> _Score:
+def _score(member: PlacedCase, speeds: list[float]) -> Score:
     logs, part = list(map(math.log, speeds)), part_of(member)
     assert part
     error = stdev(logs) / math.sqrt(len(logs)) if logs[1:] else 0
-    return _Score(part, member.id, fmean(logs), error)
+    return Score(part, member.id, fmean(logs), error)
 
 
-def _ends(member: PlacedCase) -> list[Part]:
-    """Of a case that measures the link between two nodes, or two GPUs."""
-    nodes = nodes_in(member.node)
-    if member.workload.links == "nodes" and len(nodes) == 2:
-        return [Part(nodes=(node,), links=True) for node in sorted(nodes)]
-    return [Part(nodes=tuple(nodes), gpus=(gpu,), links=True) for gpu in member.pair or ()]
+def _slow(scores: list[Score], most: float, chance: float) -> Iterator[Outlier]:
+    if len(scores) < 2:
+        return
+    noise = median(score.error for score in scores)
+    peers = standard([score.log for score in scores], math.hypot(most, noise))
+    allowed = max(
+        peers.allowed(math.hypot(USUAL_SPREAD, noise), chance),
+        # With no bound on the spread, nothing is known of it beyond what these peers show.
+        peers.allowed(peers.seen, chance, 3)
+        if most == math.inf
+        else peers.allowed(peers.seen, chance),
+    )
+    healthy = [score.id for score in scores if peers.usual - score.log <= allowed]
+    for score in scores:
+        if (gap := peers.usual - score.log) > allowed:
+            yield Outlier(score.part, {score.id: peers.usual}, gap, allowed, healthy)
 
 
-def _best_link_of_each_end(group: list[Member], scores: dict[str, _Score]) -> list[_Score]:
-    """A healthy node or GPU is fast with some partner. One with a slow link is slow with all."""
-    best: dict[Part, _Score] = {}
+def _slow_networks(scores: list[Score], chance: float) -> Iterator[Outlier]:
+    slow = {outlier.part.nodes: outlier for outlier in _slow(scores, MAX_LINK_SPREAD, chance)}
+    groups, pairs = blame(slow, (s.part.nodes for s in scores if s.part.nodes not in slow))
+    for group in groups:
+        own = [outlier for pair, outlier in slow.items() if not group.isdisjoint(pair)]
+        yield replace(
+            min(own, key=lambda outlier: outlier.gap),
+            part=Part(nodes=tuple(sorted(group)), links=True),
+            slow_pairs=tuple(outlier.id for outlier in own),
+        )
+    yield from (replace(slow[pair], slow_pairs=(slow[pair].id,)) for pair in pairs)
+
+
+def _slow_gpu_links(
+    group: list[Member], scores: dict[str, Score], kinds: dict[str, Traits], chance: float
+) -> Iterator[Outlier]:
+    """A healthy GPU is fast with some partner. One with a slow link is slow with all."""
+    best: dict[Part, Score] = {}
     for member in sorted(group, key=lambda member: (scores[member.id].log, member.id)):
         for end in _ends(member):
             best[end] = replace(scores[member.id], part=end)
-    return list(best.values())
+    named = {item.part: item for item in _slow(list(best.values()), MAX_LINK_SPREAD, chance)}
+    rest = [member for member in group if named.keys().isdisjoint(_ends(member))]
+    for peers in [*peer_groups(rest, kinds), *_slowest_pairs(rest, scores)]:
+        for outlier in _slow([scores[peer.id] for peer in peers], MAX_LINK_SPREAD, chance):
+            named.setdefault(outlier.part, outlier)
+    return iter(named.values())
 
 
-def _slow(scores: list[_Score], confidence: float) -> Iterator[Outlier]:
-    """Against the median and the median deviation, which a few bad ones cannot move."""
-    if len(scores) < 2:
-        return
-    logs, count = sorted(score.log for score in scores), len(scores)
-    middle = median(logs)
-    seen = 0.0
-    if count >= MIN_PEERS_FOR_A_SPREAD:
-        seen = MAD_TO_STDEV * median(abs(log - middle) for log in logs)
-    noise = median(score.error for score in scores)
-    spread = max(seen, math.hypot(USUAL_SPREAD, noise)) * math.sqrt(1 + math.pi / 2 / (count - 1))
-    allowed = t_quantile(USUAL_SPREAD_DOF + 0.37 * count, confidence) * spread
-    # The median of the others, for any score in the lower half.
-    usual = median(logs[1:])
-    for score in scores:
-        if usual - score.log > allowed:
-            peers = [other.id for other in scores if other.id != score.id]
-            yield Outlier(score.part, score.id, peers, usual, usual - score.log, allowed)
+def _ends(member: PlacedCase) -> list[Part]:
+    return [Part(nodes=(member.node or "",), gpus=(gpu,), links=True) for gpu in member.pair or ()]
+
+
+def _slowest_pairs(group: list[Member], scores: dict[str, Score]) -> Iterator[list[Member]]:
+    """Each node's slowest two. Wiring is symmetric, so it never leaves just one pair slow."""
+    by_node = defaultdict(list)
+    for member in group:
+        by_node[member.node].append(member)
+    for pairs in by_node.values():
+        if len(pairs) >= MIN_PAIRS_FOR_SYMMETRY:
+            yield sorted(pairs, key=lambda member: scores[member.id].log)[:2]

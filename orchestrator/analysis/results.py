@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from typing import Any
 
-from orchestrator.analysis.acceptance import accept
+from orchestrator.analysis.acceptance.verdict import accept
 from orchestrator.analysis.aggregate import aggregate
 from orchestrator.analysis.completeness import ending_of
 from orchestrator.analysis.evidence import evidence_of
@@ -16,11 +16,16 @@ from orchestrator.records.run import PlannedCase, Run
 from orchestrator.records.trial import TrialsOf
 
 
-def summarise(run: Run, trials_of: TrialsOf) -> Report:
+def summarise(run: Run, trials_of: TrialsOf, folder: str = "RUN") -> Report:
+    """`folder` is for the command that finishes the run."""
     gpu_counts = Counter((node.name, gpu.name) for node in run.nodes for gpu in node.gpus)
     results, environments, heat_ups, logged = [], {}, [], 0
+    cases = []
     for case in run.cases:
         attempts = trials_of(case.id)
+        if case.is_spare and not attempts:
+            continue
+        cases.append(case)
         logged += len(attempts)
         results.append(aggregate(case, [evidence_of(case, attempts, run, gpu_counts)]))
         for trial in attempts:
@@ -33,7 +38,7 @@ def summarise(run: Run, trials_of: TrialsOf) -> Report:
                         context,
                         trial.setup,
                     )
-    results = with_scaling(_with_memory_limits(run.cases, results))
+    results = with_scaling(_with_memory_limits(cases, results))
     slow = find_stragglers(results, run.kinds)
     ending = ending_of(run, results, logged)
     report = Report(
@@ -53,7 +58,7 @@ def summarise(run: Run, trials_of: TrialsOf) -> Report:
             for context, setup in environments.values()
         ],
         heat_ups=heat_ups,
-        acceptance=run.expect and accept(run, run.expect, results, slow),
+        acceptance=run.expect and accept(run, run.expect, results, slow, folder),
         suspects=slow,
         results=results,
     )
@@ -61,7 +66,7 @@ def summarise(run: Run, trials_of: TrialsOf) -> Report:
         identity=run.identity,
         started=run.started,
         ending=ending,
-        succeeded=report.succeeded,
+        succeeded=report.succeeded or report.is_unverified,
         devices=_usable(run),
     )
     return report.model_copy(update={"origins": [origin]})

@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Iterator
 from statistics import fmean, median
 
-from orchestrator.analysis.outliers import Outlier, outliers
+from orchestrator.analysis.outliers import outliers
+from orchestrator.analysis.peers import Outlier
 from orchestrator.analysis.telemetry import NOTABLE_THROTTLING
 from orchestrator.records.acceptance import Retest, Straggler
 from orchestrator.records.findings import Finding, finding
@@ -13,6 +14,8 @@ from orchestrator.records.kinds import Traits
 from orchestrator.records.result import Result
 
 BEYOND_CHANCE = 3
+# Enough to tell what is usual.
+MAX_PEERS = 32
 LOWER_CLOCK, HOTTER_CELSIUS = 0.03, 8
 
 
@@ -24,12 +27,14 @@ def find_stragglers(results: list[Result], kinds: dict[str, Traits]) -> list[Str
     }
     stragglers = []
     for outlier in outliers(results, speeds, kinds):
-        result, peers = by_id[outlier.id], [by_id[name] for name in outlier.peers]
-        outcome, gap = _retested(outlier, result.retest_speeds)
+        result = by_id[outlier.id]
+        peers = [by_id[name] for name in outlier.peers[:MAX_PEERS] if name != result.id]
+        outcome, gap = _retested(outlier, by_id)
         stragglers.append(
             Straggler(
                 part=outlier.part,
                 result=result.id,
+                results=list(outlier.usual),
                 deficit=1 - math.exp(-gap),
                 outcome=outcome,
                 findings=list(_causes(result, peers, kinds)),
@@ -38,11 +43,16 @@ def find_stragglers(results: list[Result], kinds: dict[str, Traits]) -> list[Str
     return stragglers
 
 
-def _retested(outlier: Outlier, speeds: list[float]) -> tuple[Retest, float]:
+def _retested(outlier: Outlier, results: dict[str, Result]) -> tuple[Retest, float]:
     """With its gap. It was picked for being low, so only fresh trials can say by how much."""
-    if not speeds:
+    gaps = [
+        usual - fmean(map(math.log, speeds))
+        for name, usual in outlier.usual.items()
+        if (speeds := results[name].retest_speeds)
+    ]
+    if not gaps:
         return "not measured again", outlier.gap
-    if (gap := outlier.usual - fmean(map(math.log, speeds))) > outlier.allowed / 2:
+    if (gap := median(gaps)) > outlier.allowed / 2:
         return "reproduced", gap
     # Retests run on an idle node, where shared power or cooling may be no limit.
     is_beyond_chance = outlier.gap > BEYOND_CHANCE * outlier.allowed

@@ -2,15 +2,17 @@
 
 import itertools
 import math
-from statistics import fmean, median
+from statistics import fmean, median, median_high
 
 from orchestrator.core.workload_spec import Metric
-from orchestrator.records.acceptance import Moment, Sustained
+from orchestrator.records.acceptance import Lag, Moment, Sustained
+from orchestrator.records.findings import part
 from orchestrator.records.trial import Trial
 
 # In median differences between neighbouring intervals. One is about a standard deviation.
 NOISE_ALLOWED, NOISE_BELOW_THE_BEST = 4, 6
 MIN_LOOK_AHEAD = 4
+MIN_LAG = 0.02
 
 
 def sustained(
@@ -36,8 +38,42 @@ def sustained(
                 for verdict in earlier
                 if verdict.is_fading and verdict.change < -margin
             ]
-            verdicts.append(judged(_timeline(trial, metric), margin, max(cold, default=0)))
+            verdict = judged(_timeline(trial, metric), margin, max(cold, default=0))
+            verdicts.append(verdict.model_copy(update={"lagging": _lagging(trial)}))
     return min(verdicts, key=lambda verdict: verdict.rank, default=None)
+
+
+def _lagging(trial: Trial) -> list[Lag]:
+    """By each rank's own time. Ranks that wait for each other show it only in their clocks."""
+    assert trial.timing
+    cards = {gpu.uuid: part(c.node, gpu.index) for c in trial.contexts for gpu in c.gpus}
+    uuids = [uuid for allocation in trial.allocations for uuid in allocation.gpus]
+    steps, own = [count for _, count in trial.timing.intervals], trial.timing.rank_seconds
+    by_time = {
+        uuid: [count / taken for count, taken in zip(steps, seconds, strict=False)]
+        for uuid, seconds in zip(uuids, own if len(own) == len(uuids) else (), strict=False)
+    }
+    by_clock = {
+        reading.uuid: [clock for clock, _ in reading.timeline if clock]
+        for context in trial.contexts
+        for reading in context.telemetry
+    }
+    for speeds in (by_time, by_clock):
+        worst = {uuid: min(_tenths(series)) for uuid, series in speeds.items() if series}
+        usual = median_high(worst.values() or [0])
+        if lagging := [
+            Lag(part=cards[uuid], deficit=1 - speed / usual)
+            for uuid, speed in worst.items()
+            if speed < (1 - MIN_LAG) * usual and uuid in cards
+        ]:
+            return lagging
+    return []
+
+
+def _tenths(speeds: list[float]) -> list[float]:
+    """The mean of each stretch that is a tenth of the whole."""
+    size = max(1, len(speeds) // 10)
+    return [fmean(speeds[at : at + size]) for at in range(max(1, len(speeds) - size + 1))]
 
 
 def _timeline(trial: Trial, metric: Metric) -> list[Moment]:
@@ -79,7 +115,7 @@ def _verdict(
 ) -> Sustained:
     first, size = max(1, len(timeline) // 20), max(1, len(timeline) // 10)
     start = max(least_start, fmean(speeds[:first]))
-    tenths = [fmean(speeds[at : at + size]) for at in range(max(1, len(speeds) - size + 1))]
+    tenths = _tenths(speeds)
     allowed = max(margin * start, NOISE_ALLOWED * noise * math.sqrt(1 / first + 1 / size))
     return Sustained(
         timeline=timeline,

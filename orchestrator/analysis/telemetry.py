@@ -11,6 +11,8 @@ from orchestrator.records.result import SAMPLES, GpuUse
 from orchestrator.records.trial import NodeContext, Telemetry, Timing
 
 NOTABLE_THROTTLING = 0.05
+# A slowdown bit can blip at a change of clocks. It counts from this long on, or this share.
+BLIP_SECONDS, BLIP_SHARE = 1.0, 0.25
 # Other programs on a trial's cores disturb it above both: cores, and a share of its cores.
 FOREIGN_CORES, FOREIGN_SHARE = 0.3, 0.05
 Combine = Callable[[list[float]], float]
@@ -22,11 +24,12 @@ _COMBINED_BY: dict[str, Combine] = {
 }
 
 
-def harmful_throttling(context: NodeContext) -> Iterator[Finding]:
+def harmful_throttling(context: NodeContext, seconds: float) -> Iterator[Finding]:
     """A power cap is how a healthy GPU runs at full load. The other causes are not."""
     for gpu, reading in zip(context.gpus, context.telemetry, strict=False):
         for cause, share in (reading.throttled or {}).items():
-            if cause != "power cap" and share >= NOTABLE_THROTTLING:
+            is_lasting = share >= BLIP_SHARE or share * seconds >= BLIP_SECONDS
+            if cause != "power cap" and share >= NOTABLE_THROTTLING and is_lasting:
                 yield finding("gpu_throttled", part(context.node, gpu.index), cause=cause)
 
 

@@ -47,9 +47,21 @@ def load_report(*runs: File, keep_apart: bool = False) -> Report:
             label += ", again"
         stored[label] = _Stored(folder, run, folder.read_trials(run))
     if not keep_apart:
-        stored = _fullest_copies(stored)
-    reports = {label: summarise(copy.run, copy.trials.of) for label, copy in stored.items()}
+        # A retest holds all that still stands of the runs before it.
+        retested = {identity for copy in stored.values() for identity in copy.run.retest_of}
+        stored = _fullest_copies(
+            {k: v for k, v in stored.items() if v.run.identity not in retested}
+        )
+    reports = {
+        label: summarise(copy.run, copy.trials.of, _name(copy.folder))
+        for label, copy in stored.items()
+    }
     return merge(reports, keep_apart)
+
+
+def _name(folder: RunFolder) -> str:
+    """As it was given, unless that would put this machine's paths in a report."""
+    return folder.path.name if folder.path.is_absolute() else str(folder.path)
 
 
 def with_secrets_concealed(run: Run, secrets: Secrets) -> Run:
@@ -160,7 +172,7 @@ def render(report: Report, format: Format, comparisons: Comparisons | None = Non
 
 
 def write_reports(folder: RunFolder, run: Run) -> Report:
-    report = summarise(run, folder.read_trials(run).of)
+    report = summarise(run, folder.read_trials(run).of, _name(folder))
     if report.ending != run.ending:
         folder.write_run(run.model_copy(update={"ending": report.ending}))
     folder.write("report.json", render(report, "json"))

@@ -66,7 +66,7 @@ def resume(
                 f"The built-in transformers have changed since orchestrate {record.version}, so "
                 "new trials could not be pooled with this run's. Resume it with that version."
             )
-        _complete(job, record, folder)
+        complete_job(job, record, folder)
         data_hashes = _data_in_use(record, measured)
 
         def planner(nodes: list[Node]) -> Plan:
@@ -159,7 +159,7 @@ def _data_in_use(run: Run, measured: list[Result]) -> dict[str, str]:
     return {name: digest for name, digest in run.data_hashes.items() if name in named}
 
 
-def _complete(job: LoadedJob, run: Run, folder: RunFolder) -> None:
+def complete_job(job: LoadedJob, run: Run, folder: RunFolder) -> None:
     """Gives a stored job its secrets and its files."""
     job.secrets.complete()
     job.data_folders = {name: _expanded(path) for name, path in run.data_folders.items()}

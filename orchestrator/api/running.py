@@ -95,7 +95,7 @@ def _announce(plan: Plan, watcher: Watcher) -> None:
     names = labels(runnable[:MAX_CASES_LOGGED])
     for planned in runnable[:MAX_CASES_LOGGED]:
         log.debug("Case %s: %s on %s.", planned.id, names[planned.id], where(planned))
-    watcher.planned(plan.cases)
+    watcher.planned(plan.regular)
 
 
 def _provision(fleet: "Fleet", job: LoadedJob, plan: Plan) -> "Provision":

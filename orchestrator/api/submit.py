@@ -3,6 +3,7 @@
 import os
 import random
 from datetime import datetime, timezone
+from typing import TYPE_CHECKING
 
 from orchestrator.api.reference import Reference
 from orchestrator.api.run_log import run_log
@@ -18,6 +19,9 @@ from orchestrator.spec.load import LoadedJob
 from orchestrator.spec.secrets import without_home
 from orchestrator.spec.sources import Source
 from orchestrator.version import __version__
+
+if TYPE_CHECKING:
+    from orchestrator.cluster.provision import Provision
 
 
 def submit(
@@ -49,30 +53,34 @@ def submit(
             provision.fetch_models({})
             provision.prepare(provision.choose(runtime))
             provision.hash_data({})
-        run = Run(
-            id=os.urandom(8).hex(),
-            name=job.name,
-            version=__version__,
-            started=datetime.now(timezone.utc),
-            seed=random.getrandbits(32),
-            placement=job.spec.placement,
-            isolation=job.spec.isolation,
-            expect=job.spec.expect,
-            only_gpus=job.spec.only.gpus,
-            nodes=plan.nodes,
-            kinds=plan.kinds,
-            software=list(provision.software.values()) if provision else [],
-            models={name: _stored(source, source.main) for name, source in job.models.items()},
-            weights={name: _stored(source, source.origin) for name, source in job.weights.items()},
-            data_folders={name: without_home(path) for name, path in job.data_folders.items()},
-            data_hashes=provision.data_hashes if provision else {},
-            revisions=provision.revisions if provision else {},
-            cases=plan.cases,
-        )
+        run = new_run(job, plan, provision)
         with folder.create(run, job):
             log.write_to(folder)
             schedule = Schedule(plan, run.isolation, job.spec.measure.budget, run.seed)
             return measure(run, schedule, provision, folder, watcher)
+
+
+def new_run(job: LoadedJob, plan: Plan, provision: "Provision | None") -> Run:
+    return Run(
+        id=os.urandom(8).hex(),
+        name=job.name,
+        version=__version__,
+        started=datetime.now(timezone.utc),
+        seed=random.getrandbits(32),
+        placement=job.spec.placement,
+        isolation=job.spec.isolation,
+        expect=job.spec.expect,
+        only_gpus=job.spec.only.gpus,
+        nodes=plan.nodes,
+        kinds=plan.kinds,
+        software=list(provision.software.values()) if provision else [],
+        models={name: _stored(source, source.main) for name, source in job.models.items()},
+        weights={name: _stored(source, source.origin) for name, source in job.weights.items()},
+        data_folders={name: without_home(path) for name, path in job.data_folders.items()},
+        data_hashes=provision.data_hashes if provision else {},
+        revisions=provision.revisions if provision else {},
+        cases=plan.cases,
+    )
 
 
 def _stored(source: Source, path: str) -> StoredFile:

@@ -27,6 +27,7 @@ for command in (
     measure.plan,
     measure.run,
     measure.resume,
+    measure.retest,
     results.report,
     results.compare,
     machines.doctor,

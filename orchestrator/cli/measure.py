@@ -48,13 +48,22 @@ def plan(
     format: Annotated[Literal["text", "json"], typer.Option()] = "text",
 ) -> None:
     """Show what a job would run where, and what is skipped."""
-    cases = orchestrator.plan(orchestrator.load_job(job, settings or ()), address=address)
+    loaded = orchestrator.load_job(
+        job, settings or ()
+    )  # first, so that bad input waits for nothing
+
+    from orchestrator.api.plan import whole_plan
+    from orchestrator.planning.forecast import expected_seconds
+
+    whole = whole_plan(loaded, address)
+    seconds = expected_seconds(whole, loaded.spec.isolation == "node")
     if format == "json":
-        print(json.dumps({"cases": [case.model_dump(mode="json") for case in cases]}, indent=1))
+        cases = [case.model_dump(mode="json") for case in whole.regular]
+        print(json.dumps({"cases": cases, "seconds": seconds}, indent=1))
     else:
         from orchestrator.report.plan import plan_text
 
-        print(plan_text(cases), end="")
+        print(plan_text(whole.regular, seconds), end="")
 
 
 def run(
@@ -96,18 +105,29 @@ def resume(
     _watch(partial(orchestrator.resume, run, budget=seconds), address, verbose)
 
 
+def retest(
+    run: RunDir,
+    out: Out = None,
+    address: Address = None,
+    runtime: Runtime = "auto",
+    verbose: Verbose = False,
+) -> None:
+    """After a repair, measure again what failed an acceptance or was replaced."""
+    _watch(partial(orchestrator.retest, run, out=out, runtime=runtime), address, verbose)
+
+
 def _watch(start: Callable[..., "FinishedRun"], address: str | None, verbose: bool) -> None:
     from orchestrator.report.progress import showing_progress
     from orchestrator.report.terminal import report_text
     from orchestrator.report.view import View
 
+    def command(name: str, folder: Path, *more: str) -> str:
+        place = ["--address", address] if address else []
+        return shlex.join(["orchestrate", name, str(folder), *place, *more])
+
     def how_to_go_on(folder: Path, needs_time: bool = False) -> str:
-        words = ["orchestrate", "resume", str(folder)]
-        if address:
-            words += ["--address", address]
-        if needs_time:
-            words += ["--budget", "1h"]
-        return f"Finish the run with: {shlex.join(words)}"
+        budget = ["--budget", "1h"] if needs_time else []
+        return f"Finish the run with: {command('resume', folder, *budget)}"
 
     try:
         with showing_progress(verbose) as watcher:
@@ -119,10 +139,18 @@ def _watch(start: Callable[..., "FinishedRun"], address: str | None, verbose: bo
     if finished.report.ending == "interrupted":
         print(printable(how_to_go_on(finished.folder)), file=sys.stderr)
         raise typer.Exit(130)
-    if not finished.report.succeeded:
+    report = finished.report
+    if report.is_unverified:
+        print("The hardware is not verified: see above.", file=sys.stderr)
+        raise typer.Exit(3)
+    if not report.succeeded:
         print("The run did not pass: see above.", file=sys.stderr)
-        if any(result.status == "failed" for result in finished.report.results):
+        if report.acceptance and any(fault.parts for fault in report.acceptance.faults):
+            print(
+                printable(f"After a repair: {command('retest', finished.folder)}"), file=sys.stderr
+            )
+        elif any(result.status == "failed" for result in report.results):
             print("If you change the job or its code, submit it anew.", file=sys.stderr)
-        if finished.report.ending == "incomplete":
+        if report.ending == "incomplete" and not (report.acceptance and report.acceptance.faults):
             print(printable(how_to_go_on(finished.folder, finished.out_of_budget)), file=sys.stderr)
         raise typer.Exit(1)

@@ -48,6 +48,9 @@ def report(
     report = orchestrator.load_report(*runs)
     priced = orchestrator.compare(report, prices=prices) if prices else None
     destination.write(orchestrator.render(report, format, priced))
+    if report.is_unverified:
+        print("The hardware is not verified: the report says why.", file=sys.stderr)
+        raise typer.Exit(3)
     if not report.succeeded:
         print("The run did not pass: the report says why.", file=sys.stderr)
         raise typer.Exit(1)

@@ -91,14 +91,14 @@ class RunningTrial:
             allocation.node: self.responses[allocation.node] for allocation in assignment.target
         }
         # The first rank to go wrong has the cause; the others only saw it go.
-        faults = [
-            response.reply for response in self.responses.values() if response.reply.status != "ok"
-        ]
-        reply = min(
-            faults,
-            key=lambda reply: reply.fault == "peer",
-            default=by_rank[request.allocation.node].reply,
+        faults = [item for item in self.responses.items() if item[1].reply.status != "ok"]
+        first = request.allocation.node
+        node, cause = min(
+            faults, key=lambda item: item[1].reply.fault == "peer", default=(first, by_rank[first])
         )
+        reply = cause.reply
+        # All ranks time out together, whichever of them hangs.
+        is_blamed = faults and reply.fault != "peer" and reply.status != "timeout"
         contexts = [response.context for response in by_rank.values() if response.context]
         card = next((gpu for context in contexts for gpu in context.gpus), None)
         fields = dict(reply) | figures_of(request.case, reply, card)
@@ -120,6 +120,7 @@ class RunningTrial:
             disturbed=disturbance(list(assignment.target), contexts, reply.timing)
             if fields["status"] == "ok"
             else None,
+            failed_on=node if is_blamed and len(by_rank) > 1 else None,
             sizing=self._sizing,
             env=request.case.env,
             model_hash=request.model_hash or request.program_hash,

@@ -57,8 +57,18 @@ _NO_PCIE_TO_HOST = ("GH200", "GB200", "GB300")
 _PCIE_LANE = {3: 0.985, 4: 1.969, 5: 3.938, 6: 7.563}
 
 
+def bare_name(card: Card) -> str:
+    return card.name.removeprefix("NVIDIA ")  # old drivers leave it out
+
+
 def peaks_of(card: Card) -> Peaks | None:
-    return _PEAKS.get(card.name.removeprefix("NVIDIA "))  # old drivers leave it out
+    return _PEAKS.get(bare_name(card))
+
+
+def nvlinks_of(card: Card) -> int:
+    """How many it should have, beside other GPUs. Each carries 25 GB/s, or 50 from Blackwell on."""
+    peaks = peaks_of(card)
+    return min(18, round(peaks.nvlink / 25)) if peaks and peaks.nvlink else 0
 
 
 def arithmetic_peak(card: Card, dtype: str) -> float | None:
@@ -74,9 +84,13 @@ def nvlink_peak(card: Card) -> float | None:
     return peaks.nvlink if peaks and card.nvlinks else None
 
 
+def has_pcie_to_host(card: Card) -> bool:
+    return set(card.name.split()).isdisjoint(_NO_PCIE_TO_HOST)
+
+
 def pcie_peak(card: Card) -> float | None:
     """Of the link as it is."""
     lane = _PCIE_LANE.get(card.pcie_generation or 0)
-    if not (lane and card.pcie_width) or set(card.name.split()).intersection(_NO_PCIE_TO_HOST):
+    if not (lane and card.pcie_width and has_pcie_to_host(card)):
         return None
     return lane * card.pcie_width

@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field
 
 from orchestrator.core import values
 from orchestrator.core.case import Case, Engine
+from orchestrator.core.pass_marks import Mark, Wiring
 from orchestrator.core.peaks import Card
 from orchestrator.core.workload_spec import Label, LoadLimits, Metric, Role, Search, WorkloadSpec
 
@@ -71,6 +72,7 @@ class Workload(ABC, Generic[P]):
     has_latency = False
     can_be_host_bound = True
     has_levels = False
+    has_marks = False
     links: Literal["gpus", "nodes"] | None = None
 
     def __init__(self, mode: str) -> None:
@@ -112,6 +114,10 @@ class Workload(ABC, Generic[P]):
 
     def peak(self, params: P, case: Case, card: Card) -> float | None:
         """The most that the first metric can be, if the card is known."""
+        return None
+
+    def pass_mark(self, params: P, case: Case, card: Card, wiring: Wiring) -> Mark | None:
+        """The least that the first metric is on healthy hardware, if that is known."""
         return None
 
     def share_of_limit(self, params: P, case: Case, measured: Measured) -> float:

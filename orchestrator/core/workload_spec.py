@@ -66,6 +66,8 @@ class WorkloadSpec(BaseModel):
     can_be_host_bound: bool = True
     # Whether a trial puts a server under several levels of load.
     has_levels: bool = False
+    # Whether it times one part of the hardware alone, so that acceptance needs a limit for it.
+    has_marks: bool = False
     # If it measures links: what each link joins.
     links: Literal["gpus", "nodes"] | None = None
 

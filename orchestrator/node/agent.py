@@ -10,7 +10,7 @@ from pathlib import Path
 
 from orchestrator.errors import OrchestrateError
 from orchestrator.node.data_folders import DataFolder
-from orchestrator.node.gpu_errors import ErrorWatch
+from orchestrator.node.gpu_errors import Counters, ErrorWatch
 from orchestrator.node.health import check_health
 from orchestrator.node.inventory import take_inventory
 from orchestrator.node.launch import make_launch, worker_request
@@ -54,7 +54,7 @@ class Agent:
         self._heard = time.monotonic()
         self._closing = False
         self._running: dict[str, _Running] = {}
-        self._counters: dict[str, dict[str, int | None]] = {}
+        self._counters: dict[str, Counters] = {}
         self._cancelled: set[str] = set()
         self._heated: set[str] = set()
         self._changed = threading.Condition()
@@ -104,7 +104,7 @@ class Agent:
         if request.case.path("data") == "mnist" and (reason := self._stock.no_mnist):
             return TrialResponse(reply=Reply(status="failed", reason=reason), log=reason)
         runtime, prepared = self._stock.for_trial(request)
-        launch = make_launch(request, self._node, prepared)
+        launch = make_launch(request, self._node, prepared, runtime.root)
         keys = worker_request(request, prepared, runtime.root)
         if request.heat_up and not self._heated.issuperset(request.allocation.gpus):
             keys["heat_up"] = request.heat_up
@@ -152,6 +152,7 @@ class Agent:
             cpu=self._node.cpu,
             gpus=gpus,
             gpu_errors=errors.finish(),
+            nccl_settings=self._node.nccl_text if gpus else "",
             driver=self._node.driver,
             runtime=request.runtime,
             environment=runtime.identity,

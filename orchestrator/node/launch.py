@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from orchestrator.core.models import is_function
+from orchestrator.node.fabric import nccl_settings
 from orchestrator.node.hub import Snapshot
 from orchestrator.node.runtime import WORKER, Launch
 from orchestrator.records.hardware import Node
@@ -61,7 +62,7 @@ def worker_request(request: TrialRequest, prepared: Prepared, root: str) -> dict
     return keys
 
 
-def make_launch(request: TrialRequest, node: Node, prepared: Prepared) -> Launch:
+def make_launch(request: TrialRequest, node: Node, prepared: Prepared, root: str) -> Launch:
     case, data = request.case, _data_folder(request, prepared.files)
     env = request.revealed.get("env", case.env)
     share = len(request.allocation.gpus) / len(node.gpus) if request.allocation.gpus else 1
@@ -69,11 +70,16 @@ def make_launch(request: TrialRequest, node: Node, prepared: Prepared) -> Launch
     others = [
         path for path in (data, prepared.layer, prepared.client, mount) if path and path.is_dir()
     ]
+    site = nccl_settings() if request.allocation.gpus else {}
+    # Such as NCCL_TOPO_FILE.
+    files = {k: Path(v).resolve() for k, v in site.items() if v[:1] == "/" and Path(v).is_file()}
+    site |= {name: f"{root}{path}" for name, path in files.items()}
+    others += [*_paths(request).values(), *files.values()]
     return Launch(
         allocation=request.allocation,
         # Docker stores a container's variables, so secrets come with the request alone.
-        env={name: env[name] for name, value in case.env.items() if not has_secret(value)},
-        folders=[WORKER, prepared.sources, *dict.fromkeys([*others, *_paths(request).values()])],
+        env=site | {name: env[name] for name, value in case.env.items() if not has_secret(value)},
+        folders=[WORKER, prepared.sources, *dict.fromkeys(others)],
         memory_mib=int(node.memory_mib * share * MEMORY_SHARE),
         spans_nodes=case.nodes != 1,
         rdma_devices=tuple(node.rdma_devices) if case.nodes != 1 else (),

@@ -14,6 +14,7 @@ from orchestrator.errors import OrchestrateError
 from orchestrator.node.cache import cache_folder, make_once
 from orchestrator.node.environments import ENVIRONMENTS, LINK_LIBRARIES, Environment
 from orchestrator.node.environments.integrity import damage
+from orchestrator.node.fabric import verbs_checks
 from orchestrator.node.locks import Owner
 from orchestrator.node.own_python import own_python
 from orchestrator.node.relay import Say, relay
@@ -107,6 +108,7 @@ class ProcessRuntime:
             if folder.is_dir() and (problem := damage(environment, folder)):
                 text = f"{name} is damaged: {problem}. The next run that needs it reinstalls it"
                 checks.append(("stop", "cache", text))
+        checks += verbs_checks(node) if thorough else ()
         return RuntimeHealth(baked=built_in, folders=[str(cache_folder())], checks=checks)
 
     def __init__(self, software: Software, owner: Owner, say: Say) -> None:

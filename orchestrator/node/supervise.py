@@ -1,6 +1,7 @@
 """Sees one trial through to its reply, its death or its deadline."""
 
 import json
+import re
 import signal
 import time
 from collections.abc import Callable
@@ -17,6 +18,9 @@ MAX_REPLY_BYTES = 200_000_000
 POLL_SECONDS = 0.25
 # Characters of a trial's output in its reason.
 MAX_QUOTED = 400
+# PyTorch's NCCL backend aborts a rank whose peer has died.
+_PEER_DIED = re.compile(r"ncclRemoteError|remote process exit|Connection closed by remote peer")
+_RANK_ENDED = re.compile(r"^rank \d+ ended with code (-?\d+)", re.MULTILINE)
 
 
 class Log:
@@ -119,6 +123,9 @@ def _died(ended: Exit, log: str) -> Reply:
     number = ended.code - SIGNALLED
     if number in (signal.SIGKILL, signal.SIGTERM):  # from outside, unlike a crash
         return Reply(status="lost", reason=f"the worker was killed by signal {number}")
+    rank = _RANK_ENDED.search(log)
+    if (-int(rank[1]) if rank else number) == signal.SIGABRT and _PEER_DIED.search(log):
+        return Reply(status="lost", reason="NCCL aborted, since a peer had gone", fault="peer")
     if 0 < number < signal.NSIG:
         how = f"crashed with signal {number} ({signal.strsignal(number)})"
     else:

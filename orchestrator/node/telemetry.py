@@ -4,7 +4,7 @@ import threading
 from statistics import fmean
 from types import TracebackType
 
-from orchestrator.node.nvml import THROTTLES, Sample, device
+from orchestrator.node.nvml.device import THROTTLES, Sample, device
 from orchestrator.records.trial import Telemetry, Timing
 
 PERIOD_SECONDS = 0.1
@@ -75,6 +75,8 @@ def summarise(uuid: str, samples: list[Sample], windows: list[tuple[float, float
         memory_mib=max(seen("memory_mib"), default=None),
         throttled={name: fmean(on) for name, on in shares.items() if any(on)} if reasons else None,
         processes=max(seen("processes"), default=None),
+        pcie_generation=max(seen("pcie_generation"), default=None),
+        pcie_width=max(seen("pcie_width"), default=None),
     )
 
 

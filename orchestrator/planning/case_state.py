@@ -42,7 +42,8 @@ class CaseState:
     @property
     def left(self) -> int:
         total = self.wanted + self._void + self.planned.case.profile + self.retests
-        return 0 if self.closed else max(0, total - self._ended)
+        is_waiting = self.planned.is_spare and not self.opened
+        return 0 if self.closed or is_waiting else max(0, total - self._ended)
 
     @property
     def usual_seconds(self) -> float | None:

@@ -17,7 +17,7 @@ def diagnose(node: Node, health: Health) -> list[Check]:
     checks: list[tuple[str, str, str]] = [
         ("ok", "CPU", f"{host(node)}, {node.memory_mib / 1024:.0f} GiB of memory")
     ]
-    checks += [*_gpus(node), *_engines(node)]
+    checks += [*_gpus(node), *_ports(node), *health.checks, *_engines(node)]
     baked = [probe for probe in health.runtimes.values() if probe.baked]
     for probe in baked or health.runtimes.values():
         checks += probe.checks
@@ -41,6 +41,14 @@ def _gpus(node: Node) -> Iterator[tuple[str, str, str]]:
         yield from (("note", "GPUs", f"GPU {gpu.index} {defect}") for defect in gpu.defects)
     for text, count in Counter(_describe(node, gpu) for gpu in node.gpus).items():
         yield "ok", "GPUs", f"{count} × {text}; driver {node.driver or 'unknown'}"
+
+
+def _ports(node: Node) -> Iterator[tuple[str, str, str]]:
+    up = Counter((port.link_layer, port.gbps) for port in node.ports if port.is_active)
+    for (layer, gbps), count in up.items():
+        yield "ok", "RDMA", f"{count} × {layer} at {gbps:g} Gb/s"
+    if down := [port.name for port in node.infiniband if not port.is_active]:
+        yield "note", "RDMA", f"InfiniBand ports that are down: {', '.join(down)}"
 
 
 def _engines(node: Node) -> Iterator[tuple[str, str, str]]:

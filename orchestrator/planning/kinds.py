@@ -43,6 +43,26 @@ def gpu_kinds(nodes: list[Node], named_among: list[Node], together: bool) -> lis
     return list(kinds.values())
 
 
+def by_model(kinds: list[Kind]) -> list[Kind]:
+    """Joins those whose cards have one name and one size of memory."""
+    groups = defaultdict(list)
+    for kind in kinds:
+        groups[kind.traits["device"], kind.traits["memory"]].append(kind)
+    joined = []
+    for first, *others in groups.values():
+        traits = {
+            key: " / ".join(
+                sorted({t for kind in (first, *others) for t in kind.traits[key].split(" / ")})
+            )
+            for key in first.traits
+        }
+        members = [member for kind in (first, *others) for member in kind.members]
+        members.sort(key=lambda member: member[0].name)
+        name = f"{traits['device']} [{traits['memory']}, unlike nodes]"
+        joined.append(Kind(name, traits, members) if others else first)
+    return joined
+
+
 def _groups(node: Node, together: bool) -> Iterator[tuple[Traits, list[Gpu]]]:
     groups = defaultdict(list)
     for gpu in node.gpus:

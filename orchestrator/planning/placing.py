@@ -5,9 +5,16 @@ from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from orchestrator.core.case import Case
-from orchestrator.planning.kinds import Kind, cpu_kinds, gpu_kinds
+from orchestrator.planning.kinds import Kind, by_model, cpu_kinds, gpu_kinds
 from orchestrator.planning.needs import skip_reason, wanted_width
-from orchestrator.planning.pools import Pool, allocations_by_node, divide, gpu_pairs
+from orchestrator.planning.pools import (
+    Pool,
+    allocations_by_node,
+    divide,
+    gpu_pairs,
+    many_pairs,
+    ring_with_spares,
+)
 from orchestrator.planning.selection import chosen_gpus
 from orchestrator.planning.usable import Usable, usable
 from orchestrator.records.hardware import Gpu, Node
@@ -35,14 +42,21 @@ class Placing(NamedTuple):
 
 class Planner:
     def __init__(
-        self, nodes: list[Node], named_among: list[Node], only: Only, placement: Placement
+        self,
+        nodes: list[Node],
+        named_among: list[Node],
+        only: Only,
+        placement: Placement,
+        accepts: bool,
     ) -> None:
-        self._placement = placement
+        self._placement, self._accepts = placement, accepts and placement != "each_kind"
         self.kinds = {
             "cpu": cpu_kinds(nodes),
             "gpu": chosen_gpus(gpu_kinds(nodes, named_among, together=False), only),
             "gpus": chosen_gpus(gpu_kinds(nodes, named_among, together=True), only),
         }
+        if self._accepts:  # a node that differs from the others must still be paired with them
+            self.kinds["gpus"] = by_model(self.kinds["gpus"])
         self._broken = next((f"{n.name}: {n.gpu_problem}" for n in nodes if n.gpu_problem), None)
         # A broken driver must not quietly turn a GPU sweep into a CPU one.
         self._expects_gpus = bool(self.kinds["gpu"] or self._broken or only.gpus)
@@ -92,8 +106,10 @@ class Planner:
             if workload.links == "gpus":
                 pools = gpu_pairs(kind)
             else:
-                in_pairs = workload.links == "nodes" and width == 2
-                pools = divide(kind, count, width, self._placement, in_pairs)
+                pairing = None
+                if workload.links == "nodes" and width == 2:
+                    pairing = ring_with_spares if self._accepts else many_pairs
+                pools = divide(kind, count, width, self._placement, pairing)
             self._pools[shape] = [replace(pool, is_exclusive=is_exclusive) for pool in pools]
         memory_mib = gpu.memory_mib if gpu else int(first.memory_mib * HOST_MEMORY_SHARE / count)
         for pool in self._pools[shape]:

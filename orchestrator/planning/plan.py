@@ -6,7 +6,9 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from orchestrator.analysis.wiring import wirings
 from orchestrator.core.case import Case
+from orchestrator.core.pass_marks import Wiring
 from orchestrator.errors import InputError
 from orchestrator.planning.allocations import cpu_allocation
 from orchestrator.planning.needs import wanted_width
@@ -29,6 +31,10 @@ class Plan:
     # By the id of each case that has somewhere to run.
     pools: dict[str, Pool] = field(default_factory=dict)
     kinds: dict[str, Traits] = field(default_factory=dict)
+
+    @property
+    def regular(self) -> list[PlannedCase]:
+        return [planned for planned in self.cases if not planned.is_spare]
 
     def allocations(self, isolation: Isolation = "device") -> set[Allocation]:
         """What the run keeps other runs from."""
@@ -55,16 +61,20 @@ class Plan:
 
 def make_plan(job: LoadedJob, cluster: list[Node]) -> Plan:
     plan = Plan(chosen_nodes(cluster, job.spec.only))
-    planner = Planner(plan.nodes, plan.nodes, job.spec.only, job.spec.placement)
+    spec = job.spec
+    planner = Planner(plan.nodes, plan.nodes, spec.only, spec.placement, bool(spec.expect))
+    # A reference, or an entry's own limit, stands instead of the pass marks.
+    wiring = wirings(plan.nodes, spec.expect) if spec.expect and not spec.expect.reference else {}
     cases: dict[str, PlannedCase] = {}
     for wanted in job.cases:
         for placing in planner.place(wanted.case):
-            planned = _planned(wanted, placing)
+            planned = _planned(wanted, placing, wiring)
             if twin := cases.get(planned.id):
                 marks = ("weight", "required", "whole_node", "chosen")
                 strongest = {key: max(getattr(twin, key), getattr(planned, key)) for key in marks}
                 strongest["entries"] = joined_entries(twin.entries, planned.entries)
                 strongest["limit"] = twin.stricter_limit(planned.limit)
+                strongest["mark"] = (twin if twin.limit == strongest["limit"] else planned).mark
                 planned = twin.model_copy(update=strongest)
             cases[planned.id] = planned
             if placing.pool:
@@ -78,13 +88,13 @@ def make_plan(job: LoadedJob, cluster: list[Node]) -> Plan:
 def replan(run: Run, only: Only, cluster: list[Node]) -> Plan:
     """A stored run's cases on today's cluster. A case whose hardware has gone gets no pool."""
     plan = Plan(chosen_nodes(cluster, only, all_must_exist=False), run.cases, kinds=run.kinds)
-    planner = Planner(plan.nodes, run.nodes, only, run.placement)
+    planner = Planner(plan.nodes, run.nodes, only, run.placement, bool(run.expect))
     pools: dict[str, dict[object, Pool]] = {}
     for planned in run.cases:
         if planned.status == "planned":
             build = planned.case.base_environment(planned.build)
             if (key := f"{planned.case.key()} {build}") not in pools:
-                _check_runnable(planned.case)
+                check_runnable(planned.case)
                 pools[key] = {
                     (placing.kind, pool.node, str(pool.gpus)): pool
                     for placing in planner.place(planned.case, build)
@@ -95,7 +105,7 @@ def replan(run: Run, only: Only, cluster: list[Node]) -> Plan:
     return plan
 
 
-def _check_runnable(case: Case) -> None:
+def check_runnable(case: Case) -> None:
     """Reading a run needs no workload's code, so its keys have not been checked yet."""
     if case.mode not in WORKLOADS:
         raise InputError(f"This release has no mode {case.mode}. Upgrade orchestrate.")
@@ -105,7 +115,7 @@ def _check_runnable(case: Case) -> None:
         raise InputError(f"run.json is damaged: {first_problem(error)}. Copy it again.") from None
 
 
-def _planned(wanted: Wanted, placing: Placing) -> PlannedCase:
+def _planned(wanted: Wanted, placing: Placing, wiring: dict[str, Wiring]) -> PlannedCase:
     case, kind, reason, pool, gpu, build, node, memory_mib = placing
     workload, params = of_case(case)
     where: dict[str, Any] = {
@@ -116,6 +126,9 @@ def _planned(wanted: Wanted, placing: Placing) -> PlannedCase:
     identity = f"{case.key()} {wanted.measure.model_dump_json()} {where}"
     spec, search = workload.spec_of(params), workload.search(params)
     digest = None if spec is workload.spec else hashlib.sha256(spec.model_dump_json().encode())
+    mark = None
+    if wiring and pool and gpu and not wanted.limit:
+        mark = workload.pass_mark(params, case, gpu, wiring[pool.node_names[0]])
     return PlannedCase(
         id=hashlib.sha256(identity.encode()).hexdigest()[:12],
         case=case,
@@ -123,7 +136,9 @@ def _planned(wanted: Wanted, placing: Placing) -> PlannedCase:
         entries={wanted.entry: wanted.weight},
         weight=wanted.weight,
         required=wanted.required,
-        limit=wanted.limit,
+        limit=mark.value if mark else wanted.limit,
+        mark=mark and mark.basis,
+        is_spare=bool(pool and pool.is_spare),
         workload=spec,
         workload_name=digest and f"{case.mode} {digest.hexdigest()[:8]}",
         label=workload.label(params, case),

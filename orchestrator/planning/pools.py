@@ -1,7 +1,8 @@
 """Pools: the targets that may stand for one result."""
 
 import itertools
-from collections.abc import Collection, Iterator, Sequence
+import math
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from orchestrator.planning.allocations import cpu_allocation, gpu_allocations
@@ -10,6 +11,8 @@ from orchestrator.records.hardware import Allocation, node_label
 from orchestrator.spec.job import Placement
 
 Target = tuple[Allocation, ...]
+# For a number of nodes: groups of their positions, each with whether it is a spare.
+Groups = Iterator[tuple[Sequence[int], bool]]
 MAX_NODES_ALL_PAIRED, PARTNERS = 16, 8
 
 
@@ -23,6 +26,7 @@ class Pool:
     gpus: list[int] | None = None
     # Whether nothing else may run on its nodes meanwhile.
     is_exclusive: bool = False
+    is_spare: bool = False
 
     @property
     def node_names(self) -> list[str]:
@@ -51,36 +55,58 @@ def allocations_by_node(kind: Kind, count: int) -> list[list[Allocation]]:
     ]
 
 
-def _groups(count: int, width: int) -> Iterator[Sequence[int]]:
+def _groups(count: int, width: int) -> Groups:
     """The last group reaches back for nodes, so that every node is in one."""
     for start in range(0, count, width):
-        yield range(min(start, count - width), min(start + width, count))
+        yield range(min(start, count - width), min(start + width, count)), False
 
 
-def _pairs(count: int) -> Iterator[Sequence[int]]:
+def many_pairs(count: int) -> Groups:
     """With changing partners, a slow link shows whose it is."""
     for a, b in itertools.combinations(range(count), 2):
         if count <= MAX_NODES_ALL_PAIRED or min(b - a, count - b + a) <= PARTNERS // 2:
-            yield a, b
+            yield (a, b), False
+
+
+def ring_with_spares(count: int) -> Groups:
+    """Two partners for each node: a neighbour, and one that is likely behind another switch."""
+    half = 2 * math.ceil(count / 4)
+    ring = sorted(range(count), key=lambda at: (at % half // 2, at))
+    regular = {tuple(sorted(pair)) for pair in itertools.pairwise([*ring, ring[0]])}
+    distances = {count // 4, count // 3, count // 8 + 1, 3 * count // 8 + 1}
+    for a, b in itertools.combinations(range(count), 2):
+        if (a, b) in regular or count <= PARTNERS or min(b - a, count - b + a) in distances:
+            yield (a, b), (a, b) not in regular
 
 
 def divide(
-    kind: Kind, count: int, width: int, placement: Placement, in_pairs: bool
+    kind: Kind,
+    count: int,
+    width: int,
+    placement: Placement,
+    pairing: Callable[[int], Groups] | None,
 ) -> Iterator[Pool]:
     allocations = allocations_by_node(kind, count)
     if placement == "each_kind":
         yield Pool(allocations, width)
         return
     index = {gpu.uuid: gpu.index for _, gpus in kind.members for gpu in gpus}
-    for members in _pairs(len(allocations)) if in_pairs else _groups(len(allocations), width):
+    groups = pairing(len(allocations)) if pairing else _groups(len(allocations), width)
+    for members, is_spare in groups:
         group = [allocations[member] for member in members]
         name = node_label([allocations[0].node for allocations in group])
         if placement == "each_node":
-            yield Pool(group, width, name)
+            yield Pool(group, width, name, is_spare=is_spare)
             continue
         for target in zip(*group, strict=False):
             gpus = [index[uuid] for uuid in target[0].gpus]
-            yield Pool([[allocation] for allocation in target], width, name, gpus or None)
+            yield Pool(
+                [[allocation] for allocation in target],
+                width,
+                name,
+                gpus or None,
+                is_spare=is_spare,
+            )
 
 
 def gpu_pairs(kind: Kind) -> Iterator[Pool]:

@@ -12,13 +12,13 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
-from orchestrator.analysis.outliers import outliers
 from orchestrator.planning.case_state import CaseState
 from orchestrator.planning.forecast import seconds_left
 from orchestrator.planning.plan import Plan
 from orchestrator.planning.pools import Target
 from orchestrator.planning.queues import Option, PendingTrial, TrialQueue, TrialQueues
 from orchestrator.planning.resources import ResourceTracker
+from orchestrator.planning.retests import retests, spares_to_open
 from orchestrator.planning.searches import Searches
 from orchestrator.records.run import Ending, PlannedCase
 from orchestrator.records.trial import (
@@ -33,7 +33,6 @@ from orchestrator.spec.job import Isolation
 
 # Faults in a row that are a node's own, after which it is quarantined.
 MAX_FAILURES_IN_A_ROW = 3
-RETESTS = 3
 LOOK_AHEAD = 8
 # The part of a round by which others may pass a trial, before devices stand idle to wait for it.
 PATIENCE = 0.4
@@ -75,7 +74,9 @@ class Schedule:
         self._resources = ResourceTracker(plan.nodes, isolation)
         self._running: dict[Assignment, tuple[PendingTrial, int]] = {}
         self._queues = TrialQueues(self._resources)
-        self._kinds, self._retested = plan.kinds, False
+        self._kinds = plan.kinds
+        # What follows when all else is done, in this order.
+        self._stages = [self._open_spares, self._queue_retests]
         self._failures: dict[str, set[object]] = defaultdict(set)
         self._used: set[str] = set()
         self._states = {
@@ -94,7 +95,8 @@ class Schedule:
             for smaller, larger in itertools.pairwise(family):
                 smaller.larger = larger
             self._restore(family, stored, retaken)
-            self._open(family[0])
+            if not family[0].planned.is_spare or family[0].stored:
+                self._open(family[0])
 
     @property
     def running(self) -> list[Assignment]:
@@ -128,8 +130,8 @@ class Schedule:
         started = self._start(elapsed)
         if not (started or self._running or self.paused) and self._searches.move_stranded():
             started = self._start(elapsed)
-        if not (started or self._running or self.paused or self._retested):
-            self._queue_retests()
+        while self._stages and not (started or self._running or self.paused):
+            self._stages.pop(0)()
             started = self._start(elapsed)
         return started
 
@@ -236,17 +238,16 @@ class Schedule:
             heapq.heappush(queue.waiting, pending)
         return chosen
 
+    def _open_spares(self) -> None:
+        for state in spares_to_open(self._states, self._kinds):
+            if state.pool.targets(self.quarantined):
+                self._open(state)
+
     def _queue_retests(self) -> None:
-        """When all else is done, what looks slower than its peers is measured again."""
-        self._retested = True
-        speeds = {name: state.speeds for name, state in self._states.items() if not state.failure}
-        for outlier in outliers(
-            [state.planned for state in self._states.values()], speeds, self._kinds
-        ):
-            state = self._states[outlier.id]
-            if not state.pool.targets(self.quarantined):
-                continue
-            for number in range(state.retests, min(RETESTS, state.wanted)):
+        for state, count in retests(self._states, self._kinds):
+            for number in range(
+                state.retests, count if state.pool.targets(self.quarantined) else 0
+            ):
                 state.retests += 1
                 if state.trial_id(number, "retest") not in state.stored:
                     self._searches.push(
@@ -307,7 +308,9 @@ class Schedule:
     def _offer(self, state: CaseState) -> None:
         """Queues a case's next trial. The one after is queued when this one starts."""
         if (number := state.next_number()) is not None:
-            self._searches.push(PendingTrial(number, self._random.random(), state))
+            # Long loads go first: all nodes then take theirs at once, and start them cold.
+            lot = self._random.random() - bool(state.planned.case.duration)
+            self._searches.push(PendingTrial(number, lot, state))
 
     def _head(self, queue: TrialQueue, elapsed: float) -> PendingTrial | None:
         """The queue's first pending trial that is still wanted and would end within the budget."""

@@ -2,12 +2,15 @@
 
 from typing import Literal
 
-from pydantic import computed_field
+from pydantic import ConfigDict, Field, computed_field
 
 from orchestrator.records.base import Record
 from orchestrator.records.findings import Finding, Part, finding
+from orchestrator.records.hardware import Gpu
 
 Retest = Literal["reproduced", "intermittent", "not reproduced", "not measured again"]
+Scope = Literal["gpu", "slot", "node", "link", "nodes", "fleet"]
+Verdict = Literal["pass", "fail", "incomplete", "not verified"]
 
 
 class Straggler(Record):
@@ -15,6 +18,8 @@ class Straggler(Record):
 
     part: Part
     result: str
+    # All that show it, where it was found by pooling them.
+    results: list[str] = Field([], exclude=True)
     # As a share of its peers' median speed.
     deficit: float
     outcome: Retest
@@ -51,6 +56,13 @@ class Moment(Record):
     temperature_c: float | None
 
 
+class Lag(Record):
+    """A card that fell behind the others of a sustained run, at its worst."""
+
+    part: Part
+    deficit: float
+
+
 class Sustained(Record):
     timeline: list[Moment]
     # The throughput that the rest is held against.
@@ -59,6 +71,7 @@ class Sustained(Record):
     change: float
     worst: float
     is_fading: bool
+    lagging: list[Lag] = []
 
     @property
     def rank(self) -> tuple[bool, float]:
@@ -66,6 +79,69 @@ class Sustained(Record):
         return not self.is_fading, self.worst
 
 
+class Identity(Record):
+    """What a vendor needs in order to find a card."""
+
+    node: str
+    index: int
+    serial: str | None
+    uuid: str
+    pcie_bus_id: str | None
+
+    @classmethod
+    def of(cls, node: str, gpu: Gpu) -> "Identity":
+        return cls(node=node, **gpu.model_dump(include=set(cls.model_fields)))
+
+    def __str__(self) -> str:
+        serial, bus = self.serial, self.pcie_bus_id
+        return ", ".join(
+            filter(None, [serial and f"serial {serial}", self.uuid, bus and f"PCI {bus}"])
+        )
+
+
+class Fault(Finding):
+    """All that one cause accounts for. Its code and data are those of its most telling symptom."""
+
+    scope: Scope
+    subject: str
+    # What its `part` is made of.
+    parts: list[Part] = []
+    # As a share of its peers' speed, or of its limit.
+    shortfall: float | None = None
+    evidence: list[str]
+    cause: str | None = None
+    devices: list[Identity] = []
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def text(self) -> str:
+        cause = f" Likely cause: {self.cause}." if self.cause else ""
+        return ": ".join([*self.context, f"{self.subject} {'; '.join(self.evidence)}.{cause}"])
+
+
 class Acceptance(Record):
-    passed: bool
-    faults: list[Finding]
+    # The computed fields are stored too, and are worked out anew when it is read.
+    model_config = ConfigDict(extra="ignore")
+
+    faults: list[Fault]
+    # What keeps it from passing, though it is no fault of the hardware.
+    doubts: list[Finding] = []
+    notes: list[Finding] = []
+    # Whether each has all its trials and no fault, by a GPU's UUID or else a node's name.
+    devices: dict[str, bool] = {}
+    # GPUs of the order that were not found.
+    absent: int = 0
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def verdict(self) -> Verdict:
+        if self.faults:
+            return "fail"
+        if any(doubt.code == "run_unfinished" for doubt in self.doubts):
+            return "incomplete"
+        return "not verified" if self.doubts else "pass"
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def passed(self) -> bool:
+        return self.verdict == "pass"

@@ -46,6 +46,17 @@ class Observation(NamedTuple):
     levels: tuple[tuple[Level, "Observation"], ...] = ()
 
 
+class UnderLoad(NamedTuple):
+    """The most that one GPU reached in some trials. Zero is what it did not tell."""
+
+    celsius: float = 0
+    pcie_generation: int = 0
+    pcie_width: int = 0
+
+    def joined(self, other: "UnderLoad | None") -> "UnderLoad":
+        return UnderLoad._make(map(max, self, other)) if other else self
+
+
 class Searched(Record):
     """One trial of a search for a batch."""
 
@@ -88,3 +99,5 @@ class Evidence:
     sustained: Sustained | None
     # GPUs of its model in a node that it ran on.
     server_size: int
+    # Of a run with `expect`: each GPU of its trials, by the UUID.
+    loads: dict[str, UnderLoad]

@@ -12,14 +12,31 @@ class Wording(NamedTuple):
     severity: Severity
     text: str
     remedy: str | None = None
+    # For an acceptance: what is likely behind it, and its words to follow a part's name where the
+    # text does not begin with that.
+    cause: str | None = None
+    predicate: str | None = None
 
 
 def _note(text: str, remedy: str | None = None) -> Wording:
     return Wording("note", text, remedy)
 
 
-def _fault(text: str) -> Wording:
-    return Wording("fault", text)
+def _fault(text: str, cause: str | None = None, predicate: str | None = None) -> Wording:
+    return Wording("fault", text, None, cause, predicate)
+
+
+_CARD = "a faulty card"
+# Of slowness, by how much of the fleet has it.
+SLOW_CAUSES = {
+    "gpu": "the card, or its cooling",
+    "slot": "the airflow or the power at that place in the chassis",
+    "node": "the node's cooling, power supplies or settings",
+    "nodes": "cooling, power or settings that they share",
+    "link": "a cable, an adapter or a switch port",
+    "uplink": "a switch or an uplink that they share, or else each one's cables",
+    "fleet": "what all share: the driver, BIOS, power or NCCL settings",
+}
 
 
 _TRIALS = {
@@ -29,11 +46,21 @@ _TRIALS = {
     "gpu_shared": _note("another process used {part}"),
     "cores_shared": _note("other programs used its cores on {part}"),
     "worker_stopped": _note("its worker was stopped or frozen on {part}"),
-    "gpu_counter_rose": _fault("{part} had {count:,} new {counter}"),
-    "xid": _fault("{part} had Xid {xid}"),
+    "gpu_counter_rose": _fault("{part} had {count:,} new {counter}", "the card, or its seating"),
+    "gpu_corrected": _note("{part} had {count:,} new {counter}, as healthy cards may"),
+    "xid": _fault("{part} had Xid {xid}", "see NVIDIA's Xid catalogue, and dmesg"),
+    "application_xid": _note("{part} had Xid {xid}, which a program causes"),
+    "gpu_lost": _fault("{part} fell off the bus", "the card, its seating or its power"),
+    "wrong_result": _fault("{part} computed wrongly: {reason}", _CARD),
     "gpu_throttled": _fault("{part} was throttled ({cause})"),
-    "attempt_failed": _fault("an attempt on {part} ended as {status}: {reason}"),
-    "profile_failed": _fault("the profile on {part} ended as {status}: {reason}"),
+    "attempt_failed": _fault(
+        "an attempt on {part} ended as {status}: {reason}",
+        predicate="had an attempt that ended as {status}: {reason}",
+    ),
+    "profile_failed": _fault(
+        "the profile on {part} ended as {status}: {reason}",
+        predicate="had a profile that ended as {status}: {reason}",
+    ),
 }
 _RESULTS = {
     "target_left_out": _note("{target} has no part in it, since other work disturbed it"),
@@ -62,44 +89,78 @@ _RESULTS = {
     "wide_interval": _note("short of its {percent:g}% tolerance: {cause}"),
 }
 _STRAGGLERS = {
-    "straggler": _fault("{part} is {deficit:.0%} below its peers; {details}"),
+    "straggler": _fault("{part} is {deficit:.0%} below its peers ({details})"),
     "differs_from_peers": _note("{key} is {value}, where its peers have {usual}"),
     "shared_devices": _note("other work used its devices"),
     "throttled_window": _note("throttled ({cause}) for {share:.0%} of the window"),
     "low_clock": _note("clocked at {mhz:,.0f} MHz against {usual:,.0f}"),
     "hot": _note("at {celsius:.0f} °C against {usual:.0f}"),
 }
+_NOT_AS_ORDERED = "another part or setting than was ordered, or a card that is badly seated"
+_GIVES = "{part} gives {value:,.5g} {unit}, {gap:.0%} "
 _ACCEPTANCE = {
-    "node_missing": _fault("{part} is missing"),
-    "node_count": _fault("expected {expected} nodes and found {count}: {names}"),
+    "node_missing": _fault("{part} is missing", "it is off, or has not joined the cluster"),
+    "node_count": _fault("{part} has {count} nodes, expected {expected}: {names}"),
     "node_quarantined": _fault("{part} was quarantined: {reason}"),
     "node_unchecked": _fault("{part} was not checked, since the run's job has no expect"),
-    "run_unfinished": _fault("the run did not finish"),
-    "driver_problem": _fault("{part}: {problem}"),
-    "gpu_count": _fault("{part} has {count} GPUs, expected {expected}"),
+    "driver_problem": _fault("{part} has a problem: {problem}"),
+    "gpu_count": _fault(
+        "{part} has {count} GPUs, expected {expected}", "a card that is absent or dead"
+    ),
     "no_gpu": _fault("{part} has no GPU"),
-    "no_rdma": _fault("{part} has no RDMA device"),
-    "gpu_defect": _fault("{part} ({marks}) {defect}"),
-    "gpu_name": _fault("{part} ({marks}) is {name}, expected {expected}"),
-    "gpu_trait_unknown": _fault("{part} ({marks}) does not tell its {trait}, expected {expected}"),
-    "gpu_trait_low": _fault("{part} ({marks}) has {trait} {value}, expected {expected}"),
-    "gpu_unlike_others": _fault("{part} has {value}, where most have {usual}"),
-    "slow_majority": _fault("{count} of {total} are over {gap:.0%} below {best}: {names}"),
+    "no_rdma": _fault("{part} has no RDMA device", "a missing adapter, or its driver"),
+    "ports_lacking": _fault(
+        "{part} has {count} of {expected} ports up at {gbps:g} Gb/s{which}",
+        "an adapter, a cable or a switch port; if fewer were ordered, set expect.adapters",
+    ),
+    "gpu_defect": _fault("{part} {defect}", "damage or a setting from before this run"),
+    "gpu_name": _fault("{part} is {name}, expected {expected}", "the wrong part"),
+    "gpu_mix": _fault("{part} is {name}, where most are {usual}", "the wrong part"),
+    "gpu_trait_unknown": _fault("{part} does not tell its {trait}, expected {expected}"),
+    "gpu_trait_low": _fault("{part} has {trait} {value}, expected {expected}", _NOT_AS_ORDERED),
+    "gpu_unlike_others": _fault(
+        "{part} has {trait} {value}, where most have {usual}", _NOT_AS_ORDERED
+    ),
     "slow_in_pool": _fault(
-        "{target} is slow among others of its result; use placement: each_device"
+        "{part} is {gap:.0%} short in a pooled result, on {target}; use placement: each_device"
     ),
-    "no_figure": _fault("{status}: {reason}"),
-    "trials_missing": _fault("{count} trials are missing"),
+    "no_figure": _fault("{part} gave no figure ({status}): {reason}"),
+    "trials_missing": _fault("{part} lacks {count} trials that could not be taken"),
     "other_network": _fault(
-        "the reference is another network, with {expected:,} parameters against {parameters:,}"
+        "{part} ran another network than the reference, with {parameters:,} parameters "
+        "against {expected:,}"
     ),
-    "below_limit": _fault("{value:,.5g} {unit}, expected at least {limit:,.5g}"),
-    "above_limit": _fault("{value:,.5g} {unit}, expected at most {limit:,.5g}"),
-    "degradation": _fault("degraded under load: up to {loss:.0%} slower than at the start"),
+    "below_mark": _fault(_GIVES + "below its pass mark of {limit:,.4g}"),
+    "below_limit": _fault(_GIVES + "below its limit of {limit:,.5g}"),
+    "above_limit": _fault("{part} gives {value:,.5g} {unit}, expected at most {limit:,.5g}"),
+    "degradation": _fault("{part} degraded under load: up to {loss:.0%} slower than at the start"),
     "sockets_not_rdma": _fault(
-        "NCCL used sockets, not the RDMA devices; first check that its image has libibverbs"
+        "{part} ran NCCL over sockets, not RDMA",
+        "no libibverbs, too little locked memory, NCCL's settings, or a plugin that chose TCP",
+    ),
+    "no_gpudirect": _fault(
+        "{part} ran NCCL without GPUDirect RDMA",
+        "nvidia-peermem or DMA-BUF is missing, or NCCL_NET_GDR_LEVEL turns it off",
     ),
     "untested": _fault("{part} finished no trial"),
+    "run_unfinished": _note(
+        "The run has not finished. Finish it with: orchestrate resume {arguments}"
+    ),
+    "no_mark": _note(
+        "There is no pass mark for: {entries}. Hardware that is all slow alike would go unseen. "
+        "Give those entries a min_throughput, or the job an expect.reference"
+    ),
+    "no_limit": _note("These have no limit, and were held only against their peers: {entries}"),
+    "hot_card": _note("{part} reached {celsius:.0f} °C, where its peers reach {usual:.0f}"),
+    "noisy_benchmark": _note("Devices differ by {spread:.0%} in {entry}, so it tells little alone"),
+    "sockets_on_ethernet": _note(
+        "NCCL used sockets. If the order has RoCE or EFA, set expect.rdma"
+    ),
+    "few_adapters": _note(
+        "Nodes have fewer InfiniBand ports than GPUs. If the order has more, set expect.adapters"
+    ),
+    "gpu_replaced": _note("{part} was replaced. Old: {old}. New: {new}"),
+    "failed_before": _note("Measured again, with no GPU replaced: {text}"),
 }
 _SAME_JOB = "Run the same job on both sides."
 _SAME_DEVICES = "Run the candidate on all of them, or the baseline on as few."

@@ -49,6 +49,12 @@ class Finding(Record):
     def text(self) -> str:
         return ": ".join([*self.context, self._filled(WORDINGS[self.code].text)])
 
+    @property
+    def predicate(self) -> str:
+        """What it says of its part."""
+        wording = WORDINGS[self.code]
+        return self._filled(wording.predicate or wording.text.removeprefix("{part} "))
+
     def _filled(self, template: str) -> str:
         return template.format_map({**self.data, "part": self.part})
 

@@ -29,6 +29,15 @@ class Gpu(Record):
         return {str(self.index), self.uuid}
 
 
+class Port(Record):
+    """Of an RDMA adapter. Many Ethernet cards have one too."""
+
+    name: str
+    link_layer: str
+    is_active: bool
+    gbps: Real
+
+
 class Node(Record):
     name: str
     # Nodes with one boot id share cores, as containers on one host do.
@@ -39,11 +48,22 @@ class Node(Record):
     cores: list[list[Whole]]
     memory_mib: Whole
     rdma_devices: list[str] = []
+    ports: list[Port] = []
+    # The site's, which its GPU trials keep.
+    nccl_settings: dict[str, str] = {}
     labels: dict[str, str] = {}
     driver: str | None = None
     gpus: list[Gpu] = []
     # Why a node that has an NVIDIA driver shows no GPU, or not all of them.
     gpu_problem: str | None = None
+
+    @property
+    def infiniband(self) -> list[Port]:
+        return [port for port in self.ports if port.link_layer == "InfiniBand"]
+
+    @property
+    def nccl_text(self) -> str:
+        return " ".join(f"{name}={value}" for name, value in self.nccl_settings.items())
 
     @property
     def devices(self) -> list[str]:

@@ -36,6 +36,7 @@ class Health(Record):
     # By name, the preferred one first.
     runtimes: dict[RuntimeName, RuntimeHealth]
     free_gib: dict[str, float] = {}
+    checks: list[tuple[Level, str, str]] = []
 
 
 class Check(Record):

@@ -204,7 +204,7 @@ class Origin(Record):
 
     identity: str
     ending: Ending | None
-    # False if the run's own exit code was not 0.
+    # False if the run's own exit code was 1.
     succeeded: bool = True
     started: datetime
     # By name: how many GPUs, or nodes with that CPU, the run could use to its end.
@@ -212,6 +212,7 @@ class Origin(Record):
 
 
 class Report(Record):
+    acceptance: Acceptance | None = None
     format: int = FORMAT
     name: str
     version: str
@@ -225,13 +226,21 @@ class Report(Record):
     set_aside: dict[str, str]
     environments: list[NodeSoftware]
     heat_ups: list[Heated] = []
-    acceptance: Acceptance | None = None
     suspects: list[Straggler] = []
     history: list[Series] = []
     results: list[Result]
 
     @property
     def succeeded(self) -> bool:
+        return self._is_done and (self.acceptance is None or self.acceptance.passed)
+
+    @property
+    def is_unverified(self) -> bool:
+        """Whether all that it lacks is something to hold its speed against."""
+        return bool(self._is_done and self.acceptance and self.acceptance.verdict == "not verified")
+
+    @property
+    def _is_done(self) -> bool:
         """Whether the work was done. Skips and out-of-memory are findings, unless they are all."""
         on_gpus = [result for result in self.results if result.case.device == "gpu"]
         has_gpus = any(node.gpus or node.gpu_problem for node in self.nodes)
@@ -241,5 +250,4 @@ class Report(Record):
             and all(origin.succeeded for origin in self.origins)
             and any(result.status == "ok" for result in expected)
             and not any(result.status in ERRORS for result in self.results)
-            and (self.acceptance is None or self.acceptance.passed)
         )

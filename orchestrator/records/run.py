@@ -11,6 +11,7 @@ from orchestrator.core.case import Case, DocumentedCase
 from orchestrator.core.values import Count
 from orchestrator.core.workload_spec import Label, LoadLimits, Metric, Search, WorkloadSpec
 from orchestrator.records.base import FORMAT, Id, NotNegative, Positive, Record, Whole
+from orchestrator.records.findings import Finding
 from orchestrator.records.hardware import Node
 from orchestrator.records.kinds import Traits
 from orchestrator.spec.expect import Expect
@@ -40,6 +41,8 @@ class PlacedCase(Record):
     required: bool = False
     # The worst that its first metric may be.
     limit: NotNegative | None = None
+    # Where that limit is a pass mark: its source and its margin.
+    mark: str | None = None
     # Of the network that gave the reference run's figure.
     reference_parameters: Whole | None = None
     # Whether the job asked for all of a node's devices, however many that is.
@@ -107,6 +110,8 @@ class PlannedCase(PlacedCase):
     reason: str | None
     # What the run stores its workload under, where the mode alone does not say.
     workload_name: str | None = None
+    # Whether it is a pair of nodes that is measured only if a link of theirs is in doubt.
+    is_spare: bool = False
 
 
 def pins_in(lock: str) -> list[str]:
@@ -202,6 +207,9 @@ class Run(Record):
     # Why: by node, and by the id of each case that had nowhere else to run.
     set_aside: dict[str, str] = {}
     stranded: dict[str, str] = {}
+    # Of a retest: the identities of the runs that it stands in for, and notes on what was repaired.
+    retest_of: list[str] = []
+    repairs: list[Finding] = []
     cases: list[PlannedCase]
     # By mode, so that a reader needs no workload's code.
     workloads: dict[str, WorkloadSpec] = {}

@@ -112,6 +112,8 @@ class Timing(Record):
     epochs: list[Epoch]
     # Of a sustained run: each window's seconds and steps.
     intervals: list[tuple[Positive, Tally]] = []
+    # Where each device has a process: how long each rank itself took in each of those windows.
+    rank_seconds: list[list[Positive]] = []
     # The most that a device's tensors held. On the CPU, the process's, less its libraries.
     peak_memory_mib: NotNegative | None = None
     # Of the window, on the least busy GPU, where its kernels were traced.
@@ -154,6 +156,9 @@ class Reply(Record):
     reason: str | None = None
     # Of a lost trial: whether it was the node's fault, or followed from another rank's.
     fault: Literal["node", "peer"] | None = None
+    # Whether a device gave a wrong result, and its GPU if only one can have.
+    is_wrong: bool = False
+    gpu: str | None = None
     setup: Setup | None = None
     timing: Timing | None = None
     profile: Profile | None = None
@@ -177,6 +182,9 @@ class Telemetry(Record):
     # The share of the time that each cause throttled the clocks.
     throttled: dict[str, Real] | None
     processes: Whole | None
+    # The best that its link reached.
+    pcie_generation: Whole | None = None
+    pcie_width: Whole | None = None
     # Of a sustained run: the clock and the temperature in each window.
     timeline: list[tuple[Real | None, Real | None]] = []
     # Of a server: the power and the utilisation at each load level.
@@ -200,6 +208,7 @@ class NodeContext(Record):
     stopped_seconds: NotNegative = 0
     telemetry: list[Telemetry] = []
     gpu_errors: list[Finding] = []
+    nccl_settings: str = ""
 
 
 class Rendezvous(Record):
@@ -303,6 +312,8 @@ class Trial(Reply):
     model_hash: str | None
     weights_hash: str | None
     log: str | None
+    # Of a trial on several nodes that went wrong: the one on which that began, if it is known.
+    failed_on: str | None = None
     # What else used its devices while it was timed.
     disturbed: Finding | None = None
     # Its figure for each metric, by name.

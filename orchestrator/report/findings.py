@@ -112,6 +112,9 @@ def _cautions(view: View) -> Iterator[str]:
     }
     if parts := [f"{count:,} {what}" for what, count in counts.items() if count]:
         yield f"Of {plural(statuses.total(), 'case')}: {', '.join(parts)}."
+    yield from still_heating(view)
+    if view.report.acceptance:  # its faults say the rest
+        return
     if slow := [straggler.where for straggler in view.report.suspects if straggler.is_named]:
         yield f"Slower than their peers: {', '.join(dict.fromkeys(slow))}."
     if degraded := [
@@ -120,6 +123,5 @@ def _cautions(view: View) -> Iterator[str]:
         if result.sustained and result.sustained.is_fading
     ]:
         yield f"Degraded under load: {'; '.join(dict.fromkeys(degraded))}."
-    yield from still_heating(view)
     if view.report.set_aside:
         yield f"Quarantined during the run: {', '.join(view.report.set_aside)}."

@@ -1,6 +1,7 @@
 """The order of a full report. A section with nothing in it is absent."""
 
 from orchestrator.report import health_tables, run_tables, speed_tables, study_tables, verdicts
+from orchestrator.report.acceptance import acceptance, pass_marks
 from orchestrator.report.brief import brief
 from orchestrator.report.findings import findings
 from orchestrator.report.history import history
@@ -11,7 +12,7 @@ from orchestrator.report.view import Section, View
 def outline(view: View) -> list[Section]:
     sections = [
         *brief(view),
-        health_tables.acceptance(view),
+        *acceptance(view),
         verdicts.gate(view),
         history(view),
         findings(view),
@@ -29,6 +30,7 @@ def outline(view: View) -> list[Section]:
         study_tables.epochs(view),
         study_tables.operators(view),
         study_tables.shapes(view),
+        pass_marks(view),
         run_tables.not_measured(view),
         run_tables.environment(view),
     ]

@@ -6,13 +6,14 @@ from orchestrator.records.run import PlannedCase
 from orchestrator.report import words
 
 
-def plan_text(cases: list[PlannedCase]) -> str:
+def plan_text(cases: list[PlannedCase], seconds: float | None = None) -> str:
     planned = [case for case in cases if case.status == "planned"]
     labels = words.labels(planned)
     by_place = defaultdict(list)
     for case in planned:
         by_place[words.where(case)].append(f"  {labels[case.id]}")
     lines = [line for place, listed in by_place.items() for line in (place, *listed)]
-    return "\n".join(
-        [*lines, *words.skips(cases), f"{words.plural(len(planned), 'case')} to run.\n"]
-    )
+    total = f"{words.plural(len(planned), 'case')} to run."
+    if seconds:
+        total += f" On healthy hardware they take about {words.duration(seconds)}."
+    return "\n".join([*lines, *words.skips(cases), f"{total}\n"])

@@ -6,13 +6,18 @@ import json
 from typing import Any
 
 from orchestrator.records.result import Report, Result
+from orchestrator.report.acceptance import headline
 from orchestrator.report.safe import printable
 
 _ENDS = ("mean", "low", "high")
 
 
 def spreadsheet(report: Report) -> str:
-    rows = [{key: _cell(value) for key, value in _row(result).items()} for result in report.results]
+    verdict = {"acceptance": headline(report)} if report.acceptance else {}
+    rows = [
+        verdict | {key: _cell(value) for key, value in _row(result).items()}
+        for result in report.results
+    ]
     columns = list(dict.fromkeys(column for row in rows for column in row))
     text = io.StringIO()
     writer = csv.DictWriter(text, columns, lineterminator="\n")

@@ -10,6 +10,7 @@ from rich.console import Console
 
 from orchestrator.report import health_tables, run_tables, speed_tables, study_tables, verdicts
 from orchestrator.report.abridging import abridge
+from orchestrator.report.acceptance import acceptance
 from orchestrator.report.brief import brief
 from orchestrator.report.history import history
 from orchestrator.report.levels import levels
@@ -21,6 +22,7 @@ _UNLIMITED = 10_000
 
 def report_text(view: View) -> str:
     return _text(
+        *acceptance(view),
         history(view),
         *speed_tables.by_metric(view),
         levels(view, is_narrow=True),
@@ -34,7 +36,6 @@ def report_text(view: View) -> str:
         Section("Heat", list(run_tables.still_heating(view))),
         run_tables.not_measured(view),
         Section("Not finished", list(run_tables.unfinished(view))),
-        health_tables.acceptance(view),
     )
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from orchestrator.analysis.merging import by_kind
-from orchestrator.analysis.outliers import peer_groups
+from orchestrator.analysis.peers import peer_groups
 from orchestrator.records.comparison import Comparisons
 from orchestrator.records.result import Report, Result
 from orchestrator.report import words

@@ -17,7 +17,7 @@ from orchestrator.spec.checks import check
 from orchestrator.spec.document import Located
 from orchestrator.spec.entries import entry_names
 from orchestrator.spec.expand import cases_of
-from orchestrator.spec.expect import Expect
+from orchestrator.spec.expect import QUICK_SECONDS, Expect
 from orchestrator.spec.files import JobFiles, read_files
 from orchestrator.spec.job import Entry, Job, TrialMeasure
 from orchestrator.spec.overrides import override
@@ -118,9 +118,12 @@ def load_document(root: Located, file: Path, overrides: Sequence[str]) -> Loaded
     check(root, spec)
 
     job = LoadedJob(name=spec.name or file.stem, spec=spec, secrets=secrets)
+    is_quick = spec.expect and spec.expect.level == "quick"
     exported = read_files(root, spec, job, file.parent)
     for entry, name in zip(spec.benchmarks, entry_names(spec), strict=True):
         measure = spec.measure_of(entry)
+        if is_quick:
+            measure = measure.model_copy(update={"repeats": 1})
         for case in cases_of(spec, entry):
             if (weights := exported.get(case.path("model"))) and not case.path("weights"):
                 case = case.with_params(case.params | {"weights": weights})
@@ -129,8 +132,9 @@ def load_document(root: Located, file: Path, overrides: Sequence[str]) -> Loaded
                 case = case.model_copy(update={"requirements": lines})
             adjusted = measure
             if case.duration:
-                adjusted = _for_sustained_load(measure, entry, case.duration)
-                case = case.model_copy(update={"device_count": "all"})
+                duration = min(case.duration, QUICK_SECONDS) if is_quick else case.duration
+                adjusted = _for_sustained_load(measure, entry, duration)
+                case = case.model_copy(update={"device_count": "all", "duration": duration})
             limit = entry.limit or entry.min_throughput
             job.cases.append(Wanted(case, adjusted, name, entry.weight, entry.required, limit))
     if not job.cases:

@@ -52,6 +52,10 @@ class ImpossibleCaseError(CaseError):
     status = "skipped"
 
 
+class WrongResultError(CaseError):
+    """What this rank's own device did."""
+
+
 class TooLargeError(CaseError):
     status = "out_of_memory"
 
@@ -148,8 +152,12 @@ def one_line(error: BaseException) -> str:
     return f"{kind}: {text}"[:500] if text else kind
 
 
-def describe(error: BaseException, request: Request) -> dict[str, str | None]:
+def describe(error: BaseException, request: Request) -> dict[str, Any]:
     reason = one_line(error)
+    if isinstance(error, WrongResultError):
+        has_one = len(request.gpus) == request.processes
+        gpu = request.gpus[request.local_rank] if has_one else None
+        return {"status": "failed", "reason": reason, "is_wrong": True, "gpu": gpu}
     if isinstance(error, CaseError):
         return {"status": error.status, "reason": reason, "fault": error.fault}
     if is_out_of_memory(error, request):

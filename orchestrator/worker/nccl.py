@@ -7,10 +7,15 @@ import re
 import tempfile
 from pathlib import Path
 
+_SOCKET_PROVIDERS = ("tcp", "sockets", "udp", "net")
+# Of each rank's log, for a trial that went wrong.
+MAX_WARNINGS, LAST_LINES = 20, 10
+
 
 def start_log() -> None:
     """Call it before NCCL starts."""
-    os.environ["NCCL_DEBUG"] = "INFO"
+    if os.environ.get("NCCL_DEBUG", "").upper() != "TRACE":
+        os.environ["NCCL_DEBUG"] = "INFO"
     os.environ["NCCL_DEBUG_FILE"] = str(Path(tempfile.gettempdir(), f"nccl-{os.getpid()}.log"))
 
 
@@ -19,6 +24,27 @@ def read_log() -> str:
     return path.read_text(errors="replace") if path.is_file() else ""
 
 
+def last_words(folder: Path) -> str:
+    """What NCCL said in each rank of a trial that has ended: its warnings, and its last lines."""
+    said: list[str] = []
+    for path in sorted(folder.rglob("nccl-*.log")):
+        lines = path.read_text(errors="replace").splitlines()
+        warnings = [line for line in lines if " WARN " in line][:MAX_WARNINGS]
+        said += dict.fromkeys([*warnings, *lines[-LAST_LINES:]])
+    return "".join(f"{line}\n" for line in said)
+
+
 def transports(log: str) -> list[str]:
-    """Such as P2P, SHM, NET/IB and NET/Socket."""
-    return sorted(set(re.findall(r" via (NET/\w+|[A-Z]\w+)", log)))
+    """Such as P2P, SHM, NET/Socket, NET/IB, and with GPUDirect NET/IB/GDRDMA."""
+    provider = re.search(r"NET/OFI Selected [Pp]rovider is (\w+)", log)
+    found = set()
+    for route in re.findall(r" via ((?:[A-Z]|direct shared memory).*)", log):
+        first, _, rest = route.partition("/")
+        if first != "NET":
+            found.add("SHM" if first.startswith("direct") else first.split()[0])
+            continue
+        name = rest.partition("/")[0].strip()
+        if provider and re.search("Libfabric|OFI", name):
+            name = "Socket" if provider[1] in _SOCKET_PROVIDERS else provider[1]
+        found.add(f"NET/{name}{'/GDRDMA' if '/GDRDMA' in rest else ''}")
+    return sorted(found)

@@ -17,7 +17,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from . import owner
+from . import nccl, owner
 from .interpreters import Interpreter, Interpreters
 from .processes import statuses, with_variable
 from .stops import LOOK_EVERY_SECONDS, StopWatcher
@@ -47,6 +47,8 @@ def serve() -> None:
         if status:
             interpreters.waiting.clear()
         _kill_leftovers({interpreter.pid for interpreter in interpreters.waiting})
+        if status:  # a rank that NCCL aborts cannot tell why itself
+            print(nccl.last_words(Path(trial.scratch)), end="", file=sys.stderr, flush=True)
         trial.discard()
         shutil.rmtree(copies, ignore_errors=True)
         if status:

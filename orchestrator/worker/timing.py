@@ -34,6 +34,8 @@ class Window:
     step_times: list[float]
     data_wait: float | None
     foreign_seconds: float
+    # Until this rank's own work was done.
+    own_seconds: float
 
 
 def time_window(workload: Stepped, steps: int, wait_each: bool, clock: Clock) -> Window:
@@ -52,10 +54,10 @@ def time_window(workload: Stepped, steps: int, wait_each: bool, clock: Clock) ->
             step_times.append(now - last)
             last = now
     workload.synchronize()
-    ended = clock()
+    own, ended = time.monotonic() - here, clock()
     data_wait = None if waited is None else (workload.data_wait or 0) - waited
     seconds, foreign = ended - started, processes.foreign_seconds() - foreign
-    return Window(seconds, (here, here + seconds), steps, step_times, data_wait, foreign)
+    return Window(seconds, (here, here + seconds), steps, step_times, data_wait, foreign, own)
 
 
 def measure(
@@ -111,6 +113,7 @@ def measure(
         "data_wait_seconds": sum(waits) if waits else None,
         "epochs": epochs,
         "intervals": [[window.seconds, window.steps] for window in windows if request.duration],
+        "rank_seconds": gather([w.own_seconds for w in windows]) if request.duration else [],
         "peak_memory_mib": peak_mib,
         "busy_share": _busy_share(workload, seconds / steps, gather) if is_traced else None,
         "heat_up": heated,

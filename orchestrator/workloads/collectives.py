@@ -4,6 +4,15 @@ from typing import Any
 
 from orchestrator.core.case import Case
 from orchestrator.core.messages import BANDWIDTH, MessageParams, MessageWorkload
+from orchestrator.core.pass_marks import (
+    BETWEEN_SECONDS,
+    INSIDE_SECONDS,
+    Mark,
+    Wiring,
+    at_size,
+    network_mark,
+    nvlink_mark,
+)
 from orchestrator.core.peaks import Card, nvlink_peak
 from orchestrator.core.values import Bytes
 from orchestrator.core.workload import Measured, param
@@ -24,6 +33,7 @@ class Collective(MessageWorkload[Any]):
     about = "A collective's figure is its bus bandwidth, as nccl-tests defines it."
     links = "nodes"
     can_sustain = False
+    has_marks = True
     default_bytes = dict.fromkeys(("gpu", "cpu"), 64 * 2**20)
     # How often the part of the message that is not a rank's own crosses its link.
     crossings = 1
@@ -43,6 +53,19 @@ class Collective(MessageWorkload[Any]):
 
     def peak(self, params: MessageParams, case: Case, card: Card) -> float | None:
         return nvlink_peak(card) if case.nodes == 1 else None
+
+    def pass_mark(
+        self, params: MessageParams, case: Case, card: Card, wiring: Wiring
+    ) -> Mark | None:
+        ranks = case.devices or 1
+        size = (params.message_size or 0) * self.crossings * (ranks - 1) / ranks
+        if case.nodes == 1:
+            mark = nvlink_mark(card, ranks, wiring, is_all_reduce=self.crossings == 2)
+            return at_size(mark, size, INSIDE_SECONDS)
+        # Larger groups, and an all-to-all, depend on how the switches are laid out.
+        if case.nodes != 2 or self.mode == "all_to_all":
+            return None
+        return at_size(network_mark(card, ranks // 2, wiring), size, BETWEEN_SECONDS)
 
 
 class AllReduceParams(CollectiveParams):

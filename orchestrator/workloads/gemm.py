@@ -3,11 +3,14 @@
 from orchestrator.core import values
 from orchestrator.core.case import Case
 from orchestrator.core.dtypes import Dtype, first_supported, missing_capability, missing_precision
+from orchestrator.core.pass_marks import Mark, Wiring, product_mark
 from orchestrator.core.peaks import Card, arithmetic_peak
 from orchestrator.core.workload import Measured, Params, Workload, param
 from orchestrator.core.workload_spec import Label, Metric
 
 DEFAULT_SIZES = {"gpu": 8192, "cpu": 2048}
+# Smaller or unaligned matrices leave a large GPU partly idle.
+MARKED_MULTIPLE, MIN_MARKED_SIZE = 256, 8192
 # The compute capability of the first tensor cores for each.
 _TENSOR_CORES = {"tf32": (8, 0), "float8": (8, 9)}
 
@@ -22,7 +25,7 @@ class Gemm(Workload[GemmParams]):
     metrics = (Metric(name="tflops", unit="TFLOP/s", title="Arithmetic", heading="TFLOP/s"),)
     about = "A product of n × n matrices counts as 2n³ operations, over all of a case's devices."
     wording = {"dtype": "{}"}
-    peak_is_a_limit = True
+    peak_is_a_limit = has_marks = True
 
     def open_keys(self, params: GemmParams) -> list[str]:
         return ["dtype"] if params.dtype == "best" else []
@@ -59,3 +62,8 @@ class Gemm(Workload[GemmParams]):
     def peak(self, params: GemmParams, case: Case, card: Card) -> float | None:
         peak = arithmetic_peak(card, params.dtype)
         return peak and peak * (case.devices or 1)
+
+    def pass_mark(self, params: GemmParams, case: Case, card: Card, wiring: Wiring) -> Mark | None:
+        size, mark = params.size or 0, product_mark(card, params.dtype)
+        is_marked = size >= MIN_MARKED_SIZE and not size % MARKED_MULTIPLE
+        return mark.times(case.devices) if mark and is_marked else None

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from orchestrator.core.case import Case
 from orchestrator.core.messages import MessageParams, MessageWorkload
+from orchestrator.core.pass_marks import COPY_SECONDS, Mark, Wiring, at_size, host_mark
 from orchestrator.core.peaks import Card, pcie_peak
 from orchestrator.core.values import choice
 from orchestrator.core.workload import param
@@ -26,6 +27,7 @@ class HostTransfer(MessageWorkload[HostTransferParams]):
     Params = HostTransferParams
     about = "A copy to or from the host counts the bytes that cross the link."
     can_be_host_bound = False
+    has_marks = True
     wording = {"direction": "{}", "host_memory": "{}"}
 
     def skip_reason(self, params: HostTransferParams, case: Case, card: Card | None) -> str | None:
@@ -40,3 +42,10 @@ class HostTransfer(MessageWorkload[HostTransferParams]):
     def peak(self, params: HostTransferParams, case: Case, card: Card) -> float | None:
         peak = pcie_peak(card)
         return peak and peak * (case.devices or 1)
+
+    def pass_mark(
+        self, params: HostTransferParams, case: Case, card: Card, wiring: Wiring
+    ) -> Mark | None:
+        if params.host_memory != "pinned" or case.devices != 1:  # those time the host's memory
+            return None
+        return at_size(host_mark(card), params.message_size or 0, COPY_SECONDS)

@@ -2,6 +2,7 @@
 
 from orchestrator.core.case import Case
 from orchestrator.core.messages import MessageParams, MessageWorkload
+from orchestrator.core.pass_marks import INSIDE_SECONDS, Mark, Wiring, at_size, nvlink_mark
 from orchestrator.core.peaks import Card, nvlink_peak
 
 
@@ -10,6 +11,7 @@ class PeerTransfer(MessageWorkload[MessageParams]):
     about = "A copy between two GPUs goes one way and then the other. Its figure is for one way."
     links = "gpus"
     can_sustain = False
+    has_marks = True
 
     def skip_reason(self, params: MessageParams, case: Case, card: Card | None) -> str | None:
         return "a peer_transfer needs two GPUs" if case.device == "cpu" else None
@@ -19,3 +21,9 @@ class PeerTransfer(MessageWorkload[MessageParams]):
 
     def peak(self, params: MessageParams, case: Case, card: Card) -> float | None:
         return nvlink_peak(card)
+
+    def pass_mark(
+        self, params: MessageParams, case: Case, card: Card, wiring: Wiring
+    ) -> Mark | None:
+        mark = nvlink_mark(card, 2, wiring, is_all_reduce=False)
+        return at_size(mark, params.message_size or 0, INSIDE_SECONDS)

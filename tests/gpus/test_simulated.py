@@ -10,7 +10,7 @@ from support.commands import MODELS, orchestrate, standing_ray, start, submit, u
 from support.fake_gpus import build_libcuda, gpu, nvml
 
 from orchestrator.node.environments import ENVIRONMENTS
-from orchestrator.node.nvml import Sample
+from orchestrator.node.nvml.device import Sample
 from orchestrator.node.telemetry import summarise
 
 pytestmark = pytest.mark.alone
@@ -33,7 +33,10 @@ def driver(mxnet, tmp_path_factory):
 @pytest.fixture(scope="module")
 def eight(driver, tmp_path_factory):
     gpus = [gpu(index) for index in range(5)]
-    gpus[2:4] = gpu(2, CurrPcieLinkWidth=4, Serial="1652"), gpu(3, TotalEccErrors=0.01, Xids=[79])
+    gpus[2:4] = (
+        gpu(2, CurrPcieLinkWidth=4, Serial="1652"),
+        gpu(3, TotalEccErrors={"a second": 10}, Xids=[79]),
+    )
     gpus += [gpu(5, CurrentClocksThrottleReasons=0x4), gpu(6, ComputeRunningProcesses=[1, 2]), BARE]
     folder = shutil.copytree(MODELS, tmp_path_factory.mktemp("eight") / "home")
     expect = "expect={nodes: 1, gpus_per_node: 8, name: A100, memory: 80 GB, pcie_width: 16}"

@@ -129,10 +129,12 @@ def by_case(trials):
 
 class Simulation:
     """`behave(assignment)` gives a trial's status, throughput and seconds, and may add a
-    disturbance and more fields of its timing."""
+    disturbance and more fields of its timing. `amend(assignment, trial)` may change its record."""
 
-    def __init__(self, text, nodes, behave=lambda _: ("ok", 100.0, 10.0), seed=0):
-        loaded = self.job = job(text)
+    def __init__(
+        self, text, nodes, behave=lambda _: ("ok", 100.0, 10.0), seed=0, amend=None, settings=()
+    ):
+        loaded = self.job = job(text, *settings)
         self.plan = make_plan(loaded, nodes)
         self.schedule = Schedule(self.plan, loaded.spec.isolation, loaded.spec.measure.budget, seed)
         self.trials, self.spans, self.now = [], [], 0.0
@@ -147,6 +149,8 @@ class Simulation:
                 break
             self.now, _, assignment, outcome = heapq.heappop(running)
             self.trials.append(trial(assignment, by_name, *outcome))
+            if amend:
+                self.trials[-1] = amend(assignment, self.trials[-1])
             self.schedule.finish(assignment, self.trials[-1])
         self.run = Run(
             name=loaded.name,

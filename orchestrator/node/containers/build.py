@@ -27,13 +27,16 @@ def build_engine(client: Any, environment: Environment, base: str | None, say: S
     name = images.tag(environment)
     base = base or images.labels(images.inspect(client, name)).get(images.BASE)
     base, base_id, python = _base(client, base, environment.base, say)
-    if images.labels(images.current(client, environment)).get(images.BASE_ID) == base_id:
+    current = images.current(client, environment)
+    is_whole = images.has_rdma(current) or not environment.spans_nodes
+    if is_whole and images.labels(current).get(images.BASE_ID) == base_id:
         say(f"{name} is up to date.")
         return name
     context = {"Dockerfile": shipped("docker") / "Dockerfile"}
     context |= _wheels(environment, python, "engine", say)
     labels = {images.RECIPE: images.recipe(environment), images.BASE: base, images.BASE_ID: base_id}
-    first_stage = _build(client, name, context, base_id, labels, say)
+    parent = with_rdma(client, base_id, say) if environment.spans_nodes else base_id
+    first_stage = _build(client, name, context, parent, labels, say)
     # It holds the wheels and a second copy of the environment.
     with contextlib.suppress(docker.errors.APIError):
         client.remove_image(first_stage)
@@ -51,8 +54,26 @@ def build_node(client: Any, baked: Sequence[Environment], base: str | None, say:
     for environment in baked:
         context |= _wheels(environment, python, f"environments/{environment.folder_name}", say)
     name = f"{images.repository('node')}:latest"
+    if any(environment.spans_nodes for environment in baked):
+        base_id = with_rdma(client, base_id, say)
     _build(client, name, context, base_id, {}, say)
     return name
+
+
+def with_rdma(client: Any, base_id: str, say: Say) -> str:
+    """The id of the base with libibverbs, or of the base itself if apt cannot add that."""
+    name = f"{images.repository('rdma')}:{base_id[-12:]}"
+    if not images.inspect(client, name):
+        say("Adding libibverbs to the base.")
+        with (shipped("docker") / "Dockerfile.rdma").open("rb") as file:
+            options = {"buildargs": {"BASE": base_id}, "labels": {images.RDMA: "yes"}}
+            events = client.build(
+                fileobj=file, tag=name, network_mode="host", forcerm=True, decode=True, **options
+            )
+            if any("error" in event for event in list(events)):
+                say("apt could not add libibverbs, so NCCL will use sockets in this image.")
+                return base_id
+    return str(client.inspect_image(name)["Id"])
 
 
 def _base(client: Any, name: str | None, default: str, say: Say) -> tuple[str, str, str]:

@@ -12,7 +12,9 @@ from orchestrator.node.environments import Environment
 from orchestrator.node.relay import Say
 from orchestrator.shipped import shipped
 
-RECIPE, BASE, BASE_ID = (f"orchestrate.{name}" for name in ("recipe", "base", "base-id"))
+RECIPE, BASE, BASE_ID, RDMA = (
+    f"orchestrate.{key}" for key in ("recipe", "base", "base-id", "rdma")
+)
 PROGRESS_SECONDS = 3.0
 
 
@@ -22,9 +24,8 @@ def repository(name: str) -> str:
 
 def recipe(environment: Environment) -> str:
     """A hash of all that goes into the image but its base."""
-    files = b"".join(
-        (shipped("docker") / name).read_bytes() for name in ("Dockerfile", "install.sh")
-    )
+    names = ("Dockerfile", "install.sh", *(["Dockerfile.rdma"] if environment.spans_nodes else []))
+    files = b"".join((shipped("docker") / name).read_bytes() for name in names)
     return hashlib.sha256(environment.digest.encode() + files).hexdigest()
 
 
@@ -41,6 +42,10 @@ def inspect(client: Any, name: str) -> dict[str, Any] | None:
 
 def labels(image: dict[str, Any] | None) -> dict[str, str]:
     return dict((image or {}).get("Config", {}).get("Labels") or {})
+
+
+def has_rdma(image: dict[str, Any] | None) -> bool:
+    return RDMA in labels(image)
 
 
 def current(client: Any, environment: Environment) -> dict[str, Any] | None:

@@ -35,11 +35,8 @@ class DockerRuntime:
         try:
             with engine.connect() as client:
                 info = client.info()
-                built = [
-                    name
-                    for name, environment in ENVIRONMENTS.items()
-                    if images.current(client, environment)
-                ]
+                current = {name: images.current(client, env) for name, env in ENVIRONMENTS.items()}
+                built = [name for name, image in current.items() if image]
         except engine.DockerUnusableError as error:
             text = f"{error}. Until then trials run as processes"
             return RuntimeHealth(
@@ -54,6 +51,10 @@ class DockerRuntime:
             checks.append(("ok", "toolkit", "containers can be given GPUs"))
         elif node.gpus:
             checks.append(("note", "toolkit", str(engine.NO_TOOLKIT)))
+        for name in built if node.gpus and node.infiniband else ():
+            if ENVIRONMENTS[name].spans_nodes and not images.has_rdma(current[name]):
+                remedy = f"run orchestrate image build {name} where apt has a network"
+                checks.append(("stop", "RDMA", f"the {name} image has no libibverbs; {remedy}"))
         return RuntimeHealth(
             runs_images=True,
             gpu_problem=None if has_toolkit else engine.NO_TOOLKIT,

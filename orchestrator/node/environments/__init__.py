@@ -28,6 +28,11 @@ class Environment:
         return FOLDER / f"{self.lock_name or self.name}.txt"
 
     @property
+    def spans_nodes(self) -> bool:
+        """Whether its NCCL may reach other nodes."""
+        return self.name.startswith("torch")
+
+    @property
     def folder_name(self) -> str:
         return f"{self.name}-{self.digest[:12]}"
 

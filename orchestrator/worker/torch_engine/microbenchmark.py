@@ -7,7 +7,7 @@ from typing import Any, Callable
 
 import torch
 
-from ..failures import CaseError, required
+from ..failures import WrongResultError, required
 from ..request import Request
 from ..stepped import Stepped
 from . import activity, devices
@@ -91,4 +91,4 @@ class Copy(Microbenchmark):
         for operands in self.used_operands():
             for source, target in zip(operands[::2], operands[1::2]):
                 if not torch.equal(source.to(self.device), target.to(self.device)):
-                    raise CaseError("the copy differs from its source")
+                    raise WrongResultError("the copy differs from its source")

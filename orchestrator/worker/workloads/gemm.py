@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import torch
 
-from ..failures import CaseError, required
+from ..failures import WrongResultError, required
 from ..request import Request
 from ..torch_engine.microbenchmark import Microbenchmark
 
@@ -19,6 +20,9 @@ _TYPES = {
     "bfloat16": ("bfloat16", "bfloat16", 2e-2),
     "float8": ("float8_e4m3fn", "bfloat16", 4e-2),
 }
+_WHOLE_NUMBERS = {2: torch.int16, 4: torch.int32, 8: torch.int64}
+# How often a product is worked out again after the window.
+_REPEATS = {"cuda": 20, "cpu": 1}
 _ROWS_AT_ONCE = 512
 # The largest of millions of elements is about six times the usual one, and so is its error.
 _ELEMENT_ALLOWANCE = 4
@@ -37,9 +41,24 @@ class Gemm(Microbenchmark):
         # As in a linear layer, and as FP8 requires, the right factor is stored transposed.
         self.rotate_through(left, right.transpose(1, 2), products)
         self._scale = torch.ones((), device=self.device)
+        self._differs = torch.zeros((), dtype=torch.bool, device=self.device)
+        if request.duration:  # every product is then compared with the first of its factors
+            for operands in self._sets:
+                self._multiply(*operands)
+            self.rotate_through(products.clone())
 
     def step(self) -> None:
-        left, right, product = self.next_operands()
+        left, right, product, *first = self.next_operands()
+        self._multiply(left, right, product)
+        if first:
+            self._compare(product, first[0])
+
+    def _compare(self, product: Any, earlier: Any) -> None:
+        """Bit for bit, and with no wait for the device."""
+        bits = _WHOLE_NUMBERS[math.gcd(8, self._size * product.itemsize)]
+        self._differs |= (product.view(bits) != earlier.view(bits)).any()
+
+    def _multiply(self, left: Any, right: Any, product: Any) -> None:
         if self._dtype == "float8":
             scale = self._scale
             torch._scaled_mm(left, right, scale, scale, out_dtype=product.dtype, out=product)
@@ -49,7 +68,7 @@ class Gemm(Microbenchmark):
     def verify(self) -> None:
         tolerance = _TYPES[self._dtype][2]
         vector = torch.randn(self._size, dtype=torch.float64, device=self.device)
-        for left, right, product in self.used_operands():
+        for left, right, product, *_ in self.used_operands():
             # Freivalds' check finds what is wrong throughout: (AB)v must equal A(Bv).
             error = _times(product, vector) - _times(left, _times(right, vector))
             is_right = (error.abs() <= tolerance * self._size).all()
@@ -58,7 +77,13 @@ class Gemm(Microbenchmark):
             for rows, given in zip(left.split(_ROWS_AT_ONCE), product.split(_ROWS_AT_ONCE)):
                 is_right &= ((rows.float() @ factor - given.float()).abs() <= allowed).all()
             if not is_right:
-                raise CaseError("the matrix product is wrong")
+                raise WrongResultError("the matrix product is wrong")
+            timed = product.clone()
+            for _ in range(_REPEATS[self.device.type]):
+                self._multiply(left, right, product)
+                self._compare(product, timed)
+        if self._differs:
+            raise WrongResultError("the same matrix product gave different bits")
 
     def describe(self) -> dict[str, Any]:
         return {**super().describe(), "precision": self._dtype}

@@ -1,7 +1,8 @@
 """The real bindings over a simulated NVML, which answers from the JSON in FAKE_NVML.
 
 A GPU is a mapping of call names (without `nvmlDeviceGet`) to answers. Any other call is not
-supported, as on a card that lacks the field.
+supported, as on a card that lacks the field. An answer may be `{"by arguments": {...}, "else": ...}`,
+or a counter that rises, `{"a second": 10}`.
 """
 
 import json
@@ -17,13 +18,41 @@ _GPUS = json.loads(os.environ["FAKE_NVML"])
 _NOT_SUPPORTED = globals()["NVMLError_NotSupported"]
 
 
+def _struct(value):
+    return SimpleNamespace(**value) if isinstance(value, dict) else value
+
+
+def _field(gpu, key):
+    value = gpu["FieldValues"].get(str(key[0] if isinstance(key, tuple) else key))
+    return SimpleNamespace(
+        nvmlReturn=value is None, value=SimpleNamespace(uiVal=value, ullVal=value)
+    )
+
+
 def _answering(field):
-    def call(gpu, *_):
+    def call(gpu, *arguments):
+        if "LostOnceThereIs" in gpu and Path(gpu["LostOnceThereIs"]).exists():
+            raise globals()["NVMLError_GpuIsLost"]()
         if field not in gpu:
             raise _NOT_SUPPORTED()
-        if field in ("TotalEnergyConsumption", "TotalEccErrors"):  # given as a rate
-            return int(time.monotonic() * 1000 * gpu[field])
-        return SimpleNamespace(**gpu[field]) if isinstance(gpu[field], dict) else gpu[field]
+        answer = gpu[field]
+        if isinstance(answer, dict) and "by arguments" in answer:
+            answer = answer["by arguments"].get(" ".join(map(str, arguments)), answer["else"])
+        if isinstance(answer, dict) and "a second" in answer:
+            return int(time.monotonic() * answer["a second"])
+        if field == "TotalEnergyConsumption":  # given in watts
+            return int(time.monotonic() * 1000 * answer)
+        if field == "FieldValues":
+            return [_field(gpu, key) for key in arguments[0]]
+        if field == "ComputeRunningProcesses":  # given as each one's MiB
+            return [SimpleNamespace(usedGpuMemory=mib * 2**20) for mib in answer]
+        if field == "Name":  # as the bindings decode it
+            return answer.encode(errors="surrogateescape").decode()
+        if field in ("GpuFabricInfoV", "SramEccErrorStatus"):
+            for name, value in answer.items():
+                setattr(arguments[0]._obj, name, value)
+            return 0
+        return _struct(answer)
 
     return call
 

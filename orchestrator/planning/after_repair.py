@@ -1,0 +1,107 @@
+"""Plans a run that follows a repair: what is kept of the run before, and what is taken again."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from orchestrator.errors import InputError
+from orchestrator.planning.plan import Plan, check_runnable, make_plan
+from orchestrator.records.acceptance import Fault, Identity
+from orchestrator.records.findings import Finding, Part, finding, part
+from orchestrator.records.hardware import Node, nodes_in
+from orchestrator.records.run import PlannedCase, Run
+from orchestrator.spec.load import LoadedJob, Wanted
+
+
+def plan_after_repair(
+    run: Run, job: LoadedJob, faults: list[Fault], cluster: list[Node]
+) -> tuple[Plan, set[str]]:
+    """The run's cases on today's cluster, and the ids of those whose trials still stand."""
+    plan = make_plan(replace(job, cases=list(_wanted(run))), cluster)
+    if len(plan.nodes) < len(run.nodes):
+        gone = {node.name for node in run.nodes} - {node.name for node in plan.nodes}
+        raise InputError(
+            f"The run had {len(run.nodes)} nodes, and {min(gone)} is not here. Start every node, "
+            "and give the cluster's --address."
+        )
+    again = [item for fault in faults for item in fault.parts]
+    again += [card for card, _, _ in _replaced(run.nodes, plan.nodes)]
+    unplaced = {fault.result for fault in faults if not fault.parts}
+    before = {_place(planned): planned for planned in run.cases if planned.status == "planned"}
+    kinds = run.kinds | plan.kinds
+    asked = {
+        (planned.case.key("device_count"), _device(planned, run.kinds)) for planned in run.cases
+    }
+    devices = {device for _, device in asked}
+    cases, kept = [], set()
+    for planned in plan.cases:
+        pool, device = plan.pools.pop(planned.id, None), _device(planned, kinds)
+        # What `best` became on another model of GPU is not asked of this one.
+        if device in devices and (planned.case.key("device_count"), device) not in asked:
+            continue
+        if pool and (old := before.get(_place(planned))):
+            own = {"reference_parameters", "chosen", "entries"}
+            planned = planned.model_copy(update=old.model_dump(include={"id", *own}))
+            if old.id not in unplaced and not any(_touches(planned, item) for item in again):
+                kept.add(old.id)
+        cases.append(planned)
+        plan.pools |= {planned.id: pool} if pool else {}
+    plan.cases = cases
+    return plan, kept
+
+
+def _wanted(run: Run) -> Iterator[Wanted]:
+    """Pass marks are left out, since they follow the hardware."""
+    seen = set()
+    for planned in run.cases:
+        case, limit = planned.case, None if planned.mark else planned.limit
+        if planned.whole_node:
+            case = case.model_copy(update={"device_count": "all"})
+        if (key := (case.key(), planned.measure)) not in seen:
+            seen.add(key)
+            check_runnable(case)
+            for entry, weight in planned.entries.items():
+                yield Wanted(case, planned.measure, entry, weight, planned.required, limit)
+
+
+def _place(planned: PlannedCase) -> str:
+    """Without its kind, whose name a repair may change."""
+    return (
+        f"{planned.case.key()} {planned.measure} {planned.node or planned.hardware} {planned.gpus}"
+    )
+
+
+def _device(planned: PlannedCase, kinds: dict[str, dict[str, str]]) -> str | None:
+    return planned.hardware and kinds[planned.hardware]["device"]
+
+
+def _touches(planned: PlannedCase, whole: Part) -> bool:
+    if planned.node is None:
+        return True
+    nodes = nodes_in(planned.node)
+    if set(nodes).isdisjoint(whole.nodes):
+        return False
+    if whole.nodes[1:] or (whole.links and not whole.gpus):  # it is the network's
+        return bool(nodes[1:])
+    return not (whole.gpus and planned.gpus) or not set(whole.gpus).isdisjoint(planned.gpus)
+
+
+def _replaced(before: list[Node], now: list[Node]) -> Iterator[tuple[Part, str, str]]:
+    """Each slot that holds another card, with the old one's identity and the new one's."""
+    old = {(node.name, gpu.index): gpu for node in before for gpu in node.gpus}
+    for node in now:
+        for gpu in node.gpus:
+            was = old.get((node.name, gpu.index))
+            if not was or was.uuid != gpu.uuid:
+                earlier = str(Identity.of(node.name, was)) if was else "no card"
+                yield part(node.name, gpu.index), earlier, str(Identity.of(node.name, gpu))
+
+
+def repairs(run: Run, faults: list[Fault], now: list[Node]) -> list[Finding]:
+    """For the notes. A part that passes now with no repair may have a fault that comes and goes."""
+    replaced = list(_replaced(run.nodes, now))
+    notes = [finding("gpu_replaced", card, old=old, new=new) for card, old, new in replaced]
+    cards = {(card.nodes, card.gpus) for card, _, _ in replaced}
+    for fault in faults:
+        if not fault.parts or any((item.nodes, item.gpus) not in cards for item in fault.parts):
+            notes.append(finding("failed_before", text=fault.text))
+    return [*run.repairs, *notes]
