@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator
-from statistics import median
+from statistics import median, median_low
 
 from orchestrator.analysis.intervals import MAD_TO_STDEV
 from orchestrator.analysis.peers import (
@@ -54,7 +54,7 @@ def slow_in_pool(benchmarks: list[Benchmark], chance: float) -> Iterator[Outlier
     for_one_spread = peers.allowed(1, chance)
     for part, own in of_part.items():
         allowed = max(MIN_GAP, for_one_spread * max(spreads[part], peers.seen))
-        gap, middle = gaps[part] + peers.usual, median(item.gaps[part] for item in own)
+        gap, middle = gaps[part] + peers.usual, median_low(item.gaps[part] for item in own)
         if gap > allowed and middle + peers.usual > allowed / 2:
             own = sorted(own, key=lambda item: -item.gaps[part] * math.sqrt(weights[item]))
             usual = {item.ids[part]: item.usual + peers.usual for item in own}

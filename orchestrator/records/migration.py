@@ -81,7 +81,7 @@ def trial_from_format_1(stored: Json, planned: PlannedCase) -> Trial:
             {"code": "recorded_gpu_error", "part": node, "data": {"text": text}}
             for text in context.get("gpu_errors", ())
         ]
-    reply = Reply.model_validate({key: stored.get(key) for key in Reply.model_fields})
+    reply = Reply.model_validate({key: stored[key] for key in Reply.model_fields if key in stored})
     return Trial.model_validate(stored | dict(reply) | figures_of(planned.case, reply))
 
 

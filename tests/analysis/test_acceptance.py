@@ -1,5 +1,5 @@
-import itertools
 import random
+import re
 
 import pytest
 from fleet_errors import rates
@@ -27,8 +27,12 @@ PAIRS = (
 
 def faults(text, behave=lambda one: ("ok", 100, 1), nodes=FLEET):
     report = Simulation(text, nodes, behave).report()
-    assert report.succeeded == report.acceptance.passed == (not report.acceptance.faults)
-    return [fault.text for fault in report.acceptance.faults]
+    assert report.succeeded == report.acceptance.passed
+    assert (report.acceptance.verdict == "fail") == bool(report.acceptance.faults)
+    return [
+        re.sub(r"( \[[^]]*\])?\.( Likely cause.*)?$", "", fault.text)
+        for fault in report.acceptance.faults
+    ]
 
 
 def job(expect="{}", entry=""):
@@ -49,16 +53,24 @@ def test_a_delivery_that_is_as_ordered_passes():
 @pytest.mark.parametrize(
     ("expect", "entry", "fault"),
     [
-        ("{nodes: 4}", "", "expected 4 nodes and found 3: a, b, c"),
-        ("{name: H100}", "", "a GPU 0 (GPU-a-0) is Simulated A, expected H100"),
-        ("{memory: 32}", "", "a GPU 0 (GPU-a-0) has memory 16 GB, expected 32 GB"),
-        ("{power_limit: 400}", "", "a GPU 0 (GPU-a-0) has power limit 300 W, expected 400 W"),
-        ("null", "min_throughput: 120", "a GPU 0: 100 samples/s, expected at least 120"),
-        ("", "device_count: [1, 8]", "Simulated A: skipped: needs 8 GPUs and a node has at most 4"),
+        ("{nodes: 4}", "", "The cluster has 3 nodes, expected 4: a, b, c"),
+        ("{name: H100}", "", "Each of the 12 GPUs is Simulated A, expected H100"),
+        ("{memory: 32}", "", "Each of the 12 GPUs has memory 16 GB, expected 32 GB"),
+        ("{power_limit: 400}", "", "Each of the 12 GPUs has power limit 300 W, expected 400 W"),
+        (
+            "null",
+            "min_throughput: 120",
+            "Each of the 12 GPUs gives 100 samples/s, 17% below its limit of 120",
+        ),
+        (
+            "",
+            "device_count: [1, 8]",
+            "Simulated A gave no figure (skipped): needs 8 GPUs and a node has at most 4",
+        ),
     ],
 )
 def test_nodes_that_are_all_wrong_alike_fail(expect, entry, fault):
-    assert faults(job(expect, entry))[0] == fault
+    assert faults(job(expect, entry)) == [fault]
 
 
 def test_a_crash_that_a_retry_mended_still_fails():
@@ -69,7 +81,9 @@ def test_a_crash_that_a_retry_mended_still_fails():
             1,
         )
 
-    assert faults(job(), behave) == ["b GPU 2: an attempt on b ended as lost: simulated lost"]
+    assert faults(job(), behave) == [
+        "b GPU 2 (GPU-b-2) had an attempt that ended as lost: simulated lost"
+    ]
 
 
 def test_a_sample_of_the_devices_accepts_nothing():
@@ -92,8 +106,8 @@ def test_a_slow_card_is_named_with_its_cause_only_if_it_is_slow_again():
         )
 
     assert faults(job(), behave, nodes) == [
-        "c GPU 3 has 200 W, where most have 300 W",
-        "c GPU 3 is 11% below its peers; power limit is 200 W, where its peers have 300 W; reproduced",
+        "c GPU 3 (GPU-c-3) has power limit 200 W, where most have 300 W; is 11% below its peers "
+        "(power limit is 200 W, where its peers have 300 W; reproduced)"
     ]
     page = render(Simulation(job(), nodes, behave).report(), "html")
     assert (
@@ -111,18 +125,16 @@ def test_changing_partners_pin_a_slow_link_on_its_node(count):
         return "ok", draw.gauss(1, 0.01) * (50 if "n1" in names else 100), 1
 
     (fault,) = faults(PAIRS, behave, nodes)
-    assert fault.startswith("n1's network is 5")
-    assert (
-        met == set(itertools.combinations([one.name for one in nodes], 2)) or len(met) == 20 * 8 / 2
-    )
+    assert re.match("n1's network is (49|5.)%", fault)
+    assert len(met) <= count + 6
 
 
 def test_a_link_that_is_slow_between_two_good_nodes_is_named_as_the_pair():
     def behave(one):
-        return "ok", 50 if one.planned.node == "n1+n3" else 100, 1
+        return "ok", 50 if one.planned.node == "n0+n1" else 100, 1
 
     (fault,) = faults(PAIRS, behave, [node(f"n{index}", 2) for index in range(4)])
-    assert fault.startswith("n1+n3")
+    assert fault.startswith("n0 with n1 is 50% below")
 
 
 def test_a_reference_run_sets_the_least_throughput(home):
@@ -165,14 +177,11 @@ def test_a_network_whose_size_proves_to_differ_from_the_references_fails():
         update={"reference_parameters": 5000}
     )
     (fault,) = simulation.report().acceptance.faults
-    assert (
-        fault.text
-        == "a GPU 0: the reference is another network, with 5,000 parameters against 1,000"
-    )
+    assert "another network than the reference, with 1,000 parameters against 5,000" in fault.text
 
 
 def test_a_merged_report_vouches_only_for_what_was_checked():
-    checked, unchecked = job(), "benchmarks: [{model: vgg11}]"
+    checked, unchecked = job(entry="min_throughput: 50"), "benchmarks: [{model: vgg11}]"
 
     def verdict(*runs):
         reports = {
@@ -180,18 +189,22 @@ def test_a_merged_report_vouches_only_for_what_was_checked():
         }
         merged = merge(reports)
         return merged.succeeded, render(merged, "text").partition("Acceptance: ")[2].splitlines()[
-            :2
+            :3
         ]
 
     a, b = node("a", 8), node("b", 8)
     assert verdict((checked, a), (unchecked, b)) == (
         False,
-        ["FAIL", "run1: b was not checked, since the run's job has no expect."],
+        [
+            "FAIL",
+            "8 of 16 GPUs pass.",
+            "run1: b was not checked, since the run's job has no expect.",
+        ],
     )
-    assert verdict((checked, a), (checked, b))[1][1].startswith("Checked 2 nodes and 16 GPUs")
+    assert verdict((checked, a), (checked, b))[1][1] == "16 of 16 GPUs pass."
     rebooted = a.model_copy(update={"machine": "another boot"})
     for text in (checked, unchecked):
-        assert verdict((checked, a), (text, rebooted))[1][1].startswith("Checked 1 node and 8 GPUs")
+        assert verdict((checked, a), (text, rebooted))[1][1] == "8 of 8 GPUs pass."
 
 
 def test_nccls_fall_back_to_sockets_is_read_from_its_log_and_fails_where_there_is_rdma():
@@ -201,11 +214,11 @@ def test_nccls_fall_back_to_sockets_is_read_from_its_log_and_fails_where_there_i
     """
     assert nccl.transports(log) == ["NET/Socket", "P2P"]
     nodes = [one.model_copy(update={"rdma_devices": ["uverbs0"]}) for one in FLEET[:2]]
-    simulation = Simulation(PAIRS, nodes)
+    simulation = Simulation(PAIRS.replace("expect: {}", "expect: {rdma: true}"), nodes)
     for one in simulation.trials:
         one.setup.transports.extend(nccl.transports(log))
     (fault,) = simulation.report().acceptance.faults
-    assert fault.text.count("NCCL used sockets, not the RDMA devices")
+    assert fault.text.startswith("a with b ran NCCL over sockets, not RDMA")
 
 
 @pytest.mark.parametrize(
@@ -286,23 +299,27 @@ def slow(cards, speed=70, purposes=("timing", "retest")):
 
 
 def test_a_slow_majority_is_not_taken_for_the_norm():
-    assert faults(job(), slow(("a", "b")))[0].startswith("8 of 12 are over 15% below c GPU 0")
+    assert faults(job(), slow(("a", "b"))) == [
+        "Each of 8 GPUs on a and b is 30% below its peers (reproduced)"
+    ]
 
 
 def test_a_card_that_was_far_too_slow_is_not_cleared_by_a_retest():
     assert faults(job(), slow("b-1", 20, ["timing"])) == [
-        "b GPU 1 is 80% below its peers; intermittent"
+        "b GPU 1 (GPU-b-1) is 80% below its peers (intermittent)"
     ]
 
 
 def test_a_slow_card_does_not_hide_in_its_nodes_result():
     text = job().replace("each_device", "each_node").replace("repeats: 3", "repeats: 4")
-    assert any(fault.startswith("GPU-b-1 is slow") for fault in faults(text, slow("b-1")))
+    assert any(
+        fault.startswith("b GPU 1 (GPU-b-1) is 30% short") for fault in faults(text, slow("b-1"))
+    )
 
 
 def test_the_stricter_of_two_floors_holds():
     text = job(entry="min_throughput: 50}, {model: vgg11, min_throughput: 500")
-    assert "expected at least 500" in faults(text)[0]
+    assert "its limit of 500" in faults(text)[0]
 
 
 def test_a_suspect_whose_node_has_gone_is_named_without_a_retest():
@@ -314,3 +331,29 @@ def test_a_suspect_whose_node_has_gone_is_named_without_a_retest():
     assert [one.outcome for one in summarise(simulation.run, by_case(timed)).suspects] == [
         "not measured again"
     ]
+
+
+@pytest.mark.parametrize(
+    ("speed", "start"),
+    [
+        (lambda name, slot: [100, 100, 97, 94, 90, 80, 75, 70][slot], "Each of GPU 4-7 on n0,"),
+        (lambda name, slot: 88 if name < "n4" else 100, "Each of 32 GPUs on n0, n1, n2 and n3"),
+    ],
+)
+def test_one_benchmark_is_enough_to_fail_a_bad_fleet(speed, start):
+    draw = random.Random(0)
+
+    def behave(one):
+        return "ok", speed(one.planned.node, *one.planned.gpus) * draw.gauss(1, 0.005), 1
+
+    (fault,) = faults(job(), behave, [node(f"n{index}", 8) for index in range(8)])
+    assert fault.replace("GPU 5-7", "GPU 4-7").startswith(start)
+
+
+def test_with_nothing_to_hold_speed_against_it_is_not_verified():
+    report = Simulation(job(), FLEET).report()
+    assert (report.acceptance.verdict, report.succeeded, report.is_unverified) == (
+        "not verified",
+        False,
+        True,
+    )

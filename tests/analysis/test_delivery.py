@@ -2,12 +2,14 @@
 
 import json
 import re
+from collections import Counter
 
 import pytest
 from support.commands import orchestrate
 from support.delivery import LINKS, cards_of, deliver, entry_of, h100_nodes, with_card
 
 from orchestrator import render
+from orchestrator.planning.after_repair import plan_after_repair
 from orchestrator.planning.forecast import expected_seconds
 from orchestrator.records.findings import finding, part
 
@@ -302,3 +304,13 @@ def test_each_level_keeps_its_time_and_plan_knows_it(count, level, minutes):
     assert run.report().succeeded
     assert run.now < 60 * minutes
     assert expected_seconds(run.plan, False) == pytest.approx(run.now, rel=0.2)
+
+
+def test_a_retest_takes_a_new_cards_own_work_and_what_it_shares_in():
+    run = deliver(NODES, only(0.9), between(0.3, lambda names: "n06" in names), settings=QUICK)
+    repaired = with_card(NODES, "n03", 5, uuid="GPU-new-5")
+    plan, kept = plan_after_repair(run.run, run.job, run.report().acceptance.faults, repaired)
+    again = Counter(next(iter(case.entries)) for case in plan.regular if case.id not in kept)
+    own = {"arithmetic": 2, "memory speed": 1, "memory patterns": 1, "host link": 1}
+    assert again == own | {"long load": 1, "GPU pairs": 7, "inside nodes": 2, "between nodes": 6}
+    assert [case.limit for case in plan.cases] == [case.limit for case in run.run.cases]

@@ -86,8 +86,8 @@ def test_acceptance_names_a_slow_node_after_a_retest_and_a_missing_one(cluster):
     """
     report = cluster.finish(cluster.submit("delivery", job), "delivery", code=1)
     missing, slow = (fault["text"] for fault in report["acceptance"]["faults"])
-    assert missing == "worker-3 is missing"
-    assert re.fullmatch(r"worker-2 is 3\d% below its peers; .*reproduced", slow)
+    assert missing.startswith("worker-3 is missing.")
+    assert re.match(r"worker-2 is 3\d% below its peers \(.*reproduced", slow)
     assert "not reproduced" not in slow
 
     *_, all_reduce, training = report["results"]

@@ -11,7 +11,7 @@ static const char *visible(void) {
     return names ? names : "";
 }
 
-int cuInit(unsigned flags) { return 0; }
+int cuInit(unsigned flags) { return getenv("FAKE_INIT") ? atoi(getenv("FAKE_INIT")) : 0; }
 int cuDeviceGet(int *device, int index) { *device = index; return 0; }
 int cuDeviceGetCount(int *count) { *count = (strlen(visible()) + 1) / NAME; return 0; }
 int cuDeviceGetAttribute(int *value, int which, int device) { *value = which == 75 ? 8 : 0; return 0; }

@@ -1,9 +1,9 @@
 """Every CUDA path, for a machine with an NVIDIA GPU: `pytest -m gpu`. It prints its figures."""
 
 import pytest
-from support.commands import submit
+from support.commands import orchestrate, submit
 
-from orchestrator import load_job
+from orchestrator import load_job, load_report
 from orchestrator.api.examples import shipped_jobs
 from orchestrator.node.inventory import take_inventory
 from orchestrator.planning.preflight import incompatibility
@@ -123,6 +123,17 @@ def test_the_hardware_suite(run, machine):
             assert mean(result, "tflops") > 700
         if result["case"]["mode"] == "memory_bandwidth":
             assert mean(result, "bandwidth") > 2700
+
+
+def test_a_quick_acceptance_finds_no_fault_and_covers_the_memory(machine, home, monkeypatch):
+    monkeypatch.setenv("ORCHESTRATE_IMAGES", "orchestrate")
+    expect = f"expect={{nodes: 1, gpus_per_node: {len(machine.gpus)}, level: quick}}"
+    done = orchestrate(
+        "submit", shipped_jobs()["acceptance"], "--set", expect, "--out", home / "run"
+    )
+    assert done.returncode in (0, 3), done.stdout
+    tested = [one for one in load_report(home / "run").results if one.case.mode == "memory_test"]
+    assert min(one.peak_memory_mib for one in tested) > 0.85 * machine.gpus[0].memory_mib
 
 
 def test_the_procurement_suite(run, machine):

@@ -6,7 +6,7 @@ import re
 import shutil
 
 import pytest
-from support.commands import MODELS, orchestrate, standing_ray, start, submit, until
+from support.commands import MODELS, orchestrate, standing_ray, start, submit, trials_in, until
 from support.fake_gpus import build_libcuda, gpu, nvml
 
 from orchestrator.node.environments import ENVIRONMENTS
@@ -89,9 +89,9 @@ def test_missing_fields_are_null_and_make_a_kind_of_their_own(eight):
 
 def test_a_narrow_link_rising_errors_and_silence_each_fail_acceptance(eight):
     said = eight.done.stdout.partition("Acceptance: FAIL")[2]
-    assert "GPU 2 (serial 1652) has PCIe link x4, expected x16." in said
-    assert re.search(r"GPU 3 had \d+ new uncorrected ECC errors", said)
-    assert "GPU 3 had Xid 79" in said
+    said = said.partition("\n\n")[0]
+    assert re.search(r"GPU 2 \(serial 1652, GPU-\S+\) has PCIe link x4, expected x16", said)
+    assert re.search(r"GPU 3 .* had \d+ new uncorrected ECC errors.* had Xid 79", said)
     assert "does not tell its memory" in said
     assert "GPU 0" not in said
 
@@ -103,12 +103,42 @@ def test_a_node_that_lacks_a_gpu_and_fades_fails_acceptance(driver, home):
     measure: {warmup: 1}
     """
     run = submit(home, job, env=driver | nvml(*map(gpu, range(7))), code=1)
-    assert "has 7 GPUs, expected 8." in run.done.stdout
-    assert re.search(r"degraded under load: up to \d+% slower", run.done.stdout)
+    assert re.search(
+        r"has 7 GPUs, expected 8; degraded under load: up to \d+% slower", run.done.stdout
+    )
     (result,) = run.results
     assert (result["case"]["device_count"], result["trials"]) == (7, 1)
     assert 1410 in {moment["clock_mhz"] for moment in result["sustained"]["timeline"]}
     assert "hottest GPU" in (run.folder / "report.html").read_text()
+
+
+def test_after_a_repair_only_the_new_card_is_measured_and_the_whole_passes(driver, home):
+    cards = [
+        gpu(0),
+        gpu(1, Serial="old", EccMode=[0, 0]),
+        gpu(2, ComputeRunningProcesses=[500, 0, 0]),
+    ]
+    job = JOB.replace("dtype: tf32", "min_throughput: 1").replace("steps: 40", "steps: 15")
+    first = submit(home, job + "expect: {gpus_per_node: 3}", env=driver | nvml(*cards), code=1)
+    assert re.search(
+        r"2 of 3 GPUs pass.\n.* GPU 1 \(serial old, .* ECC switched off", first.done.stdout
+    )
+    assert "After a repair: orchestrate retest" in first.done.stderr
+    before = (first.folder / "trials.jsonl").read_text()
+
+    cards[1] = gpu(9, Serial="new")
+    done = orchestrate("retest", first.folder, "--out", home / "again", env=driver | nvml(*cards))
+    assert done.returncode == 0, done.stdout + done.stderr
+    taken = [one for one in trials_in(home / "again") if one["log"]]
+    assert [one["allocations"][0]["gpus"] for one in taken if one["purpose"] == "timing"] == [
+        [cards[1]["UUID"]]
+    ]
+    assert (first.folder / "trials.jsonl").read_text() == before
+    both = orchestrate("report", first.folder, home / "again", "--format", "text")
+    assert both.returncode == 0
+    for said in (done.stdout, both.stdout):
+        assert "Acceptance: PASS\n3 of 3 GPUs pass." in said
+        assert re.search(r"GPU 1 was replaced. Old: serial old, .* New: serial new", said)
 
 
 def test_a_mixed_node_has_a_result_for_each_kind_and_none_for_an_h100(driver, home):

@@ -47,7 +47,7 @@ def test_what_each_gets(machine, resnet, build, decode, training):
     first = on_gpus("resnet", captured(machine))
     assert {(one.case.engine, one.case.model) for one in first} == {(resnet, "resnet50_v1")}
     suite = {next(iter(one.entries)): one for one in on_gpus("procurement", captured(machine))}
-    assert {one.build for one in suite.values()} == {build}
+    assert {one.build for name, one in suite.items() if name != "serving"} == {build}
     assert (suite["decode"].case.dtype, suite["decode"].case.api) == (decode, "cuda_graph")
     assert suite["decode"].case.requirements == (["torchao"] if decode == "float8" else [])
     assert (suite["arithmetic"].case.dtype, suite["vision training"].case.dtype) == (

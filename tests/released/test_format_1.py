@@ -1,6 +1,7 @@
 """Folders that a release wrote open with the figures that it gave."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -53,6 +54,13 @@ def test_it_opens_with_every_field_and_figure(name):
                 speed["low"] = max(0.0, speed["mean"] - 1.6 * (speed["high"] - speed["mean"]))
         if result["within_tolerance"]:
             del result["within_tolerance"], result["shortfall"]
+    # Faults with one cause have since come to share a line.
+    for fault in released["acceptance"].pop("faults") if released["acceptance"] else ():
+        node = re.match(r"[\w-]+", fault["text"])[0]
+        (line,) = (one["text"] for one in today["acceptance"]["faults"] if one["subject"] == node)
+        assert all(share in line for share in re.findall(r"\d+%", fault["text"]))
+    # Fewer figures are doubted now, only to be cleared.
+    released["suspects"] = [one for one in released["suspects"] if one["outcome"] == "reproduced"]
     assert_kept(released, today)
 
 

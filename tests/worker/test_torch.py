@@ -131,19 +131,12 @@ def test_the_procurement_suites_networks_run_on_a_cpu_when_made_small(torch, hom
 
 @pytest.mark.large
 def test_the_acceptance_suite_runs_on_a_cpu_when_made_small(torch, home):
-    small = ["device=cpu", "dtype=amp", "batch_size=1", "sequence_length=16", "device_count=2"]
-    small += [
-        "nodes=1",
-        "message_size=1MB",
-        "expect={nodes: 1}",
-        "measure={repeats: 1, steps: 2, warmup: 1}",
-    ]
-    text = (
-        shipped_jobs()["acceptance"]
-        .read_text()
-        .replace("decoder_1b", "decoder_tiny")
-        .replace("20m", "4s")
-    )
-    run = submit(home, text, *(f"--set={one}" for one in small), "--set=expect.margin=50%")
-    assert [one["status"] for one in run.results] == ["ok"] * 4
-    assert "Acceptance: PASS" in run.done.stdout
+    job = yaml.safe_load(shipped_jobs()["acceptance"].read_text().replace("float16", "float32"))
+    needs_gpus = ("host link", "GPU pairs")
+    job["benchmarks"] = [one for one in job["benchmarks"] if one["name"] not in needs_gpus]
+    job["expect"] = {"nodes": 1, "level": "quick", "margin": "50%"}
+    small = ["device=cpu", "device_count=2", "size=512", "message_size=1MB"]
+    text = yaml.safe_dump(job).replace("20m", "4s")
+    run = submit(home, text, *(f"--set={one}" for one in small), code=3)
+    assert [one["status"] for one in run.results] == ["ok"] * 5 + ["skipped"]
+    assert "Acceptance: NOT VERIFIED" in run.done.stdout

@@ -129,7 +129,7 @@ def links(slowed, names="abc"):
 
 def test_pairs_that_are_wired_differently_pass_and_show_in_a_matrix():
     report = links(lambda _, gpus: 20 if gpus in ([0, 3], [1, 2]) else 100).report()
-    assert (len(report.results), report.suspects, report.acceptance.passed) == (18, [], True)
+    assert (len(report.results), report.suspects, report.acceptance.faults) == (18, [], [])
     assert re.search(r"\| GPU 3 \| (20|19).\d \| \S+ \| \S+ \| · \|", render(report, "markdown"))
 
 

@@ -1,5 +1,6 @@
 """The hardware workloads, run for real on the CPU and over Gloo."""
 
+import re
 import shutil
 
 import pytest
@@ -9,6 +10,7 @@ from orchestrator.api.examples import shipped_jobs
 from orchestrator.node.runtime import WORKER
 
 COLLECTIVES = ["all_reduce", "all_gather", "reduce_scatter", "all_to_all"]
+FLIP = "        product.view(torch.int16)[5, 6] ^= self._turns == %d\n        if first:"
 
 
 @pytest.mark.alone
@@ -45,6 +47,16 @@ def test_the_shipped_job(torch, home):
             "torch.mm(left, right, out=product)",
             "torch.mm(left, right, out=product)[5, 7] += 10",
         ),
+        # The last bit of one element, which no tolerance sees: in the timed product of a short
+        # trial, and in one product in the middle of a long load.
+        ({"mode": "gemm", "dtype": "float32"}, "workloads/gemm.py", "        if first:", FLIP % 3),
+        ({"mode": "gemm", "duration": 0.5}, "workloads/gemm.py", "        if first:", FLIP % 20),
+        (
+            {"mode": "memory_test"},
+            "workloads/memory_test.py",
+            "        self.write(starts)\n",
+            "        self.write(starts)\n        self.blocks[-1][-1, -1] |= 1 << 40\n",
+        ),
         (
             {"mode": "memory_bandwidth"},
             "torch_engine/microbenchmark.py",
@@ -66,7 +78,16 @@ def test_a_wrong_result_fails_the_trial(torch, tmp_path, request_, file, right, 
     keys = {"size": 256, "dtype": "bfloat16", "message_size": 2**20} | request_
     reply = torch.trial(tmp_path / "worker", **keys)
     assert reply["status"] == "failed"
-    assert "wrong" in reply["reason"] or "differs" in reply["reason"]
+    assert re.search("wrong|differ|other bits", reply["reason"])
+
+
+@pytest.mark.parametrize(
+    "keys", [{"mode": "memory_test"}, {"mode": "gemm", "size": 255, "duration": 0.5}]
+)
+def test_a_healthy_cpu_passes_the_bit_for_bit_checks(torch, keys):
+    reply = torch.trial(**{"dtype": "bfloat16", "device_count": 2} | keys)
+    assert reply["status"] == "ok", reply
+    assert len(reply["timing"]["rank_seconds"]) == 2 * ("duration" in keys)
 
 
 @pytest.mark.parametrize("mode", ["host_transfer", "peer_transfer"])

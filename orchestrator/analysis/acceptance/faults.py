@@ -161,13 +161,15 @@ def _evidence(symptoms: list[Symptom]) -> list[str]:
     by_code = defaultdict(list)
     for symptom in symptoms:
         by_code[symptom.code, symptom.sort].append(symptom)
-    said = []
+    said, parts = [], {symptom.part for symptom in symptoms}
     for (code, _), (worst, *others) in by_code.items():
         if code in ("attempt_failed", "untested") and len(by_code) > 1:
             continue  # what else is said of it tells more
         entries = list(dict.fromkeys(name for item in (worst, *others) for name in item.entries))
         shown = f" [{_some(entries, 3)}]" if entries else ""
-        said.append(worst.finding.predicate.rstrip(".") + shown)
+        count = len({item.part for item in (worst, *others)})
+        which = f", in {count:,} of them" if count < len(parts) else ""
+        said.append(worst.finding.predicate.rstrip(".") + shown + which)
     return said[:MAX_EVIDENCE] or [symptoms[0].finding.predicate]
 
 

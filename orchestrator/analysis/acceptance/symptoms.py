@@ -39,7 +39,7 @@ class Symptom(NamedTuple):
     @property
     def sort(self) -> str:
         """Equal where several parts may have one cause."""
-        if self.code in SLOWNESS:
+        if self.code in SLOWNESS and self.code != "degradation":
             return "slowness"
         if self.code in FAILURES:
             return "failure"
