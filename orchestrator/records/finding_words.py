@@ -134,6 +134,7 @@ _ACCEPTANCE = {
     "below_limit": _fault(_GIVES + "below its limit of {limit:,.5g}"),
     "above_limit": _fault("{part} gives {value:,.5g} {unit}, expected at most {limit:,.5g}"),
     "degradation": _fault("{part} degraded under load: up to {loss:.0%} slower than at the start"),
+    "lags_under_load": _fault("{part} ran {deficit:.0%} below its node's other cards"),
     "sockets_not_rdma": _fault(
         "{part} ran NCCL over sockets, not RDMA",
         "no libibverbs, too little locked memory, NCCL's settings, or a plugin that chose TCP",

@@ -11,6 +11,8 @@ def fleet(view: View) -> Section:
         f"{straggler.as_fault().text} [{view.labels[straggler.result]}]."
         for straggler in ([] if view.report.acceptance else named)  # whose faults have them
     ]
+    if named and view.report.acceptance:
+        lines.append("The acceptance's faults have all that is slower than its peers.")
     if cleared := len(view.report.suspects) - len(named):
         lines.append(f"{plural(cleared, 'low figure')} did not come back when measured again.")
     if view.peer_groups and not named:

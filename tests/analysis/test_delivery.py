@@ -119,7 +119,11 @@ FAULTS = {
         f"{CARD} is 2.% below .* 88 °C against 65.* was throttled .* cooling",
         63,
     ),
-    "slow under long load": ({"card": only(0.8, "long load")}, f"{CARD} is .*long load", 63),
+    "slow under long load": (
+        {"card": only(0.8, "long load")},
+        f"{CARD} ran 20% below .*long load",
+        63,
+    ),
     "fades": ({"amend": fades}, f"{CARD} degraded under load: up to 20%", 63),
     "wrong bits": ({"amend": wrong_under_load}, f"{CARD} computed wrongly", 63),
     "dead": ({"card": only(0)}, f"{CARD} gave no figure", 63),

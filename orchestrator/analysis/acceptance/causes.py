@@ -75,7 +75,7 @@ class Causes:
         def is_explained_on(node: str) -> bool:
             for cause in self._by_node[node]:
                 assert cause.part
-                own = _breadth(cause.part, is_pair=True)
+                own = _breadth(cause.part, is_pair=len(cause.part.gpus) == 2)
                 if own == _NODE and cause.code not in FAILURES and symptom.code in FAILURES:
                     is_within = cause.finding.result is None or breadth > _NODE
                 elif cause.part.gpus and whole.gpus:

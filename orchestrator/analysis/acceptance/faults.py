@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from orchestrator.analysis.acceptance.symptoms import SLOWNESS, Symptom
+from orchestrator.analysis.acceptance.symptoms import FAILURES, SLOWNESS, Symptom
 from orchestrator.records.acceptance import Fault, Identity, Scope
 from orchestrator.records.finding_words import SLOW_CAUSES, WORDINGS
 from orchestrator.records.findings import Part
@@ -90,6 +90,8 @@ class Faults:
         if lead.code in SLOWNESS and not cause:
             cause = SLOW_CAUSES["link" if whole.links and scope == "node" else scope]
             cause = SLOW_CAUSES["uplink"] if whole.links and scope == "nodes" else cause
+        if lead.code in FAILURES and scope == "gpu" and len(self._cards) > 1:
+            cause = "the card, if the others ran the same work; its trials' logs say more"
         devices = [
             Identity.of(name, self._cards[name, index])
             for part in parts
@@ -126,6 +128,8 @@ class Faults:
             if whole.links
             else "Each"
         )
+        if len(whole.gpus) == 1 and not whole.links:
+            return f"{gpu_label(list(whole.gpus))} of each of {nodes}"
         if whole.gpus:
             return f"{owner} of {gpu_label(list(whole.gpus))} on {nodes}"
         if len(parts[0].nodes) > 1 or parts[0].gpus[1:]:

@@ -102,4 +102,12 @@ def _on_slow_cards(symptom: Symptom, result: Result) -> Iterator[Symptom]:
     """Under long load, a node goes at the pace of its slowest card."""
     lagging = result.sustained.lagging if result.sustained else []
     least = (symptom.shortfall or 2) / 2
-    yield from [symptom.on(card.part) for card in lagging if card.deficit >= least] or [symptom]
+    cards = [card for card in lagging if card.deficit >= least]
+    for card in cards:
+        if symptom.code == "degradation":
+            yield symptom.on(card.part)
+        else:  # the figure is its whole node's
+            found = finding("lags_under_load", card.part, result.id, deficit=card.deficit)
+            yield Symptom(found, symptom.entries, card.deficit)
+    if not cards:
+        yield symptom

@@ -6,7 +6,15 @@ from orchestrator.records.findings import Finding, Part
 
 # The order in which they lead a fault. Those of no list come first.
 FAILURES = ("no_figure", "attempt_failed", "profile_failed", "trials_missing", "untested")
-SLOWNESS = ("straggler", "below_mark", "below_limit", "above_limit", "degradation", "gpu_throttled")
+SLOWNESS = (
+    "straggler",
+    "below_mark",
+    "below_limit",
+    "above_limit",
+    "lags_under_load",
+    "degradation",
+    "gpu_throttled",
+)
 # A card with only these may work as well as any other.
 HARMLESS = ("gpu_defect", "gpu_trait_unknown", "untested", "other_network")
 # Waiting for a slow part may cost more than that part lacks: this many times, and this much more.
