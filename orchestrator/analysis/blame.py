@@ -1,5 +1,6 @@
 """Pins what is wrong with some pairs on their ends."""
 
+from collections import Counter
 from collections.abc import Iterable
 
 
@@ -21,6 +22,8 @@ def blame(
             group_of |= dict.fromkeys(joined, joined)
     groups = sorted(set(group_of.values()), key=lambda group: (-len(group), min(group)))[1:]
     blamed: list[frozenset[str]] = []
+    counts = Counter(end for pair in left for end in pair)
+    always_bad = {end for end, group in group_of.items() if len(group) == 1 and counts[end] > 1}
     while True:
         leading_out = dict.fromkeys(groups, 0)
         for a, b in left:
@@ -29,7 +32,10 @@ def blame(
                     leading_out[group] += 1
         shares = {group: count / len(group) for group, count in leading_out.items() if count > 1}
         if not shares:
-            return blamed, left
+            # Its other bad pairs may have gone with partners that were blamed first.
+            last = always_bad.intersection(end for pair in left for end in pair)
+            blamed += [frozenset([end]) for end in sorted(last)]
+            return blamed, [pair for pair in left if last.isdisjoint(pair)]
         blamed.append(worst := max(shares, key=shares.__getitem__))
         groups.remove(worst)
         left = [pair for pair in left if worst.isdisjoint(pair)]

@@ -14,6 +14,8 @@ from orchestrator.spec.expect import Expect
 
 # By a node's name and a GPU's: how many it has.
 GpuCounts = Counter[tuple[str, str]]
+# The link of a GPU that is less busy than this may be asleep.
+MIN_LOADED = 0.5
 _DEFAULT_MARGIN: float = Expect.model_fields["margin"].default
 
 
@@ -84,6 +86,8 @@ def _loads(contexts: list[NodeContext]) -> dict[str, UnderLoad]:
     loads = {gpu.uuid: UnderLoad() for context in contexts for gpu in context.gpus}
     for told in (reading for context in contexts for reading in context.telemetry):
         load = UnderLoad(told.temperature_c or 0, told.pcie_generation or 0, told.pcie_width or 0)
+        if told.utilisation is not None and told.utilisation < MIN_LOADED:
+            load = UnderLoad(load.celsius)
         loads[told.uuid] = load.joined(loads.get(told.uuid))
     return loads
 

@@ -80,11 +80,13 @@ def _score(member: PlacedCase, speeds: list[float]) -> Score:
     return Score(part, member.id, fmean(logs), error)
 
 
-def _slow(scores: list[Score], most: float, chance: float) -> Iterator[Outlier]:
+def _slow(
+    scores: list[Score], most: float, chance: float, doubts_the_best: bool = True
+) -> Iterator[Outlier]:
     if len(scores) < 2:
         return
     noise = median(score.error for score in scores)
-    peers = standard([score.log for score in scores], math.hypot(most, noise))
+    peers = standard([score.log for score in scores], math.hypot(most, noise), doubts_the_best)
     allowed = max(
         peers.allowed(math.hypot(USUAL_SPREAD, noise), chance),
         # With no bound on the spread, nothing is known of it beyond what these peers show.
@@ -99,7 +101,9 @@ def _slow(scores: list[Score], most: float, chance: float) -> Iterator[Outlier]:
 
 
 def _slow_networks(scores: list[Score], chance: float) -> Iterator[Outlier]:
-    slow = {outlier.part.nodes: outlier for outlier in _slow(scores, MAX_LINK_SPREAD, chance)}
+    # Each slow node spoils two pairs, so a single pair may be all that is healthy.
+    found = _slow(scores, MAX_LINK_SPREAD, chance, doubts_the_best=False)
+    slow = {outlier.part.nodes: outlier for outlier in found}
     groups, pairs = blame(slow, (s.part.nodes for s in scores if s.part.nodes not in slow))
     for group in groups:
         own = [outlier for pair, outlier in slow.items() if not group.isdisjoint(pair)]

@@ -82,10 +82,10 @@ class Standard(NamedTuple):
         return t_quantile(known_dof + _MAD_EFFICIENCY * self.size, 1 - 2 * chance) * with_level
 
 
-def standard(logs: list[float], most: float) -> Standard:
+def standard(logs: list[float], most: float, doubts_the_best: bool = True) -> Standard:
     """Healthy peers spread by `most` at most, so a slow majority does not become the norm."""
     ordered, count = sorted(logs), len(logs)
-    best = ordered[-1 - max(int(BEST_SHARE * count), count > 3)]
+    best = ordered[-1 - max(int(BEST_SHARE * count), doubts_the_best and count > 3)]
     healthy = [log for log in ordered if log >= best - HEALTHY_SPREADS * most]
     middle, seen = median(healthy), 0.0
     if len(healthy) >= MIN_PEERS_FOR_A_SPREAD:

@@ -59,10 +59,11 @@ def _chip(card: Card) -> str:
     return _SAME_CHIP.get(bare_name(card), bare_name(card))
 
 
-def product_mark(card: Card, dtype: str) -> Mark | None:
+def product_mark(card: Card, dtype: str, is_compared: bool) -> Mark | None:
+    """A long load also compares each product, in its timed steps."""
     half, float8, source = _PRODUCTS.get(_chip(card), (None, None, ""))
     figure = {"float16": half, "bfloat16": half, "float8": float8}.get(dtype)
-    return _less(0.3, figure, source) if figure else None
+    return _less(0.38 if is_compared else 0.3, figure, source) if figure else None
 
 
 def copy_mark(card: Card) -> Mark | None:

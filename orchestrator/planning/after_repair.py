@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from orchestrator.analysis.acceptance.symptoms import WRONG
 from orchestrator.errors import InputError
 from orchestrator.planning.plan import Plan, check_runnable, make_plan
 from orchestrator.records.acceptance import Fault, Identity
@@ -25,6 +26,7 @@ def plan_after_repair(
         )
     again = [item for fault in faults for item in fault.parts]
     again += [card for card, _, _ in _replaced(run.nodes, plan.nodes)]
+    again += _changed(run.nodes, plan.nodes)
     unplaced = {fault.result for fault in faults if not fault.parts}
     before = {_place(planned): planned for planned in run.cases if planned.status == "planned"}
     kinds = run.kinds | plan.kinds
@@ -85,23 +87,43 @@ def _touches(planned: PlannedCase, whole: Part) -> bool:
     return not (whole.gpus and planned.gpus) or not set(whole.gpus).isdisjoint(planned.gpus)
 
 
+def _changed(before: list[Node], now: list[Node]) -> Iterator[Part]:
+    """What has other settings than it was measured with."""
+    old = {node.name: node for node in before}
+    limits = {gpu.uuid: gpu.power_limit_w for node in before for gpu in node.gpus}
+    for node in now:
+        was = old.get(node.name, node)
+        if (was.driver, was.nccl_settings, was.cpu) != (node.driver, node.nccl_settings, node.cpu):
+            yield part(node.name)
+        for gpu in node.gpus:
+            if limits.get(gpu.uuid) != gpu.power_limit_w:
+                yield part(node.name, gpu.index)
+
+
 def _replaced(before: list[Node], now: list[Node]) -> Iterator[tuple[Part, str, str]]:
     """Each slot that holds another card, with the old one's identity and the new one's."""
     old = {(node.name, gpu.index): gpu for node in before for gpu in node.gpus}
+    names = [dict.fromkeys(node.name for node in nodes) for nodes in (before, now)]
+    gone, new = ([name for name in a if name not in b] for a, b in (names, names[::-1]))
+    stands_for = dict(zip(new, gone, strict=False))
     for node in now:
         for gpu in node.gpus:
-            was = old.get((node.name, gpu.index))
+            was = old.get((stands_for.get(node.name, node.name), gpu.index))
             if not was or was.uuid != gpu.uuid:
                 earlier = str(Identity.of(node.name, was)) if was else "no card"
                 yield part(node.name, gpu.index), earlier, str(Identity.of(node.name, gpu))
 
 
 def repairs(run: Run, faults: list[Fault], now: list[Node]) -> list[Finding]:
-    """For the notes. A part that passes now with no repair may have a fault that comes and goes."""
-    replaced = list(_replaced(run.nodes, now))
-    notes = [finding("gpu_replaced", card, old=old, new=new) for card, old, new in replaced]
-    cards = {(card.nodes, card.gpus) for card, _, _ in replaced}
+    """A fault follows its card to any slot. Wrong bits are rare, so no retest clears them."""
+    found = [note for note in run.repairs if note.severity == "note"]
+    for card, old, new in _replaced(run.nodes, now):
+        found.append(finding("gpu_replaced", card, old=old, new=new))
+    places = {gpu.uuid: part(node.name, gpu.index) for node in now for gpu in node.gpus}
     for fault in faults:
-        if not fault.parts or any((item.nodes, item.gpus) not in cards for item in fault.parts):
-            notes.append(finding("failed_before", text=fault.text))
-    return [*run.repairs, *notes]
+        remaining = [places[card.uuid] for card in fault.devices if card.uuid in places]
+        if fault.code in WRONG and remaining:
+            found += [finding("wrong_before", card) for card in remaining]
+        elif remaining or not fault.devices:
+            found.append(finding("failed_before", text=fault.text))
+    return found

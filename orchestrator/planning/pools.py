@@ -71,7 +71,9 @@ def many_pairs(count: int) -> Groups:
 def ring_with_spares(count: int) -> Groups:
     """Two partners for each node: a neighbour, and one that is likely behind another switch."""
     half = 2 * math.ceil(count / 4)
-    ring = sorted(range(count), key=lambda at: (at % half // 2, at))
+    ring = sorted(
+        range(count), key=lambda at: (at % half // 2, at >= half, at if at < half else -at)
+    )
     regular = {tuple(sorted(pair)) for pair in itertools.pairwise([*ring, ring[0]])}
     distances = {count // 4, count // 3, count // 8 + 1, 3 * count // 8 + 1}
     for a, b in itertools.combinations(range(count), 2):

@@ -47,14 +47,18 @@ class Observation(NamedTuple):
 
 
 class UnderLoad(NamedTuple):
-    """The most that one GPU reached in some trials. Zero is what it did not tell."""
+    """One GPU over some trials: at its hottest, and with its worst link. Zero is not told."""
 
     celsius: float = 0
     pcie_generation: int = 0
     pcie_width: int = 0
 
     def joined(self, other: "UnderLoad | None") -> "UnderLoad":
-        return UnderLoad._make(map(max, self, other)) if other else self
+        other = other or self
+        generation, width = (
+            min(filter(None, pair), default=0) for pair in zip(self[1:], other[1:], strict=True)
+        )
+        return UnderLoad(max(self.celsius, other.celsius), generation, width)
 
 
 class Searched(Record):

@@ -29,7 +29,8 @@ def _fault(text: str, cause: str | None = None, predicate: str | None = None) ->
 _CARD = "a faulty card"
 # Of slowness, by how much of the fleet has it.
 SLOW_CAUSES = {
-    "gpu": "the card, or its cooling",
+    "gpu": "the card, its cooling or its slot",
+    "GPU link": "a card's seating, the baseboard or a switch on it",
     "slot": "the airflow or the power at that place in the chassis",
     "node": "the node's cooling, power supplies or settings",
     "nodes": "cooling, power or settings that they share",
@@ -160,8 +161,12 @@ _ACCEPTANCE = {
     "few_adapters": _note(
         "Nodes have fewer InfiniBand ports than GPUs. If the order has more, set expect.adapters"
     ),
+    "wrong_before": _fault("{part} computed wrongly in an earlier run, and is still there", _CARD),
+    "lag_under_load": _note(
+        "{part} ran {deficit:.0%} below its node's other cards under long load"
+    ),
     "gpu_replaced": _note("{part} was replaced. Old: {old}. New: {new}"),
-    "failed_before": _note("Measured again, with no GPU replaced: {text}"),
+    "failed_before": _note("Measured again, with the same GPUs in the cluster: {text}"),
 }
 _SAME_JOB = "Run the same job on both sides."
 _SAME_DEVICES = "Run the candidate on all of them, or the baseline on as few."

@@ -18,7 +18,7 @@ def _with_unit(unit: str) -> Any:
 Gigabytes = Annotated[values.Amount, _with_unit("GB|GiB"), values.NUMBER_OR_TEXT]
 Watts = Annotated[values.Amount, _with_unit("W"), values.NUMBER_OR_TEXT]
 Gigabits = Annotated[
-    values.Amount, _with_unit("Gb/s|Gb/sec|Gbps|Gbit/s|Gb|G"), values.NUMBER_OR_TEXT
+    values.Amount, _with_unit("G(?-i:b)(/s|/sec|ps|it/s)?|G"), values.NUMBER_OR_TEXT
 ]
 Level = Literal["full", "quick"]
 # Of a `duration`, at the quick level.

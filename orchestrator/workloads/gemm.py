@@ -64,6 +64,6 @@ class Gemm(Workload[GemmParams]):
         return peak and peak * (case.devices or 1)
 
     def pass_mark(self, params: GemmParams, case: Case, card: Card, wiring: Wiring) -> Mark | None:
-        size, mark = params.size or 0, product_mark(card, params.dtype)
+        size, mark = params.size or 0, product_mark(card, params.dtype, bool(case.duration))
         is_marked = size >= MIN_MARKED_SIZE and not size % MARKED_MULTIPLE
         return mark.times(case.devices) if mark and is_marked else None

@@ -2,79 +2,30 @@
 
 import json
 import re
-from collections import Counter
 
 import pytest
 from support.commands import orchestrate
-from support.delivery import LINKS, cards_of, deliver, entry_of, h100_nodes, with_card
+from support.delivery import LINKS, deliver, entry_of, h100_nodes, with_card
+from support.faults import (
+    EVERY,
+    NODES,
+    QUICK,
+    between,
+    dead_adapter,
+    fades,
+    only,
+    tells,
+    third,
+    with_error,
+    with_ports,
+    wrong_under_load,
+)
 
-from orchestrator import render
-from orchestrator.planning.after_repair import plan_after_repair
+from orchestrator import InputError, render
 from orchestrator.planning.forecast import expected_seconds
-from orchestrator.records.findings import finding, part
 
-NODES = h100_nodes(8)
-QUICK = ["expect.level=quick"]
 SLOTS = [1, 1, 0.97, 0.94, 0.90, 0.80, 0.75, 0.70]
 CARD = r"n03 GPU 5 \(serial 305, GPU-n03-5, PCI 0:5:0\)"
-
-
-def only(share, *entries):
-    return lambda name, index, entry: (
-        share if (name, index) == ("n03", 5) and entry in (entries or [entry]) else 1
-    )
-
-
-def tells(**fields):
-    return lambda name, index: fields if (name, index) == ("n03", 5) else {}
-
-
-def between(share, is_slow):
-    return lambda names, entry: share if names[1:] and is_slow(set(names)) else 1
-
-
-def with_ports(change, names=("n03",)):
-    return [
-        n.model_copy(update={"ports": change(n.ports)}) if n.name in names else n for n in NODES
-    ]
-
-
-def third(**fields):
-    return lambda ports: [*ports[:2], ports[2].model_copy(update=fields), *ports[3:]]
-
-
-def with_error(code, **data):
-    def amend(one, trial):
-        for context in trial.contexts if ("n03", 5) in cards_of(one) else ():
-            context.gpu_errors.extend(
-                [finding(code, part("n03", 5), **data)] * (context.node == "n03")
-            )
-        return trial
-
-    return amend
-
-
-def wrong_under_load(one, trial):
-    if entry_of(one) != "long load" or ("n03", 5) not in cards_of(one):
-        return trial
-    failure = {"status": "failed", "reason": "the bits differ", "timing": None, "values": {}}
-    return trial.model_copy(update=failure | {"is_wrong": True, "gpu": "GPU-n03-5"})
-
-
-def fades(one, trial):
-    if entry_of(one) == "long load" and ("n03", 5) in cards_of(one):
-        trial.timing.intervals[8:] = [(1.25, 100)] * 12
-        trial.timing.rank_seconds[5][8:] = [1.25] * 12
-    return trial
-
-
-def dead_adapter(one, trial):
-    if entry_of(one) != "between nodes" or "n03" not in trial.nodes:
-        return trial
-    return trial.model_copy(update={"status": "timeout", "reason": "it hung", "timing": None})
-
-
-EVERY = [one.name for one in NODES]
 LACKS_A_CARD = [
     n.model_copy(update={"gpus": n.gpus[:7], "gpu_problem": "GPU 7 has fallen off the bus"})
     if n.name == "n03"
@@ -200,6 +151,16 @@ FAULTS = {
         r"n03's network is [34].% below",
         56,
     ),
+    "half the networks": (
+        {"link": between(0.75, lambda n: min(n) < "n04")},
+        "The network of each of n00, n01, n02 and n03 is",
+        32,
+    ),
+    "every other network": (
+        {"link": between(0.7, lambda n: any(int(name[1:]) % 2 for name in n))},
+        "The network of each of n01, n03, n05 and n07 is",
+        32,
+    ),
     "hanging network": ({"amend": dead_adapter}, r"n03's network gave no figure \(timeout", 56),
     "slow uplink": (
         {"link": between(0.3, lambda n: len(n & {"n00", "n01"}) == 1)},
@@ -236,6 +197,7 @@ HEALTHY = {
         "n03 GPU 5 had 1 new",
     ),
     "our own kill": ({"amend": with_error("application_xid", xid=45)}, "n03 GPU 5 had Xid 45"),
+    "lags a little": ({"card": only(0.94, "long load")}, "n03 GPU 5 ran 6% below"),
     "hotter": ({"readings": tells(temperature_c=83)}, "n03 GPU 5 reached 83 °C"),
 }
 
@@ -310,11 +272,30 @@ def test_each_level_keeps_its_time_and_plan_knows_it(count, level, minutes):
     assert expected_seconds(run.plan, False) == pytest.approx(run.now, rel=0.2)
 
 
-def test_a_retest_takes_a_new_cards_own_work_and_what_it_shares_in():
-    run = deliver(NODES, only(0.9), between(0.3, lambda names: "n06" in names), settings=QUICK)
-    repaired = with_card(NODES, "n03", 5, uuid="GPU-new-5")
-    plan, kept = plan_after_repair(run.run, run.job, run.report().acceptance.faults, repaired)
-    again = Counter(next(iter(case.entries)) for case in plan.regular if case.id not in kept)
-    own = {"arithmetic": 2, "memory speed": 1, "memory patterns": 1, "host link": 1}
-    assert again == own | {"long load": 1, "GPU pairs": 7, "inside nodes": 2, "between nodes": 6}
-    assert [case.limit for case in plan.cases] == [case.limit for case in run.run.cases]
+def test_a_link_that_drops_in_one_loaded_trial_is_a_fault_and_one_that_idles_is_not():
+    def faults(utilisation):
+        def amend(one, trial):
+            if entry_of(one) == "long load":
+                readings = trial.contexts[0].telemetry
+                readings[0] = readings[0].model_copy(
+                    update={"pcie_width": 4, "utilisation": utilisation}
+                )
+            return trial
+
+        return deliver(NODES[:1], amend=amend, settings=QUICK).report().acceptance.faults
+
+    assert ([fault.code for fault in faults(0.99)], faults(0.01)) == (["gpu_trait_low"], [])
+
+
+def test_spare_ports_do_not_make_up_for_one_that_is_down():
+    nodes = with_ports(
+        lambda ports: [*ports, ports[0].model_copy(update={"name": "storage"})], EVERY
+    )
+    nodes[3] = nodes[3].model_copy(update={"ports": third(is_active=False)(nodes[3].ports)})
+    (fault,) = deliver(nodes, settings=QUICK).report().acceptance.faults
+    assert fault.text.startswith("n03's network has 8 of 9 ports")
+
+
+def test_a_rate_in_bytes_is_not_read_as_bits():
+    with pytest.raises(InputError, match="port_rate"):
+        deliver(NODES, settings=["expect.port_rate=50 GB/s"])

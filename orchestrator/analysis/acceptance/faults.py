@@ -80,18 +80,12 @@ class Faults:
         if all(gaps) and max(gaps) - min(gaps) >= 0.02:
             evidence = [re.sub(r"\d+% below", r"up to \g<0>", text) for text in evidence]
             evidence.append(f"the least shortfall is {min(gaps):.0%}")
-        nodes = tuple(dict.fromkeys(name for part in parts for name in part.nodes))
+        nodes = tuple(sorted({name for part in parts for name in part.nodes}))
         slots = sorted({index for part in parts for index in part.gpus})
         is_uniform = (
             parts[1:] and scope in ("slot", "node") and len(slots) < self._sizes.get(nodes[0], 0)
         )
         whole = Part(nodes=nodes, gpus=tuple(slots) if is_uniform else (), links=parts[0].links)
-        cause = WORDINGS[lead.code].cause
-        if lead.code in SLOWNESS and not cause:
-            cause = SLOW_CAUSES["link" if whole.links and scope == "node" else scope]
-            cause = SLOW_CAUSES["uplink"] if whole.links and scope == "nodes" else cause
-        if lead.code in FAILURES and scope == "gpu" and len(self._cards) > 1:
-            cause = "the card, if the others ran the same work; its trials' logs say more"
         devices = [
             Identity.of(name, self._cards[name, index])
             for part in parts
@@ -106,7 +100,7 @@ class Faults:
             parts=parts,
             shortfall=max(gaps) or None,
             evidence=evidence,
-            cause=cause,
+            cause=_cause(lead, scope, parts[0]),
             devices=devices,
         )
 
@@ -139,6 +133,18 @@ class Faults:
             every = "the" if count == total else f"{count:,} of the"
             return f"{owner} of {every} {total:,} {'GPUs' if are_cards else 'nodes'}"
         return f"{owner} of {count:,} GPUs on {nodes}" if are_cards else f"{owner} of {nodes}"
+
+
+def _cause(lead: Symptom, scope: Scope, first: Part) -> str | None:
+    if lead.is_disturbed:
+        return "other work on its devices; retest it when it is idle"
+    if lead.code in FAILURES and scope == "gpu":
+        return "the card, if the others ran the same work; its trials' logs say more"
+    if lead.code not in SLOWNESS:
+        return WORDINGS[lead.code].cause
+    if first.gpus and (first.links or scope == "link") and not first.nodes[1:]:
+        return SLOW_CAUSES["GPU link"]
+    return SLOW_CAUSES["uplink" if first.links and scope == "nodes" else scope]
 
 
 def unplaced(symptoms: list[Symptom], places: dict[str, str]) -> Iterator[Fault]:

@@ -33,7 +33,9 @@ class Figures:
             if straggler.is_named:
                 shown = [self._results[name] for name in straggler.results]
                 entries = tuple(dict.fromkeys(name for one in shown for name in one.entries))
-                symptom = Symptom(straggler.as_fault(), entries, straggler.deficit)
+                symptom = Symptom(
+                    straggler.as_fault(), entries, straggler.deficit, shown[0].disturbed
+                )
                 yield from _on_slow_cards(symptom, shown[0])
         for result in self._results.values():
             whole = part_of(result)
@@ -41,7 +43,12 @@ class Figures:
                 # A failed attempt names only nodes.
                 is_whole = not found.part or (whole and found.part == Part(nodes=whole.nodes))
                 update = {"result": result.id, "part": whole if is_whole else found.part}
-                symptom = Symptom(found.model_copy(update=update), tuple(result.entries), shortfall)
+                symptom = Symptom(
+                    found.model_copy(update=update),
+                    tuple(result.entries),
+                    shortfall,
+                    result.disturbed and bool(shortfall),
+                )
                 yield from _on_slow_cards(symptom, result)
 
     def _of_result(self, result: Result) -> Iterator[tuple[Finding, float | None]]:

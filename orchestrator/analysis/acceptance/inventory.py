@@ -53,8 +53,16 @@ def inventory_findings(
             for code, data in _trait(trait, value, wanted, common[gpu.name, trait]):
                 yield finding(code, card, trait=trait, **data)
         yield from (finding("gpu_defect", card, defect=defect) for defect in gpu.defects)
+    up = Counter(
+        port.name
+        for node in nodes
+        for port in node.ports
+        if port.is_active and port.gbps >= wiring[node.name].gbps
+    )
+    usually_up = {name for name, count in up.items() if 2 * count > len(nodes)}
     for node in nodes:
         yield from _node(node, expect, wiring[node.name])
+        yield from _ports(node, expect, wiring[node.name], usually_up)
 
 
 def _is_as_named(gpu: Gpu, expect: Expect) -> bool:
@@ -102,7 +110,7 @@ def _trait(
 
 
 def _node(node: Node, expect: Expect, wiring: Wiring) -> Iterator[Finding]:
-    whole, network = part(node.name), Part(nodes=(node.name,), links=True)
+    whole = part(node.name)
     if node.gpu_problem:
         yield finding("driver_problem", whole, problem=node.gpu_problem)
     about_gpus = expect.name or expect.memory or expect.power_limit or expect.pcie_width
@@ -111,18 +119,18 @@ def _node(node: Node, expect: Expect, wiring: Wiring) -> Iterator[Finding]:
     elif about_gpus and not node.gpus:
         yield finding("no_gpu", whole)
 
-    ports = fabric_ports(node, expect)
+
+def _ports(node: Node, expect: Expect, wiring: Wiring, usually_up: set[str]) -> Iterator[Finding]:
+    network, ports = Part(nodes=(node.name,), links=True), fabric_ports(node, expect)
     poor = [port for port in ports if not port.is_active or port.gbps < wiring.gbps]
+    count = len(ports) - len(poor)
+    # Ports for storage must not make up for one that the other nodes have up.
+    as_others = count + sum(port.name in usually_up for port in poor)
     if expect.needs_rdma and not node.rdma_devices:
         yield finding("no_rdma", network)
-    elif (count := len(ports) - len(poor)) < max(wiring.adapters, bool(expect.port_rate)):
+    elif count < (expected := max(wiring.adapters, as_others, int(bool(expect.port_rate)))):
         states = (f"{p.name} is {f'at {p.gbps:g} Gb/s' if p.is_active else 'down'}" for p in poor)
         which = f" ({', '.join(states)})" if poor else ""
         yield finding(
-            "ports_lacking",
-            network,
-            count=count,
-            expected=wiring.adapters,
-            gbps=wiring.gbps,
-            which=which,
+            "ports_lacking", network, count=count, expected=expected, gbps=wiring.gbps, which=which
         )

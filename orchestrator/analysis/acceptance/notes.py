@@ -16,7 +16,10 @@ NOISY_SPREAD = 0.05
 
 
 def notes(run: Run, results: list[Result], loads: dict[str, UnderLoad]) -> Iterator[Finding]:
-    yield from run.repairs
+    yield from (note for note in run.repairs if note.severity == "note")
+    for lag in (lag for result in results if result.sustained for lag in result.sustained.lagging):
+        if run.expect and lag.deficit > run.expect.margin:
+            yield finding("lag_under_load", lag.part, deficit=lag.deficit)
     yield from _hot_cards(run, loads)
     usual_errors = ("gpu_corrected", "application_xid")
     yield from distinct(

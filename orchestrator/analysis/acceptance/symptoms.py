@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 from orchestrator.records.findings import Finding, Part
 
-# The order in which they lead a fault. Those of no list come first.
+# The order in which they lead a fault. Those of no list come second.
+WRONG = ("wrong_result", "wrong_before")
 FAILURES = ("no_figure", "attempt_failed", "profile_failed", "trials_missing", "untested")
 SLOWNESS = (
     "straggler",
@@ -26,6 +27,8 @@ class Symptom(NamedTuple):
     # The job's entries that show it.
     entries: tuple[str, ...] = ()
     shortfall: float | None = None
+    # Whether it is slowness that other work may have caused.
+    is_disturbed: bool = False
 
     @property
     def code(self) -> str:
@@ -41,6 +44,8 @@ class Symptom(NamedTuple):
     @property
     def rank(self) -> tuple[int, float]:
         """The one that says most about the cause sorts first."""
+        if self.code in WRONG:
+            return -2, 0
         order = (*FAILURES[:-1], *SLOWNESS, FAILURES[-1])
         return order.index(self.code) if self.code in order else -1, -(self.shortfall or 0)
 

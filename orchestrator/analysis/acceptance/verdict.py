@@ -60,6 +60,7 @@ def _faults(
     is_unfinished: bool,
 ) -> list[Fault]:
     certain = list(map(Symptom, inventory_findings(run.nodes, expect, loads)))
+    certain += [Symptom(found) for found in run.repairs if found.severity == "fault"]
     measured = list(Figures(run, expect, results).symptoms(slow))
     if certain:  # a case on links is skipped where a partner is missing, or is another model
         skipped = {r.id for r in results if r.status == "skipped" and r.workload.links}

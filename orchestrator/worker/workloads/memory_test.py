@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from ..failures import WrongResultError
+from ..failures import CaseError, WrongResultError
 from ..request import Request
 from ..torch_engine.microbenchmark import Microbenchmark
 
@@ -20,6 +20,7 @@ BLOCK_BYTES = {"cuda": 256 * 2**20, "cpu": 16 * 2**20}
 CPU_BYTES = 256 * 2**20
 # For the check's own two blocks, and for the libraries.
 SPARE_BYTES = 768 * 2**20
+MIN_FREE_SHARE = 0.8
 
 
 class MemoryTest(Microbenchmark):
@@ -27,7 +28,7 @@ class MemoryTest(Microbenchmark):
         super().__init__(request)
         device, block_bytes = self.device, BLOCK_BYTES[self.device.type]
         on_gpu = device.type == "cuda"
-        room = torch.cuda.mem_get_info(device)[0] - SPARE_BYTES if on_gpu else CPU_BYTES
+        room = _room_on(device) if on_gpu else CPU_BYTES
         count, rows = max(1, room // block_bytes), block_bytes // WORD_BYTES // ROW_WORDS
         self.work = count * block_bytes * request.ranks
         self._expected = torch.empty(rows, ROW_WORDS, dtype=torch.int64, device=device)
@@ -53,6 +54,13 @@ class MemoryTest(Microbenchmark):
             self.step()
         if self._is_wrong:
             raise WrongResultError("its memory gave back other bits than were written")
+
+
+def _room_on(device: Any) -> int:
+    free, total = torch.cuda.mem_get_info(device)
+    if free < MIN_FREE_SHARE * total:
+        raise CaseError(f"only {free / total:.0%} of the GPU's memory is free; stop what uses it")
+    return int(free - SPARE_BYTES)
 
 
 def build(request: Request) -> MemoryTest:
