@@ -54,7 +54,8 @@ def time_window(workload: Stepped, steps: int, wait_each: bool, clock: Clock) ->
             step_times.append(now - last)
             last = now
     workload.synchronize()
-    own, ended = time.monotonic() - here, clock()
+    own = time.monotonic() - here
+    ended = clock()
     data_wait = None if waited is None else (workload.data_wait or 0) - waited
     seconds, foreign = ended - started, processes.foreign_seconds() - foreign
     return Window(seconds, (here, here + seconds), steps, step_times, data_wait, foreign, own)
