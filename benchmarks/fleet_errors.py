@@ -71,7 +71,7 @@ def large_fleet(benchmarks: int) -> Callable[[int, float], set[str]]:
 def run(folder: Path) -> Iterator[str]:
     yield "one benchmark, 10% slow among 64: found {:.1%}, false alarms {:.1%}".format(*rates(1000))
     for benchmarks in (18, 5) if RATES.exists() else ():
-        suspects, seeds = large_fleet(benchmarks), range(300)
+        suspects, seeds = large_fleet(benchmarks), range(200)
         alarms = fmean(bool(suspects(seed, 0)) for seed in seeds)
         found = [
             fmean("n5 GPU 3" in suspects(seed, gap) for seed in seeds[:50]) for gap in (0.03, 0.05)

@@ -12,6 +12,7 @@ from orchestrator.analysis.peers import (
     MAX_LINK_SPREAD,
     MAX_SPREAD,
     USUAL_SPREAD,
+    USUAL_SPREAD_DOF,
     Member,
     Outlier,
     Score,
@@ -30,6 +31,7 @@ FALSE_ALARMS = 0.004
 # With this many benchmarks on a part, their pool finds a bad fleet, and each may be as noisy as it
 # proves to be. It takes more for those of the hardware, since each is alone in what it tests.
 MIN_TO_BE_NOISY, MIN_TO_BE_NOISY_FOR_HARDWARE = 3, 8
+UNBOUNDED_DOF = 3
 # Those of four GPUs.
 MIN_PAIRS_FOR_SYMMETRY = 6
 
@@ -87,12 +89,11 @@ def _slow(
         return
     noise = median(score.error for score in scores)
     peers = standard([score.log for score in scores], math.hypot(most, noise), doubts_the_best)
+    # With no bound on the spread, little is known of it beyond what these peers show.
+    known_dof = UNBOUNDED_DOF if most == math.inf else USUAL_SPREAD_DOF
     allowed = max(
         peers.allowed(math.hypot(USUAL_SPREAD, noise), chance),
-        # With no bound on the spread, nothing is known of it beyond what these peers show.
-        peers.allowed(peers.seen, chance, 3)
-        if most == math.inf
-        else peers.allowed(peers.seen, chance),
+        peers.allowed(peers.seen, chance, known_dof),
     )
     healthy = [score.id for score in scores if peers.usual - score.log <= allowed]
     for score in scores:

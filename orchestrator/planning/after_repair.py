@@ -34,12 +34,16 @@ def plan_after_repair(
         (planned.case.key("device_count"), _device(planned, run.kinds)) for planned in run.cases
     }
     devices = {device for _, device in asked}
+    # A reference gives each pair of a node's GPUs a limit of its own.
+    limits = {_bounded(old): old.limit for old in run.cases if old.limit and not old.mark}
     cases, kept = [], set()
     for planned in plan.cases:
         pool, device = plan.pools.pop(planned.id, None), _device(planned, kinds)
         # What `best` became on another model of GPU is not asked of this one.
         if device in devices and (planned.case.key("device_count"), device) not in asked:
             continue
+        if limit := limits.get(_bounded(planned)):
+            planned = planned.model_copy(update={"limit": limit, "mark": None})
         if pool and (old := before.get(_place(planned))):
             own = {"reference_parameters", "chosen", "entries"}
             planned = planned.model_copy(update=old.model_dump(include={"id", *own}))
@@ -63,6 +67,10 @@ def _wanted(run: Run) -> Iterator[Wanted]:
             check_runnable(case)
             for entry, weight in planned.entries.items():
                 yield Wanted(case, planned.measure, entry, weight, planned.required, limit)
+
+
+def _bounded(planned: PlannedCase) -> str:
+    return f"{planned.case.key()} {planned.measure} {planned.pair}"
 
 
 def _place(planned: PlannedCase) -> str:
@@ -119,6 +127,15 @@ def repairs(run: Run, faults: list[Fault], now: list[Node]) -> list[Finding]:
     found = [note for note in run.repairs if note.severity == "note"]
     for card, old, new in _replaced(run.nodes, now):
         found.append(finding("gpu_replaced", card, old=old, new=new))
+    counts = {node.name: len(node.gpus) for node in run.nodes}
+    for earlier in run.repairs:
+        if earlier.code == "gpu_count" and earlier.part:
+            counts[earlier.part.nodes[0]] = int(earlier.data["expected"] or 0)
+    for node in now:  # taking a card out is no repair
+        if (count := len(node.gpus)) < counts.get(node.name, 0):
+            found.append(
+                finding("gpu_count", part(node.name), count=count, expected=counts[node.name])
+            )
     places = {gpu.uuid: part(node.name, gpu.index) for node in now for gpu in node.gpus}
     for fault in faults:
         remaining = [places[card.uuid] for card in fault.devices if card.uuid in places]

@@ -10,6 +10,7 @@ from support.faults import (
     only,
     wrong_under_load,
 )
+from support.simulated import Simulation, node
 
 from orchestrator.planning.after_repair import plan_after_repair, repairs
 
@@ -40,3 +41,21 @@ def test_wrong_bits_follow_their_card_to_another_slot():
         again = deliver(NODES, settings=QUICK)
         again.run = again.run.model_copy(update={"repairs": repairs(run.run, faults, now)})
         assert [str(fault.part) for fault in again.report().acceptance.faults] == left
+
+
+def test_taking_a_bad_card_out_is_no_repair():
+    run = Simulation("expect: {}\nbenchmarks: [{mode: gemm}]", [node("a", 2)]).run
+    for _ in range(2):
+        run = run.model_copy(
+            update={"repairs": repairs(run, [], [node("a", 1)]), "nodes": [node("a", 1)]}
+        )
+        assert [one.text for one in run.repairs] == ["a has 1 GPUs, expected 2"]
+
+
+def test_each_pair_keeps_the_limit_that_a_reference_gave_it():
+    run = Simulation("expect: {}\nbenchmarks: [{mode: peer_transfer}]", [node("a", 3)])
+    run.run.cases[:] = [
+        case.model_copy(update={"limit": 10 + n}) for n, case in enumerate(run.run.cases)
+    ]
+    plan, _ = plan_after_repair(run.run, run.job, [], [node("new", 3)])
+    assert [case.limit for case in plan.cases] == [10, 11, 12]

@@ -120,7 +120,7 @@ benchmarks:
 @pytest.mark.large
 def test_the_procurement_suites_networks_run_on_a_cpu_when_made_small(torch, home):
     small = ["device=cpu", "batch_size=2", "sequence_length=16", "input=3x32x32"]
-    small += ["measure.repeats=1", "measure.warmup=1", "measure.steps=1"]
+    small += ["max_latency=null", "measure.repeats=1", "measure.warmup=1", "measure.steps=1"]
     job = yaml.safe_load(
         re.sub(r"decoder_\w+", "decoder_125m", shipped_jobs()["procurement"].read_text())
     )

@@ -120,9 +120,7 @@ def _passing(run: Run, faults: list[Fault], lacking: list[Result]) -> dict[str, 
     """By each device: whether it has no fault, and lacks no trial of its own."""
     places = [(item.nodes, item.gpus) for fault in faults for item in fault.parts]
     places += [
-        (tuple(nodes_in(r.node)), tuple(r.gpus or ()))
-        for r in lacking
-        if not r.node or "+" not in r.node
+        (tuple(nodes_in(r.node)), tuple(r.gpus or ())) for r in lacking if not nodes_in(r.node)[1:]
     ]
     failing: dict[str, set[int | None]] = defaultdict(set)
     for nodes, gpus in places:
