@@ -17,9 +17,17 @@ def _with_unit(unit: str) -> Any:
 
 Gigabytes = Annotated[values.Amount, _with_unit("GB|GiB"), values.NUMBER_OR_TEXT]
 Watts = Annotated[values.Amount, _with_unit("W"), values.NUMBER_OR_TEXT]
-Gigabits = Annotated[
-    values.Amount, _with_unit("G(?-i:b)(/s|/sec|ps|it/s)?|G"), values.NUMBER_OR_TEXT
-]
+
+
+def _gigabits(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    if not (match := re.fullmatch(r"\s*([\d.]+)\s*(G|[Gg]b(/s|/sec|ps|it/s)?)?\s*", value)):
+        raise ValueError("is not a rate in gigabits. Write it like 400 Gb/s, which is 50 GB/s.")
+    return match[1]
+
+
+Gigabits = Annotated[values.Amount, BeforeValidator(_gigabits), values.NUMBER_OR_TEXT]
 Level = Literal["full", "quick"]
 # Of a `duration`, at the quick level.
 QUICK_SECONDS = 120.0
