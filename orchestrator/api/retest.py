@@ -4,7 +4,6 @@ import os
 from datetime import datetime
 
 from orchestrator.analysis.results import summarise
-from orchestrator.api.reports import with_secrets_concealed
 from orchestrator.api.resume import complete_job
 from orchestrator.api.run_log import run_log
 from orchestrator.api.running import FinishedRun, hardware, measure
@@ -42,7 +41,6 @@ def retest(
         )
     job = read_settings(earlier.file("job.yaml"), before.name)
     job.mode &= shared_as(earlier.file("run.json"))
-    before = with_secrets_concealed(before, job.secrets)
     trials = earlier.read_trials(before)
     if not (acceptance := summarise(before, trials.of).acceptance):
         raise InputError(

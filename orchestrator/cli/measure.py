@@ -48,9 +48,8 @@ def plan(
     format: Annotated[Literal["text", "json"], typer.Option()] = "text",
 ) -> None:
     """Show what a job would run where, and what is skipped."""
-    loaded = orchestrator.load_job(
-        job, settings or ()
-    )  # first, so that bad input waits for nothing
+    # Before the slow imports, so that bad input waits for nothing.
+    loaded = orchestrator.load_job(job, settings or ())
 
     from orchestrator.api.plan import whole_plan
     from orchestrator.planning.forecast import expected_seconds

@@ -67,3 +67,7 @@ class Expect(BaseModel):
     @property
     def needs_rdma(self) -> bool:
         return bool(self.rdma or self.adapters or self.port_rate)
+
+    @property
+    def node_count(self) -> int | None:
+        return len(self.nodes) if isinstance(self.nodes, list) else self.nodes

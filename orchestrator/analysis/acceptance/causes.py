@@ -43,10 +43,8 @@ class Causes:
             by_breadth[_breadth(symptom.part, self._is_pair(symptom))].append(symptom)
         for breadth in sorted(by_breadth):
             left = [item for item in by_breadth[breadth] if not self._is_explained(item, breadth)]
-            pairs = [
-                item for item in left if self._is_pair(item) and breadth in (_GPU_PAIR, _NODES)
-            ]
-            others = [item for item in left if not self._is_pair(item)] if pairs else left
+            pairs = [item for item in left if self._is_pair(item)]
+            others = [item for item in left if not self._is_pair(item)]
             for symptom in [*others, *self._pinned(pairs)]:
                 self._keep(symptom)
         return self._kept

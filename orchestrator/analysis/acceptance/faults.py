@@ -115,13 +115,7 @@ class Faults:
                 return " with ".join(parts[0].nodes)
             return f"{parts[0]} ({'; '.join(map(str, devices))})" if devices else str(parts[0])
         nodes, are_cards = _some(list(whole.nodes), MAX_NAMED), len(parts[0].gpus) == 1
-        owner = (
-            "The link of each"
-            if whole.links and are_cards
-            else "The network of each"
-            if whole.links
-            else "Each"
-        )
+        owner = f"The {'link' if are_cards else 'network'} of each" if whole.links else "Each"
         if len(whole.gpus) == 1 and not whole.links:
             return f"{gpu_label(list(whole.gpus))} of each of {nodes}"
         if whole.gpus:

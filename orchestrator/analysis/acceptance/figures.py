@@ -4,11 +4,10 @@ from collections.abc import Iterator
 from statistics import fmean, median_high
 
 from orchestrator.analysis.acceptance.symptoms import Symptom
-from orchestrator.analysis.wiring import fabric_ports
 from orchestrator.core.peaks import nvlinks_of
 from orchestrator.records.acceptance import Straggler
-from orchestrator.records.findings import Finding, Part, finding
-from orchestrator.records.hardware import Node, nodes_in
+from orchestrator.records.findings import Finding, Part, finding, part
+from orchestrator.records.hardware import nodes_in
 from orchestrator.records.result import Result, part_of
 from orchestrator.records.run import Run
 from orchestrator.spec.expect import Expect
@@ -23,9 +22,7 @@ class Figures:
         self._results = {result.id: result for result in results}
         self._nodes = {node.name: node for node in run.nodes}
         self._cards = {
-            gpu.uuid: Part(nodes=(node.name,), gpus=(gpu.index,))
-            for node in run.nodes
-            for gpu in node.gpus
+            gpu.uuid: part(node.name, gpu.index) for node in run.nodes for gpu in node.gpus
         }
 
     def symptoms(self, slow: list[Straggler]) -> Iterator[Symptom]:
@@ -78,10 +75,8 @@ class Figures:
 
     def _is_not_ordered(self, result: Result) -> bool:
         """Whether it is skipped for links that the order does not have."""
-        expect = self._expect
-        has_one_node = (len(expect.nodes) if isinstance(expect.nodes, list) else expect.nodes) == 1
-        lacks_partner = has_one_node if result.case.nodes != 1 else expect.gpus_per_node == 1
-        return bool(result.status == "skipped" and result.workload.links and lacks_partner)
+        ordered = self._expect.gpus_per_node if result.case.nodes == 1 else self._expect.node_count
+        return bool(result.status == "skipped" and result.workload.links and ordered == 1)
 
     def _slow_in_pool(self, result: Result, least: float) -> Iterator[tuple[Finding, float]]:
         means = {name: fmean(speeds) for name, speeds in result.trial_speeds.items()}
@@ -95,21 +90,19 @@ class Figures:
         used = result.conditions.get("transport", "").split(", ")
         names = nodes_in(result.node) if result.node else self._nodes
         nodes = [self._nodes[name] for name in names if name in self._nodes]
-        if "NET/Socket" in used and any(map(self._has_fabric, nodes)):
+        has_fabric = any(self._expect.needs_rdma or node.infiniband for node in nodes)
+        if "NET/Socket" in used and has_fabric:
             yield finding("sockets_not_rdma")
         # A PCIe card may be too far from its adapter. Runs with no ports did not record GPUDirect.
         elif "NET/IB" in used and any(n.ports and any(map(nvlinks_of, n.gpus)) for n in nodes):
             yield finding("no_gpudirect")
 
-    def _has_fabric(self, node: Node) -> bool:
-        return bool(self._expect.needs_rdma or fabric_ports(node, self._expect))
-
 
 def _on_slow_cards(symptom: Symptom, result: Result) -> Iterator[Symptom]:
     """Under long load, a node goes at the pace of its slowest card."""
     lagging = result.sustained.lagging if result.sustained else []
-    least = (symptom.shortfall or 2) / 2
-    cards = [card for card in lagging if card.deficit >= least]
+    shortfall = symptom.shortfall
+    cards = [card for card in lagging if shortfall and card.deficit >= shortfall / 2]
     for card in cards:
         if symptom.code == "degradation":
             yield symptom.on(card.part)

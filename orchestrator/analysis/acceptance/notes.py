@@ -10,15 +10,18 @@ from orchestrator.records.evidence import UnderLoad
 from orchestrator.records.findings import Finding, distinct, finding, part
 from orchestrator.records.result import Result
 from orchestrator.records.run import Run
+from orchestrator.spec.expect import Expect
 
 HOTTER_CELSIUS = 15
 NOISY_SPREAD = 0.05
 
 
-def notes(run: Run, results: list[Result], loads: dict[str, UnderLoad]) -> Iterator[Finding]:
+def notes(
+    run: Run, expect: Expect, results: list[Result], loads: dict[str, UnderLoad]
+) -> Iterator[Finding]:
     yield from (note for note in run.repairs if note.severity == "note")
     for lag in (lag for result in results if result.sustained for lag in result.sustained.lagging):
-        if run.expect and lag.deficit > run.expect.margin:
+        if lag.deficit > expect.margin:
             yield finding("lag_under_load", lag.part, deficit=lag.deficit)
     yield from _hot_cards(run, loads)
     usual_errors = ("gpu_corrected", "application_xid")
@@ -27,16 +30,15 @@ def notes(run: Run, results: list[Result], loads: dict[str, UnderLoad]) -> Itera
     )
     for group in peer_groups([result for result in results if result.speed], run.kinds):
         logs = [math.log(result.speed.mean) for result in group if result.speed]
-        if (spread := standard(logs, math.inf).seen) > NOISY_SPREAD and not group[
-            0
-        ].workload.has_marks:
+        spread = standard(logs, math.inf).seen
+        if spread > NOISY_SPREAD and not group[0].workload.has_marks:
             yield finding("noisy_benchmark", entry=", ".join(group[0].entries), spread=spread)
     is_unsure = any(node.rdma_devices and not node.infiniband for node in run.nodes)
     used_sockets = any("NET/Socket" in r.conditions.get("transport", "") for r in results)
-    if is_unsure and used_sockets and not (run.expect and run.expect.needs_rdma):
+    if is_unsure and used_sockets and not expect.needs_rdma:
         yield finding("sockets_on_ethernet")
     has_few = any(0 < len(node.infiniband) < len(node.gpus) for node in run.nodes)
-    if has_few and not (run.expect and run.expect.adapters):
+    if has_few and not expect.adapters:
         yield finding("few_adapters")
 
 

@@ -39,7 +39,7 @@ def accept(
     unverified, unbounded = _without_limits(results)
     if unverified and not is_unfinished:
         doubts.append(finding("no_mark", entries=", ".join(unverified)))
-    said = [note for note in notes(run, results, loads) if note.part not in at_fault]
+    said = [note for note in notes(run, expect, results, loads) if note.part not in at_fault]
     if unbounded := [name for name in unbounded if name not in unverified]:
         said.append(finding("no_limit", entries=", ".join(unbounded)))
     return Acceptance(
@@ -138,6 +138,5 @@ def _passing(run: Run, faults: list[Fault], lacking: list[Result]) -> dict[str, 
 
 def _absent(run: Run, expect: Expect) -> int:
     """The GPUs of the order that were not found."""
-    nodes = len(expect.nodes) if isinstance(expect.nodes, list) else expect.nodes or 0
-    ordered = max(nodes, len(run.nodes)) * (expect.gpus_per_node or 0)
+    ordered = max(expect.node_count or 0, len(run.nodes)) * (expect.gpus_per_node or 0)
     return max(0, ordered - sum(len(node.gpus) for node in run.nodes))

@@ -31,10 +31,10 @@ def fields(handle: Any, ids: Sequence[int | tuple[int, int]]) -> list[Any]:
     ]
 
 
-def is_lost(name: str, *arguments: Any) -> bool:
-    """Whether the call says that the GPU has fallen off the bus."""
+def is_lost(lookup: str, key: int | str) -> bool:
+    """Whether the GPU has fallen off the bus. Its handle may still be found then."""
     try:
-        getattr(pynvml, f"nvml{name}")(*arguments)
+        pynvml.nvmlDeviceGetPowerUsage(getattr(pynvml, f"nvml{lookup}")(key))
     except pynvml.NVMLError as error:
         return isinstance(error, pynvml.NVMLError_GpuIsLost)
     return False

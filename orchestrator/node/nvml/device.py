@@ -81,7 +81,4 @@ def device(uuid: str) -> Device | None:
 
 
 def has_fallen_off(uuid: str) -> bool:
-    handle = ask("DeviceGetHandleByUUID", uuid)
-    if handle is None:
-        return is_lost("DeviceGetHandleByUUID", uuid)
-    return is_lost("DeviceGetPowerUsage", handle)
+    return is_lost("DeviceGetHandleByUUID", uuid)

@@ -42,9 +42,9 @@ def inventory(visible: str | None) -> tuple[str | None, list[Gpu], str | None]:
 
 
 def _why_silent(index: int) -> str:
-    handle = ask("DeviceGetHandleByIndex", index)
-    call = ("DeviceGetHandleByIndex", index) if handle is None else ("DeviceGetPowerUsage", handle)
-    what = "has fallen off the bus" if is_lost(*call) else "does not answer"
+    what = (
+        "has fallen off the bus" if is_lost("DeviceGetHandleByIndex", index) else "does not answer"
+    )
     return f"GPU {index} {what}; see nvidia-smi"
 
 
@@ -67,7 +67,7 @@ def _is_named(gpu: Gpu, name: str) -> bool:
 def _describe(index: int) -> Gpu | None:
     handle = ask("DeviceGetHandleByIndex", index)
     uuid = None if handle is None else ask("DeviceGetUUID", handle)
-    if uuid is None or is_lost("DeviceGetPowerUsage", handle):
+    if uuid is None or is_lost("DeviceGetHandleByIndex", index):
         return None
     sizes, power = memory(handle), ask("DeviceGetEnforcedPowerLimit", handle)
     pci = ask("DeviceGetPciInfo", handle)
