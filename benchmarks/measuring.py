@@ -12,7 +12,7 @@ from typing import NamedTuple
 from orchestrator.choices import RuntimeName
 from orchestrator.core.engines import ENGINES
 from orchestrator.node.environments import ENVIRONMENTS
-from orchestrator.node.process import install
+from orchestrator.node.installing import install
 from orchestrator.report.words import figure
 
 TIMED_ENGINES = ("mxnet", "torch")

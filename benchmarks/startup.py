@@ -1,6 +1,7 @@
 """What a command costs before it does anything: medians, with the sides taking turns."""
 
 import json
+import secrets
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -9,7 +10,7 @@ from statistics import median
 from measuring import HERE, ORCHESTRATE, against, python_with, timed
 
 from orchestrator.api.examples import shipped_jobs
-from orchestrator.cluster.launchers import private_settings
+from orchestrator.cluster.ray_settings import cluster_settings, home_settings
 
 _BARE_RAY = "import ray; ray.init(address='local', include_dashboard=False); ray.shutdown()"
 
@@ -35,7 +36,8 @@ def run(folder: Path) -> Iterator[str]:
     case = {"model": f"{HERE}/by_hand/models.py:nothing", "input": 8, "device": "cpu"}
     job = {"benchmarks": [case], "measure": {"repeats": 1, "warmup": 0, "steps": 1}}
     (folder / "job.yaml").write_text(json.dumps(job))
-    settings = [f"{name}={value}" for name, value in private_settings(folder).items()]
+    private = cluster_settings(secrets.token_hex(32), on_loopback=True) | home_settings(folder)
+    settings = [f"{name}={value}" for name, value in private.items()]
     ray, ours = _medians(
         folder,
         7,

@@ -9,5 +9,5 @@ RUN sh /build/install.sh /build/engine /opt/environment
 FROM ${BASE}
 COPY --from=install /opt/environment /opt/environment
 ENV PATH=/opt/environment/bin:${PATH} \
-    LD_LIBRARY_PATH=/opt/environment/native
+    LD_LIBRARY_PATH=/opt/environment/native${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
 USER 65534:65534

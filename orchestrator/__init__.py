@@ -7,6 +7,7 @@ from orchestrator.errors import InputError, OrchestrateError
 from orchestrator.version import __version__
 
 if TYPE_CHECKING:
+    from orchestrator.api.bundle import bundle as bundle
     from orchestrator.api.plan import plan as plan
     from orchestrator.api.reports import compare as compare
     from orchestrator.api.reports import load_report as load_report
@@ -24,6 +25,7 @@ _HOMES = {
     "submit": "api.submit",
     "resume": "api.resume",
     "retest": "api.retest",
+    "bundle": "api.bundle",
     "load_report": "api.reports",
     "compare": "api.reports",
     "render": "api.reports",

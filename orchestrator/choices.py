@@ -3,5 +3,5 @@
 from typing import Literal
 
 Format = Literal["html", "json", "csv", "markdown", "text"]
-RuntimeName = Literal["docker", "process"]
+RuntimeName = Literal["docker", "apptainer", "process"]
 RuntimeChoice = Literal["auto", RuntimeName]

@@ -11,7 +11,7 @@ from support.workers import Interpreter
 
 from orchestrator.node.cache import cache_folder
 from orchestrator.node.environments import ENVIRONMENTS
-from orchestrator.node.process import install
+from orchestrator.node.installing import install
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")

@@ -14,6 +14,7 @@ def conditions_of(planned: PlannedCase, trials: list[Trial], run: Run) -> dict[s
             values["runtime"].add(context.runtime)
             values["image or lock"].add(context.environment)
             values["driver"].add(context.driver if context.gpus else None)
+            values["niceness"].add(str(context.niceness or ""))
             if trial.setup and trial.setup.transports:
                 values["NCCL settings"].add(context.nccl_settings)
         if trial.setup:

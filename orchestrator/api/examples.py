@@ -25,7 +25,14 @@ def starters() -> dict[str, Path]:
 
 def examples() -> dict[str, Path]:
     others = sorted((shipped("jobs") / "purchase").glob("*.yaml"))
+    others.append(shipped("jobs") / "slurm.sh")
     return shipped_jobs() | starters() | {path.stem: path for path in others}
+
+
+def summary(path: Path) -> str:
+    if path.suffix == ".sh":
+        return "A batch script that runs a job on a Slurm allocation."
+    return path.read_text(encoding="utf-8").splitlines()[0].lstrip("# ")
 
 
 def job_schema() -> dict[str, Any]:

@@ -10,6 +10,7 @@ from orchestrator.analysis.results import summarise
 from orchestrator.api.reports import with_secrets_concealed, write_reports
 from orchestrator.api.run_log import run_log
 from orchestrator.api.running import FinishedRun, hardware, measure
+from orchestrator.cluster.launchers import Cluster
 from orchestrator.core.catalog import TRANSFORMERS
 from orchestrator.errors import InputError, OrchestrateError
 from orchestrator.planning.plan import Plan, replan
@@ -20,6 +21,7 @@ from orchestrator.records.progress import Watcher
 from orchestrator.records.result import Report, Result
 from orchestrator.records.run import HubModel, Run, Software
 from orchestrator.records.trial import ERRORS, Trial
+from orchestrator.spec.hostfile import Hosts
 from orchestrator.spec.load import LoadedJob, read_settings
 from orchestrator.spec.prompts import read_prompts
 from orchestrator.spec.sources import read_source
@@ -33,6 +35,9 @@ def resume(
     run: str | os.PathLike[str],
     *,
     address: str | None = None,
+    slurm: bool = False,
+    hosts: Hosts | None = None,
+    interface: str | None = None,
     budget: float | None = None,
     watcher: Watcher | None = None,
 ) -> FinishedRun:
@@ -40,6 +45,7 @@ def resume(
 
     `budget` is in seconds from now. Without it, the run has what is left of its job's budget.
     """
+    cluster = Cluster(address, slurm, hosts, interface)
     watcher, folder = watcher or Watcher(), RunFolder(run)
     with folder.reopen():
         record = folder.read_run()
@@ -75,13 +81,13 @@ def resume(
                 names = ", ".join(node.name for node in record.nodes[:5])
                 raise OrchestrateError(
                     f"None of the run's hardware is here; it ran on {names}. "
-                    "Resume it there, or give its cluster's --address."
+                    "Resume it there, or give its cluster's --address, --slurm or --hosts."
                 )
             return plan
 
         with (
             run_log(watcher, job.secrets.known) as log,
-            hardware(job, planner, folder, address, watcher) as (plan, provision),
+            hardware(job, planner, folder, cluster, watcher) as (plan, provision),
         ):
             log.write_to(folder)
             assert provision

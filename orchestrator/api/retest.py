@@ -9,6 +9,7 @@ from orchestrator.api.run_log import run_log
 from orchestrator.api.running import FinishedRun, hardware, measure
 from orchestrator.api.submit import new_run
 from orchestrator.choices import RuntimeChoice
+from orchestrator.cluster.launchers import Cluster
 from orchestrator.errors import InputError
 from orchestrator.planning.after_repair import plan_after_repair, repairs
 from orchestrator.planning.plan import Plan
@@ -16,6 +17,7 @@ from orchestrator.planning.schedule import Schedule
 from orchestrator.records.folder import RunFolder
 from orchestrator.records.hardware import Node
 from orchestrator.records.progress import Watcher
+from orchestrator.spec.hostfile import Hosts
 from orchestrator.spec.load import read_settings
 from orchestrator.spec.sources import shared_as
 from orchestrator.version import __version__
@@ -26,6 +28,9 @@ def retest(
     *,
     out: str | os.PathLike[str] | None = None,
     address: str | None = None,
+    slurm: bool = False,
+    hosts: Hosts | None = None,
+    interface: str | None = None,
     runtime: RuntimeChoice = "auto",
     watcher: Watcher | None = None,
 ) -> FinishedRun:
@@ -33,6 +38,7 @@ def retest(
 
     It runs the model code in that run's folder, and leaves the folder as it is.
     """
+    cluster = Cluster(address, slurm, hosts, interface)
     watcher, earlier = watcher or Watcher(), RunFolder(run)
     before = earlier.read_run()
     if before.id is None or before.version != __version__:
@@ -58,7 +64,7 @@ def retest(
 
     with (
         run_log(watcher, job.secrets.known) as log,
-        hardware(job, planner, folder, address, watcher) as (plan, provision),
+        hardware(job, planner, folder, cluster, watcher) as (plan, provision),
     ):
         if provision:
             provision.fetch_models(before.revisions)

@@ -10,9 +10,11 @@ from typing import TYPE_CHECKING
 
 from orchestrator.api.reports import write_reports
 from orchestrator.api.surveying import holder, surveyed
-from orchestrator.cluster.launchers import embedded, existing
+from orchestrator.cluster.launchers import Cluster, embedded
+from orchestrator.core.values import some
 from orchestrator.node.inventory import take_inventory
 from orchestrator.node.locks import MachineLocks, wait_until_free
+from orchestrator.planning.diagnosis import low_priority
 from orchestrator.planning.plan import Plan
 from orchestrator.planning.schedule import Schedule
 from orchestrator.records.folder import RunFolder
@@ -47,13 +49,13 @@ Hardware = tuple[Plan, "Provision | None"]
 
 
 def hardware(
-    job: LoadedJob, planner: Planner, folder: RunFolder, address: str | None, watcher: Watcher
+    job: LoadedJob, planner: Planner, folder: RunFolder, cluster: Cluster, watcher: Watcher
 ) -> contextlib.AbstractContextManager[Hardware]:
     """The plan, and its nodes reserved."""
     name = holder(f"the run {folder.path.absolute()}")
-    if address is None:
+    if cluster.is_this_machine:
         return _this_machine(job, planner, name, watcher)
-    return _cluster(job, planner, name, watcher, address)
+    return _cluster(job, planner, name, watcher, cluster)
 
 
 @contextlib.contextmanager
@@ -71,7 +73,7 @@ def _this_machine(
     locks, allocations = MachineLocks(name), plan.allocations(job.spec.isolation)
     wait_until_free(lambda: locks.try_take(allocations), job.spec.measure.max_wait)
     try:
-        with surveyed(embedded(len(node.gpus)), name) as (_, fleet):
+        with surveyed(embedded(), name) as (_, fleet):
             yield plan, _provision(fleet, job, plan)
     finally:
         locks.release()
@@ -79,9 +81,9 @@ def _this_machine(
 
 @contextlib.contextmanager
 def _cluster(
-    job: LoadedJob, planner: Planner, name: str, watcher: Watcher, address: str
+    job: LoadedJob, planner: Planner, name: str, watcher: Watcher, cluster: Cluster
 ) -> Iterator[Hardware]:
-    with surveyed(existing(address), name) as (nodes, fleet):
+    with surveyed(cluster.launcher(), name) as (nodes, fleet):
         plan = planner(nodes)
         _announce(plan, watcher)
         provision = _provision(fleet, job, plan)
@@ -95,6 +97,8 @@ def _announce(plan: Plan, watcher: Watcher) -> None:
     names = labels(runnable[:MAX_CASES_LOGGED])
     for planned in runnable[:MAX_CASES_LOGGED]:
         log.debug("Case %s: %s on %s.", planned.id, names[planned.id], where(planned))
+    if nice := [node for node in plan.nodes if node.niceness > 0]:
+        log.warning("On %s, %s.", some([node.name for node in nice], 8), low_priority(nice[0]))
     watcher.planned(plan.regular)
 
 
@@ -132,7 +136,7 @@ def measure(
             run = run.model_copy(update=closing)
             folder.write_run(run)
             if provision:
-                provision.fleet.close()
+                provision.fleet.stop()
             folder.sync()  # also puts back a log that was deleted, so that the run can be resumed
             log.debug("The run ended as %s. Writing its reports.", ending)
             report = write_reports(folder, run)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from orchestrator.cluster.connect import connected
-from orchestrator.cluster.launchers import Launcher, existing
+from orchestrator.cluster.launchers import Cluster, Launcher
 from orchestrator.records.hardware import Node
 
 if TYPE_CHECKING:
@@ -22,12 +22,12 @@ def holder(what: str) -> str:
 @contextlib.contextmanager
 def surveyed(launcher: Launcher, name: str) -> Iterator[tuple[list[Node], "Fleet"]]:
     """The nodes of a Ray, and an actor on each."""
-    with launcher as address, connected(address):
+    with launcher as head, connected(head.address):
         from orchestrator.cluster.fleet import Fleet  # Ray reads its settings as it loads
 
-        with contextlib.closing(Fleet(name)) as fleet:
+        with contextlib.closing(Fleet(name, head)) as fleet:
             yield fleet.survey(), fleet
 
 
-def looking_at(address: str) -> contextlib.AbstractContextManager[tuple[list[Node], "Fleet"]]:
-    return surveyed(existing(address), holder("a survey"))
+def looking_at(cluster: Cluster) -> contextlib.AbstractContextManager[tuple[list[Node], "Fleet"]]:
+    return surveyed(cluster.launcher(), holder("a survey"))

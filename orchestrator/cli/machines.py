@@ -1,22 +1,32 @@
 """The commands that look after nodes."""
 
+import shlex
 import sys
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Literal
 
 import typer
 
-from orchestrator.cli.options import Address
+import orchestrator
+from orchestrator.cli.options import Address, Hosts, Interface, JobFile, Settings, Slurm
+from orchestrator.errors import InputError
 from orchestrator.report.safe import printable
 
 image = typer.Typer(no_args_is_help=True, help="Build the pinned images.")
 
 
-def doctor(address: Address = None) -> None:
+def doctor(
+    address: Address = None,
+    slurm: Slurm = False,
+    hosts: Hosts = None,
+    interface: Interface = None,
+) -> None:
     """Show what each node has, what would stop a run, and the remedy."""
     from orchestrator.api import machines
+    from orchestrator.cluster.launchers import Cluster
     from orchestrator.report.checks import checks_text
 
-    checks = machines.doctor(address=address)
+    checks = machines.doctor(Cluster(address, slurm, hosts, interface))
     print(checks_text(checks), end="")
     if any(check.level == "stop" for check in checks):
         raise typer.Exit(1)
@@ -32,10 +42,35 @@ def build(
         list[str] | None,
         typer.Option("--with", metavar="NAME", help="An environment for node. Default: mxnet-cpu."),
     ] = None,
+    runtime: Annotated[Literal["docker", "apptainer"], typer.Option()] = "docker",
 ) -> None:
     """Build an image, and print its name."""
-    from orchestrator.api.machines import build_image
+    from orchestrator.api.machines import build_for_apptainer, build_image
 
-    print(
-        build_image(name, base, baked or (), lambda text: print(printable(text), file=sys.stderr))
-    )
+    if runtime == "docker":
+        print(build_image(name, base, baked or (), _say))
+    elif base or baked:
+        raise InputError("--base and --with are for Docker. Set ORCHESTRATE_BASE_IMAGE instead.")
+    else:
+        print(build_for_apptainer(name, _say))
+
+
+def bundle(
+    job: JobFile,
+    output: Annotated[Path, typer.Option(metavar="FILE", help="The bundle, such as job.run.")],
+    settings: Settings = None,
+    environments: Annotated[
+        list[str] | None,
+        typer.Option("--with", metavar="NAME", help="Only this environment, such as torch."),
+    ] = None,
+) -> None:
+    """Pack a job and all that it needs, for a machine with no network."""
+    loaded = orchestrator.load_job(job, settings or ())
+    digest = orchestrator.bundle(loaded, output, environments=environments or (), say=_say)
+    size = f"{output.stat().st_size / 1e6:,.0f} MB"
+    _say(f"Wrote {output} ({size}). Run it with: sh {shlex.quote(output.name)}")
+    print(printable(f"{digest}  {output}"))
+
+
+def _say(text: str) -> None:
+    print(printable(text), file=sys.stderr)

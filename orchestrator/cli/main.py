@@ -13,7 +13,8 @@ from orchestrator.errors import OrchestrateError
 from orchestrator.report.safe import printable
 from orchestrator.version import __version__
 
-_STOPPING = (signal.SIGTERM, signal.SIGHUP)
+# Slurm's --signal usually sends one of the last two.
+_STOPPING = (signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -31,6 +32,7 @@ for command in (
     results.report,
     results.compare,
     machines.doctor,
+    machines.bundle,
     examples.init,
     examples.schema,
 ):

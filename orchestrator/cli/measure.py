@@ -1,23 +1,27 @@
 """The commands that take a job."""
 
 import json
+import os
 import shlex
 import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
 
 import typer
 
 import orchestrator
 from orchestrator.cli.options import (
     Address,
+    Hosts,
+    Interface,
     JobFile,
     Out,
     RunDir,
     Runtime,
     Settings,
+    Slurm,
     Verbose,
     parsed,
 )
@@ -28,23 +32,47 @@ if TYPE_CHECKING:
     from orchestrator.api.running import FinishedRun
 
 
+class _Where(NamedTuple):
+    address: str | None
+    slurm: bool
+    hosts: str | None
+    interface: str | None
+
+    def flags(self) -> list[str]:
+        words: list[str] = []
+        for name, value in self._asdict().items():
+            if value:
+                words += [f"--{name}"] if value is True else [f"--{name}", value]
+        return words
+
+
 def submit(
     job: JobFile,
     settings: Settings = None,
     out: Out = None,
     address: Address = None,
+    slurm: Slurm = False,
+    hosts: Hosts = None,
+    interface: Interface = None,
     runtime: Runtime = "auto",
     verbose: Verbose = False,
 ) -> None:
     """Run a job and write its report."""
     loaded = orchestrator.load_job(job, settings or ())
-    _watch(partial(orchestrator.submit, loaded, out=out, runtime=runtime), address, verbose)
+    _watch(
+        partial(orchestrator.submit, loaded, out=out, runtime=runtime),
+        _Where(address, slurm, hosts, interface),
+        verbose,
+    )
 
 
 def plan(
     job: JobFile,
     settings: Settings = None,
     address: Address = None,
+    slurm: Slurm = False,
+    hosts: Hosts = None,
+    interface: Interface = None,
     format: Annotated[Literal["text", "json"], typer.Option()] = "text",
 ) -> None:
     """Show what a job would run where, and what is skipped."""
@@ -52,9 +80,10 @@ def plan(
     loaded = orchestrator.load_job(job, settings or ())
 
     from orchestrator.api.plan import whole_plan
+    from orchestrator.cluster.launchers import Cluster
     from orchestrator.planning.forecast import expected_seconds
 
-    whole = whole_plan(loaded, address)
+    whole = whole_plan(loaded, Cluster(address, slurm, hosts, interface))
     seconds = expected_seconds(whole, loaded.spec.isolation == "node")
     if format == "json":
         cases = [case.model_dump(mode="json") for case in whole.regular]
@@ -78,6 +107,9 @@ def run(
     settings: Settings = None,
     out: Out = None,
     address: Address = None,
+    slurm: Slurm = False,
+    hosts: Hosts = None,
+    interface: Interface = None,
     runtime: Runtime = "auto",
     verbose: Verbose = False,
 ) -> None:
@@ -85,12 +117,19 @@ def run(
     from orchestrator.spec.flags import job_from_flags
 
     loaded = job_from_flags(model, batch_size, num_batches, gpus, mode, settings or ())
-    _watch(partial(orchestrator.submit, loaded, out=out, runtime=runtime), address, verbose)
+    _watch(
+        partial(orchestrator.submit, loaded, out=out, runtime=runtime),
+        _Where(address, slurm, hosts, interface),
+        verbose,
+    )
 
 
 def resume(
     run: RunDir,
     address: Address = None,
+    slurm: Slurm = False,
+    hosts: Hosts = None,
+    interface: Interface = None,
     budget: Annotated[
         str | None,
         typer.Option(metavar="TIME", help="From now, such as 30m. Default: what is left."),
@@ -101,28 +140,39 @@ def resume(
     from orchestrator.core.values import duration
 
     seconds = parsed("--budget", budget, duration)
-    _watch(partial(orchestrator.resume, run, budget=seconds), address, verbose)
+    _watch(
+        partial(orchestrator.resume, run, budget=seconds),
+        _Where(address, slurm, hosts, interface),
+        verbose,
+    )
 
 
 def retest(
     run: RunDir,
     out: Out = None,
     address: Address = None,
+    slurm: Slurm = False,
+    hosts: Hosts = None,
+    interface: Interface = None,
     runtime: Runtime = "auto",
     verbose: Verbose = False,
 ) -> None:
     """After a repair, measure again what failed an acceptance or was replaced."""
-    _watch(partial(orchestrator.retest, run, out=out, runtime=runtime), address, verbose)
+    _watch(
+        partial(orchestrator.retest, run, out=out, runtime=runtime),
+        _Where(address, slurm, hosts, interface),
+        verbose,
+    )
 
 
-def _watch(start: Callable[..., "FinishedRun"], address: str | None, verbose: bool) -> None:
+def _watch(start: Callable[..., "FinishedRun"], where: _Where, verbose: bool) -> None:
     from orchestrator.report.progress import showing_progress
     from orchestrator.report.terminal import report_text
     from orchestrator.report.view import View
 
     def command(name: str, folder: Path, *more: str) -> str:
-        place = ["--address", address] if address else []
-        return shlex.join(["orchestrate", name, str(folder), *place, *more])
+        program = os.environ.get("ORCHESTRATE_COMMAND", "orchestrate")  # a bundle sets it
+        return f"{program} {shlex.join([name, str(folder), *where.flags(), *more])}"
 
     def how_to_go_on(folder: Path, needs_time: bool = False) -> str:
         budget = ["--budget", "1h"] if needs_time else []
@@ -130,7 +180,7 @@ def _watch(start: Callable[..., "FinishedRun"], address: str | None, verbose: bo
 
     try:
         with showing_progress(verbose) as watcher:
-            finished = start(address=address, watcher=watcher)
+            finished = start(**where._asdict(), watcher=watcher)
     except RunStoppedError as error:
         raise OrchestrateError(f"{error}\n{how_to_go_on(error.folder)}") from None
     print(report_text(View(finished.report, folder=finished.folder)))

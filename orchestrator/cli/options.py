@@ -22,10 +22,17 @@ Address = Annotated[
     str | None,
     typer.Option(metavar="HOST:PORT", help="An existing Ray cluster. Default: this machine."),
 ]
+Slurm = Annotated[bool, typer.Option("--slurm", help="Use the nodes of this Slurm allocation.")]
+Hosts = Annotated[
+    str | None, typer.Option(metavar="A,B|FILE", help="Start a cluster on these hosts, over SSH.")
+]
+Interface = Annotated[
+    str | None, typer.Option(metavar="NAME", help="The network for --slurm or --hosts, as in ib0.")
+]
 RunDir = Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.", show_default=False)]
 Runtime = Annotated[
     RuntimeChoice,
-    typer.Option(help="Where trials run. docker never falls back."),
+    typer.Option(help="Where trials run. Only auto falls back."),
 ]
 Verbose = Annotated[bool, typer.Option("--verbose", "-v", help="Show the run's log as it goes.")]
 Out = Annotated[

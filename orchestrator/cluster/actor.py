@@ -16,7 +16,7 @@ _RELAYED = ("name", "levelno", "levelname", "msg", "created", "msecs")
 
 class NodeActor(Agent):
     def __init__(self, holder: str) -> None:
-        # An embedded Ray has a HOME of its own; Python installs and settings are in the user's.
+        # A Ray of ours has a HOME of its own; Python installs and settings are in the user's.
         if home := os.environ.get("ORCHESTRATE_HOME"):
             os.environ["HOME"] = home
         self._records: queue.SimpleQueue[logging.LogRecord] = queue.SimpleQueue()
@@ -39,6 +39,10 @@ class NodeActor(Agent):
         wait_until_free(lambda: self.try_lock(allocations), SILENCE_SECONDS, logging.DEBUG)
         self.fetch(models, token, *preparation[2:])
         return self.prepare(*preparation)
+
+    def address(self) -> str | None:
+        """For trials across nodes, if it is not Ray's."""
+        return os.environ.get("ORCHESTRATE_NODE_ADDRESS")
 
     def version(self) -> str:
         return __version__

@@ -4,7 +4,6 @@ import contextlib
 import logging
 import os
 import signal
-import sys
 import threading
 from collections.abc import Iterator
 
@@ -16,14 +15,12 @@ log = logging.getLogger(__name__)
 @contextlib.contextmanager
 def connected(address: str) -> Iterator[None]:
     """Within a launcher, since Ray reads its variables as it loads."""
-    was_imported = "ray" in sys.modules
     log.debug("Joining Ray at %s.", address)
     import ray
 
     if ray.is_initialized():
         raise OrchestrateError("This process already uses Ray. Call ray.shutdown() first.")
-    if was_imported:
-        _reread_settings()
+    _reread_settings()
     on_terminate = signal.getsignal(signal.SIGTERM)
     try:
         try:
@@ -38,7 +35,7 @@ def connected(address: str) -> Iterator[None]:
 
 
 def _reread_settings() -> None:
-    """For a program that imported Ray itself, or ran a job before. No command comes here.
+    """For a program that imported Ray itself, or ran a job before.
 
     Ray reads the token and whether to keep to loopback once, and has no public way to read again.
     """

@@ -9,9 +9,10 @@ from typing import Any
 
 import ray
 
-from orchestrator.cluster.fleet import BEAT_SECONDS, TELL_SECONDS, answer, some
+from orchestrator.cluster.fleet import BEAT_SECONDS, TELL_SECONDS, answer
 from orchestrator.cluster.provision import Provision
 from orchestrator.cluster.running_trial import RunningTrial
+from orchestrator.core.values import some
 from orchestrator.errors import OrchestrateError
 from orchestrator.node.agent import SILENCE_SECONDS
 from orchestrator.planning.schedule import Schedule
@@ -84,7 +85,7 @@ class Driver:
             else f"{node}'s new actor"
             for node, running in self._calls.values()
         ]
-        log.debug("Waiting for %s. Trials left: %d.", some(awaited), self._schedule.left())
+        log.debug("Waiting for %s. Trials left: %d.", some(awaited, 8), self._schedule.left())
 
     def _await(self, call: Any, node: str, running: RunningTrial | None) -> None:
         """`ray.wait` would go through every call that is out, for each one that comes back."""

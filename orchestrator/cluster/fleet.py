@@ -3,15 +3,18 @@
 import logging
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from orchestrator.cluster.actor import NodeActor
+from orchestrator.cluster.sessions import Head
+from orchestrator.core.values import some
 from orchestrator.errors import OrchestrateError
 from orchestrator.node.agent import SILENCE_SECONDS
+from orchestrator.node.supplies import NotFetchedError
 from orchestrator.records.hardware import Node
 from orchestrator.version import __version__
 
@@ -30,8 +33,10 @@ class NodeLostError(OrchestrateError):
 
 
 class Fleet:
-    def __init__(self, holder: str) -> None:
-        self._holder = holder
+    def __init__(self, holder: str, head: Head) -> None:
+        self._holder, self.head = holder, head
+        self._addresses: dict[str, str | None] = {}
+        self._closing: dict[Any, Any] = {}
         self.actors: dict[str, Any] = {}
         self.ray_nodes: dict[str, dict[str, Any]] = {}
         # Each heartbeat that is not answered yet, with when it was sent.
@@ -49,11 +54,7 @@ class Fleet:
             raise OrchestrateError(
                 "No node of the cluster offers CPUs or GPUs. Join one with `ray start`."
             )
-        hosts = Counter(node["NodeManagerHostname"] for node in alive)
-        for node in sorted(alive, key=lambda node: (node["NodeManagerHostname"], node["NodeID"])):
-            name = node["NodeManagerHostname"]
-            if hosts[name] > 1:
-                name += f"-{node['NodeID'][:6]}"
+        for name, node in _by_name({n["NodeID"]: n["NodeManagerHostname"] for n in alive}, alive):
             self.ray_nodes[name] = node
             self.spawn(name)
         for name, version in self.ask_all("version").items():
@@ -62,6 +63,15 @@ class Fleet:
                     f"{name} has orchestrate {version} and this machine has {__version__}. "
                     "Install one version everywhere."
                 )
+        nodes, addresses = self.ask_all("inventory"), self.ask_all("address")
+        # A node may know better than its host name what it is called, as a pod does.
+        first_names = {node["NodeID"]: name for name, node in self.ray_nodes.items()}
+        own_names = {key: nodes[name].name for key, name in first_names.items()}
+        self.ray_nodes = dict(_by_name(own_names, alive))
+        old = {name: first_names[node["NodeID"]] for name, node in self.ray_nodes.items()}
+        self.actors = {name: self.actors[old[name]] for name in old}
+        self._beats = {name: self._beats[old[name]] for name in old if old[name] in self._beats}
+        self._addresses = {name: addresses[old[name]] for name in old}
         return [
             node.model_copy(
                 update={
@@ -72,7 +82,7 @@ class Fleet:
                     "gpu_problem": node.gpu_problem or self._missing_gpus(name, node),
                 }
             )
-            for name, node in self.ask_all("inventory").items()
+            for name, node in ((name, nodes[old[name]]) for name in old)
         ]
 
     def spawn(self, name: str) -> None:
@@ -95,10 +105,14 @@ class Fleet:
         return int(self.ray_nodes[name]["Resources"].get("GPU", 0))
 
     def address(self, name: str) -> str:
-        return str(self.ray_nodes[name]["NodeManagerAddress"])
+        """Where other nodes' trials reach it."""
+        return self._addresses[name] or str(self.ray_nodes[name]["NodeManagerAddress"])
 
     def beat(self, patience: float = SILENCE_SECONDS) -> tuple[list[str], list[str]]:
         """Tells the nodes that the driver lives. Returns those that died, and those gone silent."""
+        if self.head.stop_reasons:
+            log.info("%s.", self.head.stop_reasons[0])
+            raise KeyboardInterrupt
         now, dead, silent = time.monotonic(), [], []
         if now - self._last_beat < BEAT_SECONDS:
             return [], []
@@ -128,23 +142,30 @@ class Fleet:
 
     def gather(self, calls: dict[str, Any], what: str) -> dict[str, Any]:
         """Each node's answer. `what` is for the log: what the driver waits for."""
+        self.wait(calls, what)
+        return {name: answer(name, call.future().result) for name, call in calls.items()}
+
+    def wait(self, calls: dict[str, Any], what: str) -> None:
         waiting, told = list(calls.values()), None
         while waiting:
             if told is None or time.monotonic() - told > TELL_SECONDS:
                 pending = set(waiting)
                 names = [name for name, call in calls.items() if call in pending]
-                log.debug("Waiting for %s: %s.", some(names), what)
+                log.debug("Waiting for %s: %s.", some(names, 8), what)
                 told = time.monotonic()
             for name in self.beat(START_SECONDS)[1]:
                 raise NodeLostError(f"{name} does not answer. Check it, or stop Ray there.")
             _, waiting = ray.wait(waiting, num_returns=len(waiting), timeout=BEAT_SECONDS / 4)
-        return {name: answer(name, call.future().result) for name, call in calls.items()}
+
+    def stop(self) -> None:
+        """Tells the nodes to stop their workers."""
+        self._closing |= {actor.close.remote(): actor for actor in self.actors.values()}
+        self.actors = {}
 
     def close(self) -> None:
-        """Stops the workers."""
-        closing = [self.actors.pop(name) for name in list(self.actors)]
-        if calls := [actor.close.remote() for actor in closing]:
-            ray.wait(calls, num_returns=len(calls), timeout=12)
+        self.stop()
+        if self._closing:
+            ray.wait(list(self._closing), num_returns=len(self._closing), timeout=12)
 
     def _missing_gpus(self, name: str, node: Node) -> str | None:
         if self.ray_gpus(name) and not node.gpus:
@@ -158,14 +179,20 @@ class Fleet:
             log.handle(logging.makeLogRecord(fields))
 
 
-def some(names: list[str]) -> str:
-    return ", ".join(names[:8]) + (f" and {len(names) - 8} more" if names[8:] else "")
+def _by_name(names: dict[str, str], nodes: list[Any]) -> Iterator[tuple[str, Any]]:
+    """In order. `names` is by Ray's id, a part of which tells nodes of one name apart."""
+    counts = Counter(names.values())
+    for node in sorted(nodes, key=lambda node: (names[node["NodeID"]], node["NodeID"])):
+        name = names[node["NodeID"]]
+        yield name if counts[name] == 1 else f"{name}-{node['NodeID'][:6]}", node
 
 
 def answer(node: str, get: Callable[[], Any]) -> Any:
     try:
         return get()
     except ray.exceptions.RayTaskError as error:
+        if isinstance(error.cause, NotFetchedError):
+            raise NotFetchedError(f"{node}: {error.cause}", error.cause.supply) from error
         kind = (
             "" if isinstance(error.cause, OrchestrateError) else f"{type(error.cause).__name__}: "
         )

@@ -1,115 +1,65 @@
-"""Launchers. Each yields the address of a Ray head, and sets the variables that reach it."""
+"""Launchers. Each yields a Ray head, and sets the variables that reach it."""
 
 import contextlib
-import logging
 import os
 import secrets
-import shutil
-import signal
 import socket
-import subprocess
-import sys
-import tempfile
-from collections.abc import Iterator, Mapping
-from pathlib import Path
+from collections.abc import Iterator
+from dataclasses import dataclass
 from urllib.parse import urlsplit
 
+from orchestrator.cluster.node_setup import NodeSetup
+from orchestrator.cluster.ray_settings import ALWAYS, applied, cluster_settings
+from orchestrator.cluster.sessions import Head, started
+from orchestrator.cluster.slurm import allocation, job_id
+from orchestrator.cluster.ssh import over_ssh
 from orchestrator.errors import InputError, OrchestrateError
-from orchestrator.node.cache import cache_folder
-from orchestrator.shipped import PACKAGE
+from orchestrator.spec.hostfile import Hosts, read_hosts
 
-log = logging.getLogger(__name__)
-
-Launcher = contextlib.AbstractContextManager[str]
-STOP_SECONDS = 30
+Launcher = contextlib.AbstractContextManager[Head]
 DEFAULT_PORT = 6379
-_ALWAYS = {
-    "RAY_USAGE_STATS_ENABLED": "0",
-    # Under `uv run`, Ray would upload the working folder and start its workers through uv.
-    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
-}
-# An idle Ray holds up a CPU trial's threads. These halve that, and one node needs none of it.
-_QUIET = {
-    "RAY_enable_metrics_collection": "0",
-    "RAY_enable_ray_event": "0",
-    "RAY_event_stats": "0",
-    "RAY_task_events_report_interval_ms": "0",
-    "RAY_raylet_report_resources_period_milliseconds": "2000",
-    "RAY_gcs_pull_resource_loads_period_milliseconds": "60000",
-    "RAY_io_context_monitor_probe_interval_ms": "30000",
-    "RAY_kill_idle_workers_interval_ms": "5000",
-    "RAY_local_fs_monitor_interval_ms": "10000",
-    "RAY_raylet_check_gc_period_milliseconds": "10000",
-}
 
 
-def private_settings(home: Path) -> dict[str, str]:
-    """The variables for a Ray on loopback, behind a fresh token, with this folder as its HOME.
+@dataclass
+class Cluster:
+    """Where a run is to go. With nothing given, it is this machine."""
 
-    By default Ray listens on every interface, and asks the cloud metadata address what it runs
-    on unless its HOME holds a bootstrap file.
-    """
-    (home / "ray_bootstrap_config.yaml").write_text("{}\n")
-    return _ALWAYS | {
-        "HOME": str(home),
-        "ORCHESTRATE_HOME": str(Path.home()),
-        "ORCHESTRATE_CACHE": str(cache_folder()),
-        "PYTHONUSERBASE": os.environ.get("PYTHONUSERBASE", str(Path.home() / ".local")),
-        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-        "RAY_AUTH_MODE": "token",
-        "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or secrets.token_hex(32),
-        # Ray would kill the actor for memory that a trial uses.
-        "RAY_memory_monitor_refresh_ms": "0",
-        # It would lower the actor's priority, and trials would inherit that.
-        "RAY_worker_niceness": "0",
-    }
+    address: str | None = None
+    slurm: bool = False
+    hosts: Hosts | None = None
+    interface: str | None = None
+
+    def __post_init__(self) -> None:
+        given = {"--address": self.address, "--slurm": self.slurm or None, "--hosts": self.hosts}
+        if len(flags := [flag for flag, value in given.items() if value is not None]) > 1:
+            raise InputError(f"{' and '.join(flags)} each say where to run. Keep one.")
+        if self.interface and not self.slurm and self.hosts is None:
+            raise InputError("--interface is for --slurm and --hosts. Add one, or remove it.")
+        self.is_this_machine = not flags
+        self.slurm_job = job_id() if self.slurm else None
+        self._hosts = [] if self.hosts is None else read_hosts(self.hosts)
+
+    def launcher(self) -> Launcher:
+        if self.slurm_job:
+            return allocation(self.slurm_job, self.interface)
+        if self._hosts:
+            return over_ssh(self._hosts, self.interface)
+        return embedded() if self.address is None else existing(self.address)
 
 
 @contextlib.contextmanager
-def embedded(gpus: int, cpus: int = 1) -> Iterator[str]:
+def embedded(measures: bool = True) -> Iterator[Head]:
     """A private Ray of this run's own, on loopback."""
-    # Not under TMPDIR, which may be too long for the sockets that Ray puts there.
-    home = tempfile.mkdtemp(prefix="orchestrate-", dir="/tmp")
-    with contextlib.ExitStack() as stack:
-        stack.callback(shutil.rmtree, home, ignore_errors=True)
-        stack.enter_context(_environment(private_settings(Path(home)) | _QUIET))
-        errors = stack.enter_context(tempfile.TemporaryFile("w+", errors="replace", dir=home))
-        log.debug("Starting a private Ray.")
-        head = subprocess.Popen(
-            [sys.executable, "-m", f"{__package__}.head", home, str(gpus), str(cpus)],
-            cwd=PACKAGE.parent,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=errors,
-            text=True,
-            # Ctrl-C and a closing terminal reach only the driver, which has trials to stop first.
-            start_new_session=True,
-        )
-        stack.enter_context(head)
-        stack.callback(_stop, head)
-        assert head.stdout
-        if not (address := head.stdout.readline().strip()):
-            errors.seek(0)
-            cause = errors.read().strip().rpartition("\n")[2]
-            raise OrchestrateError(f"Ray could not start: {cause[:400]}")
-        yield address
-
-
-def _stop(head: "subprocess.Popen[str]") -> None:
-    log.debug("Stopping the private Ray.")
-    assert head.stdin
-    head.stdin.close()
-    with contextlib.suppress(subprocess.TimeoutExpired):
-        head.wait(STOP_SECONDS)
-    with contextlib.suppress(ProcessLookupError):
-        os.killpg(head.pid, signal.SIGKILL)
+    settings = cluster_settings(os.environ.get("RAY_AUTH_TOKEN") or secrets.token_hex(32), True)
+    with started(NodeSetup(measures=measures), [], settings) as address:
+        yield Head(address, is_embedded=True)
 
 
 @contextlib.contextmanager
-def existing(address: str) -> Iterator[str]:
+def existing(address: str) -> Iterator[Head]:
     """A cluster that somebody else has started."""
-    with _environment(_ALWAYS):
-        yield _reachable(address)
+    with applied(ALWAYS):
+        yield Head(_reachable(address))
 
 
 def _reachable(address: str) -> str:
@@ -131,17 +81,3 @@ def _reachable(address: str) -> str:
     except (OSError, UnicodeError) as error:
         raise OrchestrateError(f"Nothing answers at {address} ({error}). {remedy}") from None
     return address if parts.port else f"{address}:{port}"
-
-
-@contextlib.contextmanager
-def _environment(settings: Mapping[str, str]) -> Iterator[None]:
-    before = {name: os.environ.get(name) for name in settings}
-    os.environ.update(settings)
-    try:
-        yield
-    finally:
-        for name, value in before.items():
-            if value is None:
-                os.environ.pop(name, None)
-            else:
-                os.environ[name] = value

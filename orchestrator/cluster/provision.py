@@ -2,6 +2,7 @@
 
 import logging
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any
 
 import ray
@@ -9,14 +10,17 @@ from ray.util.placement_group import placement_group
 
 from orchestrator.choices import RuntimeChoice
 from orchestrator.cluster.fleet import Fleet
-from orchestrator.core.models import is_hugging_face
+from orchestrator.cluster.supplying import Supplier
 from orchestrator.errors import OrchestrateError
 from orchestrator.node.locks import wait_until_free
+from orchestrator.node.mnist import Mnist
+from orchestrator.planning.hub_models import hub_model
 from orchestrator.planning.plan import Plan
 from orchestrator.planning.runtimes import choose_runtimes
 from orchestrator.records.hardware import Allocation
 from orchestrator.records.run import HubModel, Software
 from orchestrator.spec.load import LoadedJob
+from orchestrator.spec.sources import Source
 
 log = logging.getLogger(__name__)
 
@@ -37,9 +41,12 @@ class Provision:
             for planned in plan.cases
             if planned.id in plan.pools
         )
-        self._sources = [
-            ray.put(source) for source in (*job.models.values(), *job.weights.values())
-        ]
+        self._supplier = Supplier(fleet)
+        sources = _sources_by_node(job, plan)
+        sent: dict[str, Any] = {item.digest: item for items in sources.values() for item in items}
+        if not fleet.head.is_tunnelled:  # nodes may then pass one stored copy on to each other
+            sent = {digest: ray.put(source) for digest, source in sent.items()}
+        self._sources = {name: [sent[item.digest] for item in sources[name]] for name in sources}
         for name in fleet.actors.keys() - {allocation.node for allocation in plan.allocations()}:
             fleet.dismiss(name)
 
@@ -82,7 +89,11 @@ class Provision:
 
     def prepare(self, chosen: list[Software]) -> None:
         """Raises unless all nodes have the same software, and that which a stored run had."""
-        self.software = {(software.hardware, software.name): software for software in chosen}
+        files = self.job.data_folders
+        self.software = {
+            (item.hardware, item.name): item.model_copy(update={"image_file": files.get(item.name)})
+            for item in chosen
+        }
         users = {
             (self.plan.pools[planned.id], planned.hardware, planned.environment)
             for planned in self.plan.cases
@@ -93,16 +104,13 @@ class Provision:
                 if self.software[hardware, environment] not in self._needs[name]:
                     self._needs[name].append(self.software[hardware, environment])
         self._resolve_requirements()
-        calls = {
-            name: self.fleet.actors[name].prepare.remote(*self._preparation(name))
-            for name in self._needs
-        }
+        identities_by_node = self._prepare_nodes()
         first: dict[tuple[str, str], tuple[str, str]] = {
             (software.runtime, software.name): ("the stored run", software.identity)
             for software in chosen
             if software.identity
         }
-        for name, identities in sorted(self.fleet.gather(calls, "its software").items()):
+        for name, identities in sorted(identities_by_node.items()):
             for software, identity in zip(self._needs[name], identities, strict=True):
                 other, theirs = first.setdefault(
                     (software.runtime, software.name), (name, identity)
@@ -117,31 +125,48 @@ class Provision:
                     update={"identity": identity}
                 )
 
+    def _prepare_nodes(self) -> dict[str, list[str]]:
+        """Where nodes share a home, one installs before the others look."""
+
+        def prepare(names: Iterable[str]) -> dict[str, list[str]]:
+            return self._supplier.ask(
+                names,
+                lambda name: self.fleet.actors[name].prepare.remote(*self._preparation(name)),
+                "its software",
+            )
+
+        identities: dict[str, list[str]] = {}
+        if self.fleet.head.shares_cache:
+            firsts = {str([s.name for s in needs]): name for name, needs in self._needs.items()}
+            for name in firsts.values():
+                identities |= prepare([name])
+        identities |= prepare(self._needs.keys() - identities.keys())
+        if self._needs_mnist and not self.fleet.head.is_embedded:
+            lacking = [name for name, lacks in self.fleet.ask_all("lacks_mnist").items() if lacks]
+            if lacking and self._supplier.send(Mnist(), lacking):
+                prepare(lacking)
+        return identities
+
     def _resolve_requirements(self) -> None:
         """Each set once, on the first node that needs it, so that all get the same versions."""
         locks = {software.name: software.lock for software in self.software.values()}
         for name, needs in sorted(self._needs.items()):
             for index, software in enumerate(needs):
                 if software.requirements and locks[software.name] is None:
-                    call = self.fleet.actors[name].resolve.remote(software)
-                    locks[software.name] = self.fleet.gather({name: call}, "its requirements")[name]
+                    locks[software.name] = self._resolve(name, software)
                 needs[index] = software.model_copy(update={"lock": locks[software.name]})
+
+    def _resolve(self, name: str, software: Software) -> str:
+        resolve = self.fleet.actors[name].resolve
+        locks = self._supplier.ask([name], lambda _: resolve.remote(software), "its requirements")
+        return str(locks[name])
 
     def fetch_models(self, stored: dict[str, str]) -> None:
         """The first node to fetch a model fixes its revision, unless a stored run has."""
         self.revisions = dict(stored)
         for planned in self.plan.cases:
             case = planned.case
-            if planned.id in self.plan.pools and is_hugging_face(case.code):
-                source = self.job.models.get(case.code)
-                model = HubModel(
-                    name=case.code,
-                    is_pretrained=case.params.get("pretrained"),
-                    has_remote_code=bool(case.params.get("trust_remote_code")),
-                    is_served=HubModel.is_served_by(case),
-                    folder=self.job.data_folders.get(case.code),
-                    source_hash=source.digest if source else None,
-                )
+            if planned.id in self.plan.pools and (model := hub_model(case, self.job)):
                 for name in self.plan.pools[planned.id].node_names:
                     self._models[name][HubModel.key_of(case)] = model
         for name in sorted(self._models):
@@ -150,11 +175,11 @@ class Provision:
         self._fetch(list(self._models))
 
     def _fetch(self, names: list[str]) -> dict[str, dict[str, str]]:
-        calls = {
-            name: self.fleet.actors[name].fetch.remote(*self._hub_models(name), *self._sources)
-            for name in names
-        }
-        return self.fleet.gather(calls, "its models")
+        def call(name: str) -> Any:
+            fetch = self.fleet.actors[name].fetch
+            return fetch.remote(*self._hub_models(name), *self._sources[name])
+
+        return self._supplier.ask(names, call, "its models")
 
     def _hub_models(self, name: str) -> tuple[dict[str, HubModel], str | None]:
         models = {
@@ -199,4 +224,19 @@ class Provision:
             raise OrchestrateError("its image changed during the run")
 
     def _preparation(self, name: str) -> tuple[Any, ...]:
-        return self._needs[name], self._needs_mnist, *self._sources
+        return self._needs[name], self._needs_mnist, *self._sources[name]
+
+
+def _sources_by_node(job: LoadedJob, plan: Plan) -> dict[str, list[Source]]:
+    """The files of the cases that may run on each node."""
+    users = defaultdict(set)
+    for planned in plan.cases:
+        if pool := plan.pools.get(planned.id):
+            case = planned.case
+            users[case.code, case.path("server"), case.attachment].add(pool)
+    needed: dict[str, dict[str, Source]] = defaultdict(dict)
+    for (code, server, attachment), pools in users.items():
+        sources = (job.models.get(code), job.models.get(server), job.weights.get(attachment))
+        for name in {name for pool in pools for name in pool.node_names}:
+            needed[name] |= {source.digest: source for source in sources if source}
+    return {name: list(sources.values()) for name, sources in needed.items()}

@@ -86,8 +86,8 @@ class Case(BaseModel):
     nodes: CountOrAll = Field(1, description="Nodes that work together.")
     duration: values.Seconds | None = Field(None, description="Load a whole node for this long.")
     profile: Flag = Field(False, description="Also profile operators, in a pass of its own.")
-    image: Annotated[Text, Field(pattern=r"^\w[\w./:@-]*$")] | None = Field(
-        None, description="A container image to use instead of the pinned one."
+    image: Annotated[Text, Field(pattern=r"^[\w./~][\w./:@~+-]*$")] | None = Field(
+        None, description="An image to use instead of the pinned one: a name, or a SIF file."
     )
     requirements: Requirements = Field([], description="More packages: a list, or a file's path.")
     python: Text | None = Field(None, description="An interpreter that each node has.")

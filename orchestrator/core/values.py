@@ -26,6 +26,12 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     return f"Use one of: {', '.join(options[:24])}{', and more' * (len(options) > 24)}."
 
 
+def some(names: list[str], most: int, separator: str = ", ") -> str:
+    """Such as `a, b and 3 more`."""
+    shown = separator.join(names[:most])
+    return f"{shown} and {len(names) - most:,} more" if names[most:] else shown
+
+
 def spelling(value: Any) -> str:
     return str(value).strip().lower().replace("-", "_").replace(" ", "_")
 

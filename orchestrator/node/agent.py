@@ -1,8 +1,6 @@
 """A run's agent on one node: it prepares the node and runs the trials that it is given."""
 
 import json
-import os
-import tempfile
 import threading
 import time
 from dataclasses import dataclass
@@ -12,9 +10,10 @@ from orchestrator.errors import OrchestrateError
 from orchestrator.node.data_folders import DataFolder
 from orchestrator.node.gpu_errors import Counters, ErrorWatch
 from orchestrator.node.health import check_health
+from orchestrator.node.inbox import Inbox, Piece
 from orchestrator.node.inventory import take_inventory
 from orchestrator.node.launch import make_launch, worker_request
-from orchestrator.node.locks import MachineLocks, Owner
+from orchestrator.node.locks import MachineLocks, Owner, scratch_folder
 from orchestrator.node.stock import Stock
 from orchestrator.node.telemetry import Sampler
 from orchestrator.node.workers import Workers
@@ -29,11 +28,6 @@ HubModels = dict[str, HubModel]
 
 # A driver or a node that says nothing for this long is dead or cut off.
 SILENCE_SECONDS = 20.0
-
-
-def _scratch() -> Path:
-    """Data loaders put sockets below it, and a socket's path has 107 bytes at most."""
-    return Path(folder if len(os.fsencode(folder := tempfile.gettempdir())) <= 24 else "/tmp")
 
 
 @dataclass
@@ -96,6 +90,17 @@ class Agent:
             self._stock.add_mnist()
         return identities
 
+    def lacks_mnist(self) -> bool:
+        return bool(self._stock.no_mnist)
+
+    def receive(self, place: str, parcel: list[Piece] | None) -> None:
+        """A part of a supply from the driver. None ends it."""
+        inbox = Inbox(self._stock.owner.name)
+        if parcel is None:
+            inbox.finish(place)
+        else:
+            inbox.add(place, parcel)
+
     def run(self, request: TrialRequest) -> TrialResponse:
         return self._run(request).redacted(Redactor(request.secrets))
 
@@ -154,6 +159,7 @@ class Agent:
             gpu_errors=errors.finish(),
             nccl_settings=self._node.nccl_text if gpus else "",
             driver=self._node.driver,
+            niceness=self._node.niceness,
             runtime=request.runtime,
             environment=runtime.identity,
             image=runtime.image,
@@ -187,7 +193,7 @@ class Agent:
     @property
     def _stock(self) -> Stock:
         """Made on first use, since an agent that only looks must leave nothing behind."""
-        self._made_stock = self._made_stock or Stock(Owner(_scratch()))
+        self._made_stock = self._made_stock or Stock(Owner(scratch_folder()))
         return self._made_stock
 
     @property

@@ -15,7 +15,7 @@ _DATA_FILE = re.compile(
 )
 _MAX_DEPTH = 6
 # A server's line may name one of these.
-_MODEL_FILES = (".gguf", ".safetensors", ".bin", ".onnx", ".pt", ".engine")
+MODEL_FILES = (".gguf", ".safetensors", ".bin", ".onnx", ".pt", ".engine")
 
 
 class DataFolder:
@@ -31,7 +31,7 @@ class DataFolder:
         if any(_stamp(path) != stamp for path, stamp in watched.items()):
             folders = [str(self._path)]
             files = sorted(_data_files(str(self._path), folders, self._names, self._depth))
-            if self._path.suffix in _MODEL_FILES and self._path.is_file():
+            if self._path.suffix in MODEL_FILES and self._path.is_file():
                 files = folders
             names = [*folders, *files[:: _stride(files, MAX_FILES_READ)]]
             watched = {path: _stamp(path) for path in names}

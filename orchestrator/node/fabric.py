@@ -9,6 +9,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from orchestrator.node.system import read_text
 from orchestrator.records.hardware import Node, Port
 from orchestrator.records.health import Level
 
@@ -19,13 +20,6 @@ _NOT_SETTINGS = re.compile(r"NCCL_(DEBUG\w*|VERSION|HOME|CONF_FILE)")
 MIN_LOCKED_BYTES = 2**30
 NO_FABRIC_MANAGER = "Fabric Manager has not set up its NVSwitches; start nvidia-fabricmanager"
 _SYSTEM_NOT_READY = "802"
-
-
-def read_text(path: str | Path) -> str:
-    try:
-        return Path(path).read_text(errors="replace").strip()
-    except OSError:
-        return ""
 
 
 def rdma_devices() -> list[str]:

@@ -1,15 +1,20 @@
 """Brings a Hugging Face model's files to this node, since a trial has no network."""
 
+import hashlib
 import json
 import logging
 import os
 import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from orchestrator.errors import OrchestrateError
+from orchestrator.node.cache import link_or_copy
 from orchestrator.node.data_folders import DataFolder
 from orchestrator.node.relay import Say
+from orchestrator.node.supplies import online_or_supplied
 from orchestrator.records.run import HubModel
 from orchestrator.spec.redaction import Redactor
 from orchestrator.spec.sources import Source
@@ -35,13 +40,55 @@ class Snapshot(NamedTuple):
     is_pretrained: bool
 
 
+@dataclass(frozen=True)
+class HubFiles:
+    """A model's files, as a supply. They are in a folder that is named after their commit."""
+
+    model: HubModel
+    token: str | None = field(repr=False)
+    is_pinned = False
+
+    @property
+    def title(self) -> str:
+        return self.model.name
+
+    @property
+    def place(self) -> str:
+        asked = self.model.model_dump_json(exclude={"revision"})
+        return f"models/{hashlib.sha256(asked.encode()).hexdigest()[:12]}"
+
+    def fetch(self, folder: Path, say: Say) -> None:
+        snapshot = _from_hub(self.model, self.token, say)
+        assert snapshot.folder
+        patterns = _small_files(self.model)
+        if snapshot.is_pretrained:
+            patterns += next(names for names in _WEIGHTS if _has_weights(snapshot.folder, [names]))
+        (folder / snapshot.revision).mkdir(parents=True)
+        for path in {path for name in patterns for path in snapshot.folder.glob(name)}:
+            link_or_copy(path, folder / snapshot.revision / path.name)
+
+
 def fetch(model: HubModel, source: Source | None, token: str | None, say: Say) -> Snapshot:
     """`source` has a local folder's config and code."""
     if source and model.folder:
         return _from_folder(model, source, Path(model.folder))
-    patterns = [*_CONFIGS, *(["*.py"] if model.has_remote_code else [])]
-    patterns += _TOKENIZER if model.is_served else []
-    folder = _download(model, model.revision, patterns, token)
+    return online_or_supplied(
+        HubFiles(model, token), lambda: _from_hub(model, token, say), _supplied
+    )
+
+
+def _supplied(home: Path) -> Snapshot:
+    folder = next(home.iterdir())
+    return Snapshot(folder, folder, folder.name, _has_weights(folder))
+
+
+def _small_files(model: HubModel) -> list[str]:
+    code = ["*.py"] if model.has_remote_code else []
+    return [*_CONFIGS, *code, *(_TOKENIZER if model.is_served else ())]
+
+
+def _from_hub(model: HubModel, token: str | None, say: Say) -> Snapshot:
+    folder = _download(model, model.revision, _small_files(model), token)
     if not (folder / "config.json").is_file():
         raise OrchestrateError(f"{model.name} has no config.json, so transformers cannot build it.")
     is_pretrained = _wants_weights(model, (folder / "config.json").read_bytes())
@@ -97,8 +144,8 @@ def _wants_weights(model: HubModel, config: bytes) -> bool:
     return has_experts(keys) if model.is_pretrained is None else model.is_pretrained
 
 
-def _has_weights(folder: Path) -> bool:
-    return any(any(folder.glob(pattern)) for patterns in _WEIGHTS for pattern in patterns[:2])
+def _has_weights(folder: Path, formats: Sequence[list[str]] = _WEIGHTS) -> bool:
+    return any(any(folder.glob(pattern)) for patterns in formats for pattern in patterns[:2])
 
 
 def _download(model: HubModel, revision: str | None, files: list[str], token: str | None) -> Path:
@@ -134,5 +181,5 @@ def _why_not_fetched(error: Exception, token: str | None) -> str:
     said = redact(str(error.__cause__ or error)).strip().partition("\n")[0][:200]
     return (
         f"could not be fetched, and is not in this node's cache ({said}). With no network, "
-        "copy the model's folder here and write hf:./folder, or set HF_ENDPOINT to a mirror."
+        "use orchestrate bundle, or set HF_ENDPOINT to a mirror."
     )

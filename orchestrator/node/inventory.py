@@ -1,15 +1,15 @@
 """What this machine has."""
 
-import math
+import itertools
 import os
 import platform
 import re
 import socket
 
 from orchestrator.node import fabric
-from orchestrator.node.fabric import read_text
 from orchestrator.node.nvml.inventory import inventory
-from orchestrator.records.hardware import Node
+from orchestrator.node.system import cpu_quota, read_text
+from orchestrator.records.hardware import Gpu, Node
 from orchestrator.spec.secrets import without_home
 
 
@@ -17,11 +17,12 @@ def take_inventory() -> Node:
     driver, gpus, problem = inventory(os.environ.get("CUDA_VISIBLE_DEVICES"))
     model = re.search(r"^model name\s*:\s*(.+)", read_text("/proc/cpuinfo"), re.MULTILINE)
     return Node(
-        name=socket.gethostname(),
+        name=os.environ.get("ORCHESTRATE_NODE_NAME") or socket.gethostname(),
         machine=read_text("/proc/sys/kernel/random/boot_id"),
         architecture=f"{platform.system()} {platform.machine()}",
         cpu=" ".join(model[1].split()) if model else platform.machine(),
-        cores=_cores(),
+        cores=within_quota(physical_cores(), gpus, cpu_quota()),
+        niceness=os.nice(0),
         memory_mib=os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2**20,
         rdma_devices=fabric.rdma_devices(),
         ports=fabric.ports(),
@@ -32,18 +33,23 @@ def take_inventory() -> Node:
     )
 
 
-def _cores() -> list[list[int]]:
+def physical_cores() -> list[list[int]]:
     """Hyperthreads stay together, since two trials on one core would slow each other."""
     affinity = getattr(os, "sched_getaffinity", None)
     cores: dict[str, list[int]] = {}
     for cpu in sorted(affinity(0)) if affinity else range(os.cpu_count() or 1):
         siblings = read_text(f"/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list")
         cores.setdefault(siblings or str(cpu), []).append(cpu)
-    return list(cores.values())[: _quota()]
+    return list(cores.values())
 
 
-def _quota() -> int | None:
-    """A container's CPU limit. More threads than that would be throttled, mid-step."""
-    old = [read_text(f"/sys/fs/cgroup/cpu/cpu.cfs_{name}_us") for name in ("quota", "period")]
-    quota, period = read_text("/sys/fs/cgroup/cpu.max").split() or old
-    return max(1, math.floor(int(quota) / int(period))) if quota.isdigit() else None
+def within_quota(cores: list[list[int]], gpus: list[Gpu], quota: int | None) -> list[list[int]]:
+    """A pod with a CPU limit sees all cores. The GPUs take turns to choose one near them."""
+    if quota is None or quota >= len(cores):
+        return cores
+    free, chosen = list(cores), list[list[int]]()
+    nearby = [set(gpu.near_cpus or ()) for gpu in gpus] or [set()]
+    for near in itertools.islice(itertools.cycle(nearby), quota):
+        chosen.append(next((core for core in free if core[0] in near), free[0]))
+        free.remove(chosen[-1])
+    return sorted(chosen)

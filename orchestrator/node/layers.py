@@ -8,27 +8,64 @@ import platform
 import re
 import sys
 import tempfile
+from dataclasses import dataclass
 from pathlib import Path
 
 from uv import find_uv_bin
 
 from orchestrator.errors import OrchestrateError
 from orchestrator.node.cache import cache_folder, make_once
-from orchestrator.node.environments import ENVIRONMENTS, PINNED_LAYERS
+from orchestrator.node.environments import ENVIRONMENTS, OLDEST_GLIBC, PINNED_LAYERS
 from orchestrator.node.environments.integrity import layer_damage
 from orchestrator.node.relay import Say, relay
+from orchestrator.node.supplies import online_or_supplied
+from orchestrator.node.wheels import Wheels, only_from
 from orchestrator.records.run import Software, pins_in
 
-# The oldest C library that the pinned environments run on.
-_PLATFORM = ("--python-platform", f"{platform.machine()}-manylinux_2_28")
+_PLATFORM = ("--python-platform", f"{platform.machine()}-manylinux_2_{OLDEST_GLIBC}")
 # The CUDA build has another name, and a package that asks for this one would hide it.
 _ALSO_THE_ENGINES = ("mxnet",)
 
 
+@dataclass(frozen=True)
+class Resolution:
+    """The lock of a job's requirements, as a supply."""
+
+    software: Software
+    python: str
+    title = "the versions of the requirements"
+    is_pinned = False
+
+    @property
+    def place(self) -> str:
+        return f"locks/{self.software.name}-python{self.python}"
+
+    def fetch(self, folder: Path, say: Say) -> None:
+        folder.mkdir()
+        (folder / "lock.txt").write_text(_resolve(self.software, self.python, say))
+
+
 def resolve(software: Software, python: str, say: Say) -> str:
     """Returns a hashed lock of what the requirements add to the engine's own packages."""
+    return pinned_lock(software) or online_or_supplied(
+        Resolution(software, python),
+        lambda: _resolve(software, python, say),
+        lambda folder: (folder / "lock.txt").read_text(),
+    )
+
+
+def pinned_lock(software: Software) -> str | None:
+    """If only our own workloads have asked for packages."""
     if PINNED_LAYERS.keys() >= set(software.requirements) and software.base.startswith("torch"):
         return "".join(PINNED_LAYERS[name].read_text() for name in software.requirements)
+    return None
+
+
+def wheels_of(lock: str, python: str) -> Wheels:
+    return Wheels("requirements", lock, python)
+
+
+def _resolve(software: Software, python: str, say: Say) -> str:
     pins = pins_in(ENVIRONMENTS[software.base].lock.read_text())
     say(f"Resolving the requirements for {software.base}.")
     with tempfile.TemporaryDirectory() as scratch:
@@ -72,9 +109,16 @@ def install(lock: str, python: str, say: Say) -> Path:
         say("Installing the requirements (once).")
         (folder / "packages").mkdir(parents=True)
         (folder / "lock.txt").write_text(lock)
+        online_or_supplied(
+            wheels_of(lock, python),
+            lambda: run_uv(folder, []),
+            lambda wheels: run_uv(folder, only_from(wheels)),
+        )
+
+    def run_uv(folder: Path, options: list[str]) -> None:
         command = [
             *(find_uv_bin(), "pip", "install", "--target", "packages", "-r", "lock.txt"),
-            *("--python", sys.executable, "--python-version", python, *_PLATFORM),
+            *("--python", sys.executable, "--python-version", python, *_PLATFORM, *options),
             # A copy, so that an edit to the layer cannot reach uv's cache.
             *("--no-deps", "--compile-bytecode", "--link-mode", "copy"),
         ]

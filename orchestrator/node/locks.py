@@ -5,6 +5,7 @@ import fcntl
 import logging
 import os
 import shutil
+import tempfile
 import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -90,10 +91,7 @@ class Owner:
         self.name = os.urandom(8).hex()
         self._lock = FileLock(_owner_lock(self.name), mode=0o666, thread_local=False)
         self._lock.acquire()
-        for left in scratch.glob("orchestrate-owner-*"):
-            if is_abandoned(name := left.name.rpartition("-")[2], if_unknown=False):
-                shutil.rmtree(left, ignore_errors=True)
-                _owner_lock(name).unlink(missing_ok=True)
+        sweep_abandoned(scratch)
         self.folder = scratch / f"orchestrate-owner-{self.name}"
         self.folder.mkdir(mode=0o700)
 
@@ -101,6 +99,18 @@ class Owner:
         shutil.rmtree(self.folder, ignore_errors=True)
         _owner_lock(self.name).unlink(missing_ok=True)
         self._lock.release()
+
+
+def scratch_folder() -> Path:
+    """Data loaders put sockets below it, and a socket's path has 107 bytes at most."""
+    return Path(folder if len(os.fsencode(folder := tempfile.gettempdir())) <= 24 else "/tmp")
+
+
+def sweep_abandoned(scratch: Path) -> None:
+    for left in scratch.glob("orchestrate-owner-*"):
+        if is_abandoned(name := left.name.rpartition("-")[2], if_unknown=False):
+            shutil.rmtree(left, ignore_errors=True)
+            _owner_lock(name).unlink(missing_ok=True)
 
 
 def _owner_lock(name: str) -> Path:

@@ -31,10 +31,13 @@ _MAX_BYTES = 50_000_000
 _REMEDY = "put its four idx files in a folder and use --set data=FOLDER"
 
 
-def fetch_mnist(cache: Path, say: Say) -> Path:
-    mirror = os.environ.get("ORCHESTRATE_MNIST_URL", MIRROR).rstrip("/")
+class Mnist:
+    title = "MNIST"
+    place = "data/mnist"
+    is_pinned = True
 
-    def download(folder: Path) -> None:
+    def fetch(self, folder: Path, say: Say) -> None:
+        mirror = os.environ.get("ORCHESTRATE_MNIST_URL", MIRROR).rstrip("/")
         say("Downloading MNIST (once).")
         folder.mkdir()
         for name, checksum in SHA256.items():
@@ -47,7 +50,9 @@ def fetch_mnist(cache: Path, say: Say) -> Path:
                 raise OrchestrateError(f"the download of {name} has a wrong checksum; {_REMEDY}")
             (folder / name).write_bytes(content)
 
-    return make_once(cache / "data" / "mnist", _is_whole, download, say)
+
+def fetch_mnist(cache: Path, say: Say) -> Path:
+    return make_once(cache / Mnist.place, _is_whole, lambda folder: Mnist().fetch(folder, say), say)
 
 
 def _is_whole(folder: Path) -> bool:

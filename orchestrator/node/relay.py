@@ -1,4 +1,4 @@
-"""Runs uv or pip, and passes on its progress."""
+"""Runs an installer, and passes on its progress."""
 
 import os
 import subprocess
@@ -10,13 +10,15 @@ from orchestrator.spec.redaction import Redactor
 Say = Callable[[str], None]
 
 
-def relay(command: list[str], folder: Path, say: Say) -> str | None:
+def relay(
+    command: list[str], folder: Path, say: Say, env: dict[str, str] | None = None
+) -> str | None:
     """If it fails, returns the end of its output."""
     lines, redact = [], Redactor()  # an index's URL may have a password
     with subprocess.Popen(
         command,
         cwd=folder,
-        env={**os.environ, "NO_COLOR": "1"},
+        env={**os.environ, "NO_COLOR": "1", **(env or {})},
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,

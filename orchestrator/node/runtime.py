@@ -16,9 +16,12 @@ from orchestrator.shipped import PACKAGE
 # The preferred one first. Each is imported when it is first used, since an SDK may be slow to.
 RUNTIMES: dict[RuntimeName, str] = {
     "docker": "orchestrator.node.containers.runtime:DockerRuntime",
+    "apptainer": "orchestrator.node.apptainer.runtime:ApptainerRuntime",
     "process": "orchestrator.node.process:ProcessRuntime",
 }
 WORKER = PACKAGE / "worker"
+# In a container, the host's folders appear below this one, where the image cannot hide them.
+HOST = "/orchestrate-host"
 STDOUT, STDERR = 1, 2
 SIGNALLED = 128
 # As in worker/parent.py, which nothing here may import.

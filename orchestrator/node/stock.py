@@ -39,7 +39,7 @@ class Stock:
 
     def add_mnist(self) -> None:
         try:
-            self._files["mnist"] = fetch_mnist(cache_folder(), _say)
+            self._files["mnist"], self.no_mnist = fetch_mnist(cache_folder(), _say), ""
         except OrchestrateError as error:
             self.no_mnist = str(error)
 

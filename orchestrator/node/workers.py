@@ -6,10 +6,9 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
-import psutil
-
 from orchestrator.node.runtime import Launch, Runtime, Worker
 from orchestrator.node.supervise import Supervised, supervise
+from orchestrator.node.system import memory_in_use
 from orchestrator.records.hardware import target_name
 from orchestrator.records.trial import Reply
 
@@ -18,7 +17,7 @@ log = logging.getLogger(__name__)
 MAX_IDLE = 32
 # An idle worker holds no device, but its waiting interpreters hold an engine each. Idle workers
 # are closed when more than this share of the node's memory is in use.
-MAX_MEMORY_PERCENT = 50
+MAX_MEMORY_SHARE = 0.5
 
 
 @dataclass(eq=False)
@@ -88,7 +87,7 @@ class Workers:
         """Returns those that have been idle longest, if there are too many."""
         with self._lock:
             self._idle.append(kept)
-            is_tight = psutil.virtual_memory().percent > MAX_MEMORY_PERCENT
+            is_tight = memory_in_use() > MAX_MEMORY_SHARE
             surplus = self._idle[:-1] if is_tight else self._idle[:-MAX_IDLE]
             del self._idle[: len(surplus)]
         return surplus

@@ -18,6 +18,8 @@ def diagnose(node: Node, health: Health) -> list[Check]:
         ("ok", "CPU", f"{host(node)}, {node.memory_mib / 1024:.0f} GiB of memory")
     ]
     checks += [*_gpus(node), *_ports(node), *health.checks, *_engines(node)]
+    if node.niceness > 0:
+        checks.append(("note", "priority", low_priority(node)))
     baked = [probe for probe in health.runtimes.values() if probe.baked]
     for probe in baked or health.runtimes.values():
         checks += probe.checks
@@ -26,6 +28,13 @@ def diagnose(node: Node, health: Health) -> list[Check]:
         Check.model_validate({"node": node.name, "level": level, "subject": subject, "text": text})
         for level, subject, text in checks
     ]
+
+
+def low_priority(node: Node) -> str:
+    return (
+        f"trials run at nice {node.niceness}, and give way to other work; "
+        "start Ray without nice, and with RAY_worker_niceness=0"
+    )
 
 
 def _describe(node: Node, gpu: Gpu) -> str:

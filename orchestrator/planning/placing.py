@@ -48,7 +48,10 @@ class Planner:
         only: Only,
         placement: Placement,
         accepts: bool,
+        bundled: list[str] | None = None,
     ) -> None:
+        """`bundled` has the only builds that may be used."""
+        self._bundled = bundled
         self._placement, self._accepts = placement, accepts and placement != "each_kind"
         self.kinds = {
             "cpu": cpu_kinds(nodes),
@@ -89,7 +92,9 @@ class Planner:
         if key not in self._usable:
             self._usable[key] = Usable(whole)
             if swept.is_pinned:
-                self._usable[key] = usable(whole, swept.engine, self.kinds[sort], stored)
+                self._usable[key] = usable(
+                    whole, swept.engine, self.kinds[sort], stored, self._bundled
+                )
         kind, build, left_out = self._usable[key]
         if (key, count) not in self._able:
             self._able[key, count] = len(allocations_by_node(kind, count))

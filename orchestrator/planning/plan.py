@@ -62,7 +62,9 @@ class Plan:
 def make_plan(job: LoadedJob, cluster: list[Node]) -> Plan:
     plan = Plan(chosen_nodes(cluster, job.spec.only))
     spec = job.spec
-    planner = Planner(plan.nodes, plan.nodes, spec.only, spec.placement, bool(spec.expect))
+    planner = Planner(
+        plan.nodes, plan.nodes, spec.only, spec.placement, bool(spec.expect), job.builds
+    )
     # A reference, or an entry's own limit, stands instead of the pass marks.
     wiring = wirings(plan.nodes, spec.expect) if spec.expect and not spec.expect.reference else {}
     cases: dict[str, PlannedCase] = {}
@@ -103,6 +105,11 @@ def replan(run: Run, only: Only, cluster: list[Node]) -> Plan:
             if pool := pools[key].get((planned.hardware, planned.node, str(planned.gpus))):
                 plan.pools[planned.id] = pool
     return plan
+
+
+def needs_client(case: Case) -> bool:
+    """Whether a load client drives it."""
+    return WORKLOADS[case.mode].has_levels
 
 
 def check_runnable(case: Case) -> None:

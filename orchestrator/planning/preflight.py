@@ -1,6 +1,7 @@
 """Which of an engine's pinned builds runs on a node's hardware, and if none does, why."""
 
 import re
+from collections.abc import Sequence
 
 from orchestrator.core.dtypes import dotted
 from orchestrator.core.engines import ENGINES, Build
@@ -11,10 +12,12 @@ def builds_of(engine: str, gpu: Gpu | None) -> tuple[Build, ...]:
     return ENGINES[engine].builds["gpu" if gpu else "cpu"]
 
 
-def best_build(engine: str, hardware: list[tuple[Node, Gpu | None]]) -> Build:
+def best_build(
+    engine: str, hardware: list[tuple[Node, Gpu | None]], among: Sequence[Build] = ()
+) -> Build:
     """The one that most of the nodes can run, so that their figures can be pooled."""
     return min(
-        builds_of(engine, hardware[0][1]),
+        among or builds_of(engine, hardware[0][1]),
         key=lambda build: sum(bool(incompatibility(engine, *pair, build)) for pair in hardware),
     )
 

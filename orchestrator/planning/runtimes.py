@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from orchestrator.choices import RuntimeChoice, RuntimeName
 from orchestrator.core.case import Case
+from orchestrator.core.images import is_apptainers
 from orchestrator.errors import InputError, OrchestrateError
 from orchestrator.planning.plan import Plan
 from orchestrator.records.health import Health, Problem, RuntimeHealth
@@ -20,7 +21,8 @@ def choose_runtimes(
     for planned in plan.cases:
         if planned.hardware and (pool := plan.pools.get(planned.id)):
             key = planned.hardware, planned.environment
-            cases[key] = planned
+            if key not in cases or planned.case.nodes != 1:  # that asks most of a runtime
+                cases[key] = planned
             nodes[key].add(pool)
             if planned.workload.has_levels:
                 with_client.add(key)
@@ -56,7 +58,8 @@ def _choose(
     if case.python:
         return plain, "the job names its Python"
     if case.image:
-        runtime = min(containers, key=lambda name: _problem(case, probes[name]) is not None)
+        able = [name for name in containers if _takes(case, probes[name])]
+        runtime = min(able, key=lambda name: _problem(case, probes[name]) is not None)
         _require(case, runtime, probes[runtime])
         return runtime, "the job names an image"
     for runtime, by_node in probes.items():
@@ -65,12 +68,13 @@ def _choose(
     reasons = []
     for runtime in containers:
         is_built = all(base in probe.ready for probe in probes[runtime].values())
+        may_build = all(probe.builds_unasked for probe in probes[runtime].values())
         if problem := _problem(case, probes[runtime]):
             reasons.append(problem[1].cause)
-        elif case.device == "cpu" and not is_built:
+        elif not is_built and (case.device == "cpu" or not may_build):
             reasons.append(f"the {base} image is not built")
         else:
-            return runtime, "its engine answers"
+            return runtime, "its engine answers" if may_build else "it has the image"
     return plain, reasons[0]
 
 
@@ -78,10 +82,19 @@ def _runs_images(by_node: dict[str, RuntimeHealth]) -> bool:
     return all(probe.runs_images for probe in by_node.values())
 
 
+def _takes(case: Case, by_node: dict[str, RuntimeHealth]) -> bool:
+    """Whether it can run the case's own image."""
+    if case.image and is_apptainers(case.image):
+        return all(probe.runs_image_files for probe in by_node.values())
+    return _runs_images(by_node)
+
+
 def _problem(case: Case, by_node: dict[str, RuntimeHealth]) -> tuple[str, Problem] | None:
     """The first node on which the runtime cannot run the case, and why."""
     for name, probe in by_node.items():
-        if problem := probe.problem or (case.device == "gpu" and probe.gpu_problem):
+        on_gpus, across_nodes = case.device == "gpu", case.nodes != 1
+        problem = probe.problem or (on_gpus and probe.gpu_problem)
+        if problem := problem or (across_nodes and probe.network_problem):
             return name, problem
     return None
 
@@ -89,7 +102,8 @@ def _problem(case: Case, by_node: dict[str, RuntimeHealth]) -> tuple[str, Proble
 def _require(case: Case, runtime: RuntimeName, by_node: dict[str, RuntimeHealth]) -> None:
     if case.python and _runs_images(by_node):
         raise InputError(f"python: {case.python} is outside containers. Drop --runtime {runtime}.")
-    if case.image and not _runs_images(by_node):
-        raise InputError(f"image: {case.image} needs a container. Drop --runtime {runtime}.")
+    if case.image and not _takes(case, by_node):
+        needs = "Apptainer" if is_apptainers(case.image) else "a container"
+        raise InputError(f"image: {case.image} needs {needs}. Drop --runtime {runtime}.")
     if problem := _problem(case, by_node):
         raise OrchestrateError(f"{problem[0]} cannot run containers: {problem[1]}.")

@@ -16,13 +16,15 @@ class Usable(NamedTuple):
     left_out: dict[str, str] = {}
 
 
-def usable(kind: Kind, engine: str, among: list[Kind], stored: str | None) -> Usable:
+def usable(
+    kind: Kind, engine: str, among: list[Kind], stored: str | None, bundled: list[str] | None
+) -> Usable:
     """Cards of one name are each other's peers, so they get one build, whatever their kind."""
     first, card = _hardware(kind)[0]
-    if not builds_of(engine, card):
-        return Usable(
-            replace(kind, members=[]), None, {first.name: str(incompatibility(engine, first, card))}
-        )
+    builds = [b for b in builds_of(engine, card) if bundled is None or b.name in bundled]
+    if not builds:
+        lack = incompatibility(engine, first, card) or f"the bundle has no {engine} for it"
+        return Usable(replace(kind, members=[]), None, {first.name: lack})
     peers = [
         (node, gpu)
         for other in among
@@ -30,8 +32,8 @@ def usable(kind: Kind, engine: str, among: list[Kind], stored: str | None) -> Us
         for node, gpu in _hardware(other)
         if node.architecture == first.architecture
     ]
-    named = (build for build in builds_of(engine, card) if build.name == stored)
-    build = next(named, None) or best_build(engine, peers)
+    named = (build for build in builds if build.name == stored)
+    build = next(named, None) or best_build(engine, peers, builds)
     left_out = {
         node.name: incompatibility(engine, node, gpu) or reason
         for node, gpu in _hardware(kind)

@@ -52,8 +52,12 @@ class RunFolder:
 
     @classmethod
     def unused(cls, name: str, now: datetime) -> "RunFolder":
+        return cls.named(name, f"{now:%Y%m%d-%H%M%S}-{os.urandom(2).hex()}")
+
+    @classmethod
+    def named(cls, name: str, ending: str) -> "RunFolder":
         safe = re.sub(r"[^\w.-]+", "-", name).strip(".-")[:50] or "run"
-        return cls(Path("runs", f"{safe}-{now:%Y%m%d-%H%M%S}-{os.urandom(2).hex()}"))
+        return cls(Path("runs", f"{safe}-{ending}"))
 
     def check_free(self) -> None:
         """Raises unless a run can be written here with nothing overwritten."""

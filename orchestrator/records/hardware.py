@@ -47,6 +47,8 @@ class Node(Record):
     # The logical CPUs of each physical core that trials may use.
     cores: list[list[Whole]]
     memory_mib: Whole
+    # Trials inherit it. Above 0, they give way to other work.
+    niceness: int = 0
     rdma_devices: list[str] = []
     ports: list[Port] = []
     # The site's, which its GPU trials keep.

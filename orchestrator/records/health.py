@@ -19,10 +19,14 @@ class Problem(Record):
 class RuntimeHealth(Record):
     """What a runtime's probe found on one node."""
 
-    # What stops all its trials, and what stops those on GPUs.
+    # What stops all its trials, those on GPUs, and those across nodes.
     problem: Problem | None = None
     gpu_problem: Problem | None = None
+    network_problem: Problem | None = None
     runs_images: bool = False
+    runs_image_files: bool = False
+    # Whether `auto` may have it build a missing image for GPUs.
+    builds_unasked: bool = False
     # Environments that it can start with nothing to build, and those that came with the node.
     ready: list[str] = []
     baked: list[str] = []

@@ -135,6 +135,8 @@ class Software(Record):
     lock: str | None = None
     # Whether any of its cases needs the load client.
     has_client: bool = False
+    # Where each node has the image, if it is a file. `data_folders` stores that.
+    image_file: str | None = Field(None, exclude=True)
 
     @property
     def base(self) -> str:
@@ -185,6 +187,8 @@ class Run(Record):
     # None while it runs, and for ever if it was killed.
     ending: Ending | None = None
     out_of_budget: bool = False
+    # The one that started it, which resumes it if it is requeued.
+    slurm_job: str | None = None
     # When it ended: the attempts that its log should hold, and the trials that each case with
     # `repeats: auto` wanted, by the case's id.
     attempts: Whole = 0

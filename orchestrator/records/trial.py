@@ -209,6 +209,7 @@ class NodeContext(Record):
     telemetry: list[Telemetry] = []
     gpu_errors: list[Finding] = []
     nccl_settings: str = ""
+    niceness: int = 0
 
 
 class Rendezvous(Record):

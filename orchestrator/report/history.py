@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from orchestrator.analysis.change_points import MIN_POINTS
 from orchestrator.analysis.work import why
+from orchestrator.core.values import some
 from orchestrator.records.history import Change, Series
 from orchestrator.report import words
 from orchestrator.report.view import Section, Table, View
@@ -81,7 +82,7 @@ def _changes(every: list[Series], names: dict[str, str]) -> Iterator[str]:
             for at, what, before, after in (vars(other).values() for other in change.also)
         )
         cause = f"Also changed: {'; '.join(also)}" if also else "Nothing else on record changed"
-        yield f"From {run} ({started:%Y-%m-%d}) on, {words.some(sizes, MAX_NAMED, '; ')}. {cause}."
+        yield f"From {run} ({started:%Y-%m-%d}) on, {some(sizes, MAX_NAMED, '; ')}. {cause}."
 
 
 def _size(change: Change) -> str:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import jinja2
 
+from orchestrator.core.values import some
 from orchestrator.report import brief, history, levels
 from orchestrator.report.abridging import abridge
 from orchestrator.report.charts import Charts
@@ -15,7 +16,6 @@ from orchestrator.report.health_charts import heat_maps, timelines
 from orchestrator.report.history_charts import history_charts
 from orchestrator.report.outline import outline
 from orchestrator.report.view import View
-from orchestrator.report.words import some
 
 TEMPLATES = Path(__file__).with_name("templates")
 MAX_ROWS, MAX_RUNS_NAMED = 40_000, 10

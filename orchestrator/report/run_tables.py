@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
+from orchestrator.core.values import some
 from orchestrator.report import words
 from orchestrator.report.view import Section, Table, View
 from orchestrator.report.words import MISSING
@@ -112,4 +113,4 @@ def environment(view: View) -> Section:
 
 
 def _some(names: list[str]) -> str:
-    return words.some(list(dict.fromkeys(names)), 8)
+    return some(list(dict.fromkeys(names)), 8)

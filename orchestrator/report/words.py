@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from orchestrator.core.case import Case
+from orchestrator.core.values import some
 from orchestrator.core.workload_spec import Metric
 from orchestrator.records.estimate import Estimate
 from orchestrator.records.hardware import gpu_label
@@ -44,12 +45,6 @@ def percent(share: float | None) -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
-
-
-def some(names: list[str], most: int, separator: str = ", ") -> str:
-    """Such as `a, b and 3 more`."""
-    shown = separator.join(names[:most])
-    return f"{shown} and {len(names) - most} more" if names[most:] else shown
 
 
 def listed(names: list[str], conjunction: str = "and") -> str:

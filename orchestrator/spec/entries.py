@@ -5,6 +5,7 @@ from collections import defaultdict
 from pathlib import PurePath
 from typing import Any
 
+from orchestrator.core.values import some
 from orchestrator.spec.expand import axes_of
 from orchestrator.spec.job import Entry, Job
 from orchestrator.workloads import workload_for
@@ -43,16 +44,11 @@ def _subject(axes: dict[str, list[Any]]) -> str:
     modes = list(dict.fromkeys(workload_for(point).mode for point in points))
     shown = [PurePath(model).name for model in models if model not in modes]
     shown += [" ".join(line.split()[:2]) for line in _programs(axes, models)]
-    return f"{_some(shown)} {_some(modes)}".strip()
+    return f"{some(shown, MAX_VALUES_NAMED)} {some(modes, MAX_VALUES_NAMED)}".strip()
 
 
 def _programs(axes: dict[str, list[Any]], models: list[str]) -> list[str]:
     return [*axes.get("command", ()), *filter(None, () if models else axes.get("server", ()))]
-
-
-def _some(names: list[str]) -> str:
-    more = len(names) - MAX_VALUES_NAMED
-    return ", ".join(names[:MAX_VALUES_NAMED]) + (f" and {more} more" if more > 0 else "")
 
 
 def _settings(entry: Entry, axes: dict[str, list[Any]]) -> dict[str, str]:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from orchestrator.core.command_lines import SCRIPTS, possible_paths
+from orchestrator.core.images import image_path
 from orchestrator.core.models import hugging_face_folder, model_file
 from orchestrator.core.values import suggestion
 from orchestrator.errors import InputError
@@ -34,13 +35,17 @@ class JobFiles:
     data_folders: dict[str, str] = field(default_factory=dict)
     # By the lines as the job has them: the same, with the files that they include read.
     requirements: dict[str, list[str]] = field(default_factory=dict)
+    # The weights that lie beside each exported model.
+    exported: dict[str, str] = field(default_factory=dict)
     reference: Path | None = None
+    # Of a bundle: the pinned environments that it has.
+    builds: list[str] | None = None
     # The widest permissions for the run's files, which quote the job and its models.
     mode: int = 0o666
 
 
-def read_files(root: Located, spec: Job, job: JobFiles, folder: Path) -> dict[str, str]:
-    """Fills in the job's files, and returns the weights that lie beside exported models."""
+def read_files(root: Located, spec: Job, job: JobFiles, folder: Path) -> None:
+    """Fills in the job's files."""
 
     def locate(location: Location, name: str) -> Path:
         path = Path(os.path.expanduser(name))  # noqa: PTH111 (Path's raises for ~nobody)
@@ -69,7 +74,6 @@ def read_files(root: Located, spec: Job, job: JobFiles, folder: Path) -> dict[st
     if spec.expect and spec.expect.reference:
         job.reference = locate(["expect", "reference"], spec.expect.reference)
 
-    exported = {}
     for location, model in given_values(spec, "model"):
         if (name := hugging_face_folder(model)) and model not in job.models:
             path = locate(location, name)
@@ -81,8 +85,8 @@ def read_files(root: Located, spec: Job, job: JobFiles, folder: Path) -> dict[st
             job.models[model] = read(location, path)
             job.mode &= job.models[model].mode
             if model.endswith(".json") and (weights := exported_weights(path)):
-                exported[model] = str(Path(name).with_name(weights.name))
-                job.weights[exported[model]] = read(location, weights)
+                job.exported[model] = str(Path(name).with_name(weights.name))
+                job.weights[job.exported[model]] = read(location, weights)
     servers = list(given_values(spec, "server"))
     for location, command in (*given_values(spec, "command"), *servers):
         outside = [word for word in shlex.split(command) if word.startswith("../")]
@@ -115,7 +119,9 @@ def read_files(root: Located, spec: Job, job: JobFiles, folder: Path) -> dict[st
     for location, name in given_values(spec, "data"):
         if name not in ("synthetic", "mnist"):
             job.data_folders[name] = str(locate(location, name))
-    return exported
+    for location, image in given_values(spec, "image"):
+        if name := image_path(image):
+            job.data_folders[image] = str(locate(location, name))
 
 
 def _all_of(args: Any) -> list[object]:

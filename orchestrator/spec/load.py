@@ -13,6 +13,7 @@ from pydantic import ValidationError
 from orchestrator.core.case import Case
 from orchestrator.errors import InputError
 from orchestrator.spec import document
+from orchestrator.spec.bundled import BUNDLED_JOB, read_bundled
 from orchestrator.spec.checks import check
 from orchestrator.spec.document import Located
 from orchestrator.spec.entries import entry_names
@@ -119,13 +120,16 @@ def load_document(root: Located, file: Path, overrides: Sequence[str]) -> Loaded
 
     job = LoadedJob(name=spec.name or file.stem, spec=spec, secrets=secrets)
     is_quick = spec.expect and spec.expect.level == "quick"
-    exported = read_files(root, spec, job, file.parent)
+    if file.name == BUNDLED_JOB:
+        read_bundled(job, file.parent, overrides)
+    else:
+        read_files(root, spec, job, file.parent)
     for entry, name in zip(spec.benchmarks, entry_names(spec), strict=True):
         measure = spec.measure_of(entry)
         if is_quick:
             measure = measure.model_copy(update={"repeats": 1})
         for case in cases_of(spec, entry):
-            if (weights := exported.get(case.path("model"))) and not case.path("weights"):
+            if (weights := job.exported.get(case.path("model"))) and not case.path("weights"):
                 case = case.with_params(case.params | {"weights": weights})
             if case.requirements:
                 lines = job.requirements[str(case.requirements)]

@@ -37,8 +37,7 @@ def has_secret(text: str) -> bool:
 
 
 def home() -> str:
-    """The user's, also while an embedded Ray has a HOME of its own."""
-    return os.environ.get("ORCHESTRATE_HOME") or str(Path.home())
+    return str(Path.home())
 
 
 def without_home(text: str, replacement: str = "~") -> str:

@@ -32,6 +32,7 @@ _MARK = "ORCHESTRATE_WORKER"
 
 
 def serve() -> None:
+    signal.pthread_sigmask(signal.SIG_SETMASK, [])  # Ray's processes have some blocked
     _die_with_owner()
     ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     signal.signal(signal.SIGTERM, _stop)

@@ -12,7 +12,7 @@ from support.simulated import node, plan
 from orchestrator.node import fabric
 from orchestrator.node.containers import build, engine
 from orchestrator.node.launch import Prepared, make_launch
-from orchestrator.node.process import ProcessWorker
+from orchestrator.node.process_worker import ProcessWorker
 from orchestrator.node.runtime import WORKER
 from orchestrator.node.supervise import supervise
 from orchestrator.records.hardware import Port

@@ -161,7 +161,7 @@ def test_a_mixed_node_has_a_result_for_each_kind_and_none_for_an_h100(driver, ho
 
 
 def test_on_a_cluster_a_second_run_waits_for_the_gpus_and_gives_up_in_time(driver, home):
-    address, env = standing_ray(2, **driver, **nvml(gpu(0), gpu(1)))
+    address, env = standing_ray(**driver, **nvml(gpu(0), gpu(1)))
     (home / "job.yaml").write_text(JOB)
     endless = ["--set=measure.steps=100000", f"--set=args.flag={home}/busy"]
     first = start("submit", "job.yaml", "--out=first", address, *endless, env=env)

@@ -16,11 +16,11 @@ from orchestrator import OrchestrateError
 from orchestrator.node import mnist
 from orchestrator.node.environments import ENVIRONMENTS
 from orchestrator.node.environments.integrity import damage
-from orchestrator.node.process import install
+from orchestrator.node.installing import install
 
 INSTALL = """
 from orchestrator.node.environments import ENVIRONMENTS
-from orchestrator.node.process import install
+from orchestrator.node.installing import install
 install(ENVIRONMENTS["mxnet-cpu"], lambda text: print(text, flush=True))
 """
 

@@ -13,7 +13,7 @@ from orchestrator.api.examples import shipped_jobs
 from orchestrator.core.command_lines import placeholders
 from orchestrator.node import hub
 from orchestrator.node.environments import ENVIRONMENTS
-from orchestrator.node.process import install
+from orchestrator.node.installing import install
 from orchestrator.records.run import HubModel
 from orchestrator.spec.sources import Source
 from orchestrator.worker import child, vllm_engine, workloads

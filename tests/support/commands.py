@@ -91,20 +91,20 @@ class Submitted:
 _HEAD = """
 import sys
 from orchestrator.cluster.launchers import embedded
-with embedded(int(sys.argv[1])) as address:
-    print(address, flush=True)
+with embedded() as head:
+    print(head.address, flush=True)
     sys.stdin.read()
 """
 
 
 @functools.cache
-def standing_ray(gpus=0, **variables):
+def standing_ray(**variables):
     """The option and the variables for a Ray on loopback that lasts as long as the tests."""
     env = {"RAY_AUTH_TOKEN": secrets.token_hex(32), "RAY_AUTH_MODE": "token"}
     env["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     head = subprocess.Popen(
-        [sys.executable, "-c", _HEAD, str(gpus)], env=os.environ | env | variables, cwd="/", **pipes
+        [sys.executable, "-c", _HEAD], env=os.environ | env | variables, cwd="/", **pipes
     )
     atexit.register(head.communicate)
     return f"--address={head.stdout.readline().strip()}", env

@@ -3,7 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 from orchestrator.node.environments import ENVIRONMENTS
-from orchestrator.node.process import install
+from orchestrator.node.installing import install
 from support.docker import base, built
 
 if __name__ == "__main__":

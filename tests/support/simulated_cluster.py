@@ -64,7 +64,7 @@ class SimulatedActor(NodeActor):
 def cluster(nodes, gpus):
     """Yields the variables and the option that reach it. Half of its nodes are of each kind."""
     tests = {"PYTHONPATH": str(Path(__file__).parents[1])}
-    with embedded(0, cpus=0) as address, connected(address), contextlib.ExitStack() as stack:
+    with embedded(measures=False) as head, connected(head.address), contextlib.ExitStack() as stack:
         from ray._private.node import Node
         from ray._private.parameter import RayParams
 
@@ -72,7 +72,7 @@ def cluster(nodes, gpus):
         for index in range(nodes):
             own = {"SIMULATED_NODE": f"n{index},{gpus},{list(SPEEDS)[index % 2]}"}
             options = RayParams(
-                gcs_address=address,
+                gcs_address=head.address,
                 node_ip_address="127.0.0.1",
                 num_cpus=0,
                 num_gpus=gpus,
@@ -83,7 +83,7 @@ def cluster(nodes, gpus):
             with mock.patch.dict(os.environ, tests | own):
                 node = Node(options, head=False, shutdown_at_exit=False, spawn_reaper=False)
             stack.callback(node.kill_all_processes, check_alive=False, allow_graceful=True)
-        yield tests, f"--address={address}"
+        yield tests, f"--address={head.address}"
 
 
 if __name__ == "__main__":

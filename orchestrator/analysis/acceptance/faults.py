@@ -114,7 +114,7 @@ class Faults:
             if parts[0].nodes[1:] and not parts[0].links:
                 return " with ".join(parts[0].nodes)
             return f"{parts[0]} ({'; '.join(map(str, devices))})" if devices else str(parts[0])
-        nodes, are_cards = _some(list(whole.nodes), MAX_NAMED), len(parts[0].gpus) == 1
+        nodes, are_cards = _listed(list(whole.nodes), MAX_NAMED), len(parts[0].gpus) == 1
         owner = f"The {'link' if are_cards else 'network'} of each" if whole.links else "Each"
         if len(whole.gpus) == 1 and not whole.links:
             return f"{gpu_label(list(whole.gpus))} of each of {nodes}"
@@ -170,13 +170,13 @@ def _evidence(symptoms: list[Symptom]) -> list[str]:
         if code in ("attempt_failed", "untested") and len(by_code) > 1:
             continue  # what else is said of it tells more
         entries = list(dict.fromkeys(name for item in (worst, *others) for name in item.entries))
-        shown = f" [{_some(entries, 3)}]" if entries else ""
+        shown = f" [{_listed(entries, 3)}]" if entries else ""
         count = len({item.part for item in (worst, *others)})
         which = f", in {count:,} of them" if count < len(parts) else ""
         said.append(worst.finding.predicate.rstrip(".") + shown + which)
     return said[:MAX_EVIDENCE] or [symptoms[0].finding.predicate]
 
 
-def _some(names: list[str], most: int) -> str:
+def _listed(names: list[str], most: int) -> str:
     shown = [*names[:most], *([f"{len(names) - most:,} more"] if names[most:] else [])]
     return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))

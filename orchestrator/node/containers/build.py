@@ -1,9 +1,8 @@
-"""Builds our images. Wheels are fetched by the host's pip, so its proxy, CA and index apply."""
+"""Builds our images, from wheels that the host has fetched."""
 
 import contextlib
 import os
 import re
-import sys
 import tarfile
 import tempfile
 from collections.abc import Sequence
@@ -13,10 +12,12 @@ from typing import Any
 import docker
 
 from orchestrator.errors import OrchestrateError
-from orchestrator.node.cache import cache_folder, make_once
+from orchestrator.node.cache import cache_folder
 from orchestrator.node.containers import images
 from orchestrator.node.environments import DRIVER, LINK_LIBRARIES, Environment
-from orchestrator.node.relay import Say, relay
+from orchestrator.node.relay import Say
+from orchestrator.node.supplies import fetched, online_or_supplied
+from orchestrator.node.wheels import Wheels
 from orchestrator.shipped import PACKAGE, shipped
 
 Context = dict[str, Path]
@@ -27,14 +28,19 @@ def build_engine(client: Any, environment: Environment, base: str | None, say: S
     name = images.tag(environment)
     base = base or images.labels(images.inspect(client, name)).get(images.BASE)
     base, base_id, python = _base(client, base, environment.base, say)
+    base_digest = images.content_digest(client.inspect_image(base_id))
     current = images.current(client, environment)
     is_whole = images.has_rdma(current) or not environment.spans_nodes
-    if is_whole and images.labels(current).get(images.BASE_ID) == base_id:
+    if is_whole and images.labels(current).get(images.BASE_DIGEST) == base_digest:
         say(f"{name} is up to date.")
         return name
     context = {"Dockerfile": shipped("docker") / "Dockerfile"}
     context |= _wheels(environment, python, "engine", say)
-    labels = {images.RECIPE: images.recipe(environment), images.BASE: base, images.BASE_ID: base_id}
+    labels = {
+        images.RECIPE: images.recipe(environment),
+        images.BASE: base,
+        images.BASE_DIGEST: base_digest,
+    }
     parent = with_rdma(client, base_id, say) if environment.spans_nodes else base_id
     first_stage = _build(client, name, context, parent, labels, say)
     # It holds the wheels and a second copy of the environment.
@@ -110,19 +116,8 @@ def _wheels(environment: Environment, python: str, place: str, say: Say) -> Cont
             f"{' or '.join(environment.pythons)}. Choose another --base."
         )
 
-    def download(folder: Path) -> None:
-        say(f"Fetching the wheels of {environment.name} (about {environment.size}).")
-        command = [
-            *(sys.executable, "-m", "pip", "download", "--dest", str(folder), "--no-deps"),
-            *("--only-binary", ":all:", "--python-version", python, "--progress-bar", "off"),
-            *("--require-hashes", "-r", str(environment.lock)),
-        ]
-        if failure := relay(command, folder.parent, say):
-            raise OrchestrateError(f"pip could not fetch {environment.name}:\n{failure}")
-        (folder / "lock.txt").write_bytes(environment.lock.read_bytes())
-
-    folder = cache_folder() / "wheels" / f"{environment.folder_name}-python{python}"
-    make_once(folder, lambda made: (made / "lock.txt").exists(), download, say)
+    wheels = Wheels.of(environment, python)
+    folder = online_or_supplied(wheels, lambda: fetched(wheels, say), Path)
     return {f"wheels/{place}": folder}
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import docker
+import yaml
 
 from orchestrator.errors import OrchestrateError
 from orchestrator.records.health import Problem
@@ -16,6 +17,12 @@ NO_TOOLKIT = Problem(
     remedy="install the NVIDIA Container Toolkit, run `nvidia-ctk runtime configure` and restart "
     "Docker",
 )
+NO_HOST_NETWORK = Problem(
+    cause="rootless Docker cannot give a container the host's network, which trials across "
+    "nodes need",
+    remedy="use --runtime process or apptainer",
+)
+CDI_KIND = "nvidia.com/gpu"
 # What the SDK raises: its own errors, and those of requests, which are OSErrors.
 FAILURES = (docker.errors.DockerException, OSError)
 
@@ -63,12 +70,24 @@ def _explain(error: Exception) -> tuple[str, str]:
 
 def gpu_driver(info: dict[str, Any], uuids: list[str]) -> str | None:
     """`cdi` or `nvidia`, as a device request names them."""
-    specs = ""
-    for folder in info.get("CDISpecDirs") or ():
-        with contextlib.suppress(OSError):
-            specs += "".join(path.read_text(errors="replace") for path in Path(folder).iterdir())
-    if uuids and "nvidia.com/gpu" in specs and all(uuid in specs for uuid in uuids):
+    if uuids and _cdi_devices(info) >= set(uuids):
         return "cdi"
     if "nvidia" in (info.get("Runtimes") or ()) or shutil.which("nvidia-container-runtime-hook"):
         return "nvidia"
     return None
+
+
+def _cdi_devices(info: dict[str, Any]) -> set[str]:
+    """Those in the toolkit's specs. Kubernetes' device plugin writes specs of another kind."""
+    names = set()
+    for folder in info.get("CDISpecDirs") or ():
+        for path in (*Path(folder).glob("*.yaml"), *Path(folder).glob("*.json")):
+            with contextlib.suppress(OSError, yaml.YAMLError, LookupError, TypeError):
+                spec = yaml.safe_load(path.read_bytes())
+                if spec["kind"] == CDI_KIND:
+                    names |= {device["name"] for device in spec["devices"]}
+    return names
+
+
+def is_rootless(info: dict[str, Any]) -> bool:
+    return any("rootless" in option for option in info.get("SecurityOptions") or ())

@@ -3,17 +3,21 @@
 import hashlib
 import os
 import time
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import docker
 
 from orchestrator.errors import OrchestrateError
+from orchestrator.node.containers import engine
 from orchestrator.node.environments import Environment
 from orchestrator.node.relay import Say
+from orchestrator.node.supplies import online_or_supplied
 from orchestrator.shipped import shipped
 
-RECIPE, BASE, BASE_ID, RDMA = (
-    f"orchestrate.{key}" for key in ("recipe", "base", "base-id", "rdma")
+RECIPE, BASE, BASE_DIGEST, RDMA = (
+    f"orchestrate.{key}" for key in ("recipe", "base", "base-digest", "rdma")
 )
 PROGRESS_SECONDS = 3.0
 
@@ -55,13 +59,13 @@ def current(client: Any, environment: Environment) -> dict[str, Any] | None:
     if built.get(RECIPE) != recipe(environment):
         return None
     base = inspect(client, built[BASE])
-    return image if base is None or base["Id"] == built[BASE_ID] else None
+    return image if base is None or content_digest(base) == built[BASE_DIGEST] else None
 
 
 def identity(environment: Environment, image: dict[str, Any]) -> str:
     """Equal on nodes that each built their own from the same parts."""
     built = labels(image)
-    digest = hashlib.sha256(f"{built[RECIPE]} {built[BASE_ID]}".encode()).hexdigest()
+    digest = hashlib.sha256(f"{built[RECIPE]} {built[BASE_DIGEST]}".encode()).hexdigest()
     return f"{environment.name}@sha256:{digest}"
 
 
@@ -71,10 +75,46 @@ def content_digest(image: dict[str, Any]) -> str:
     return f"sha256:{hashlib.sha256(content.encode()).hexdigest()}"
 
 
+@dataclass(frozen=True)
+class SavedImage:
+    """An image as a supply. Apptainer reads its file too."""
+
+    name: str
+    is_pinned = False
+    file = "image.tar"
+
+    @property
+    def title(self) -> str:
+        return f"the image {self.name}"
+
+    @property
+    def place(self) -> str:
+        return f"images/{hashlib.sha256(self.name.encode()).hexdigest()[:12]}"
+
+    def fetch(self, folder: Path, say: Say) -> None:
+        folder.mkdir()
+        with engine.connect() as client, (folder / self.file).open("wb") as file:
+            if not inspect(client, self.name):
+                _pull(client, self.name, say)
+            say(f"Saving {self.name}.")
+            file.writelines(client.get_image(self.name))
+
+
 def obtain(client: Any, name: str, say: Say) -> dict[str, Any]:
     """This machine's copy, pulled if it has none."""
-    if image := inspect(client, name):
-        return image
+
+    def load(folder: Path) -> None:
+        say(f"Loading {name}.")
+        with (folder / SavedImage.file).open("rb") as file:
+            if errors := [event["error"] for event in client.load_image(file) if "error" in event]:
+                raise OrchestrateError(f"Could not load {name}: {errors[0]}. See `docker info`.")
+
+    if not inspect(client, name):
+        online_or_supplied(SavedImage(name), lambda: _pull(client, name, say), load)
+    return dict(client.inspect_image(name))
+
+
+def _pull(client: Any, name: str, say: Say) -> None:
     say(f"Pulling {name}.")
     layers: dict[str, tuple[int, int]] = {}
     told = time.monotonic()
@@ -94,4 +134,3 @@ def obtain(client: Any, name: str, say: Say) -> dict[str, Any]:
             f"Could not pull {name}: {error.explanation}. Check the name and `docker login`, "
             "or bring the image with `docker save` and `docker load`."
         ) from None
-    return dict(client.inspect_image(name))

@@ -5,7 +5,9 @@ import os
 import select
 import signal
 import struct
+from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import docker
@@ -13,17 +15,17 @@ import docker
 from orchestrator.errors import OrchestrateError
 from orchestrator.node.containers import engine, images
 from orchestrator.node.containers.build import build_engine, python_in
+from orchestrator.node.containers.mounts import Mounts, is_hidden_from_root
 from orchestrator.node.environments import ENVIRONMENTS
 from orchestrator.node.locks import Owner, is_abandoned
 from orchestrator.node.relay import Say
-from orchestrator.node.runtime import SIGNALLED, WORKER, Exit, Launch
+from orchestrator.node.runtime import HOST, SIGNALLED, WORKER, Exit, Launch
+from orchestrator.node.supplies import is_offline
 from orchestrator.records.hardware import Node
 from orchestrator.records.health import Level, RuntimeHealth
 from orchestrator.records.run import Software
 
 OWNER = "orchestrate.owner"
-# The host's folders appear below this one, where no folder of the image can hide them.
-HOST = "/orchestrate-host"
 _FRAME = struct.Struct(">BxxxI")
 
 
@@ -38,7 +40,7 @@ class DockerRuntime:
                 current = {name: images.current(client, env) for name, env in ENVIRONMENTS.items()}
                 built = [name for name, image in current.items() if image]
         except engine.DockerUnusableError as error:
-            text = f"{error}. Until then trials run as processes"
+            text = f"{error}. Until then trials run without it"
             return RuntimeHealth(
                 runs_images=True, problem=error.problem, checks=[("note", "Docker", text)]
             )
@@ -58,13 +60,15 @@ class DockerRuntime:
         return RuntimeHealth(
             runs_images=True,
             gpu_problem=None if has_toolkit else engine.NO_TOOLKIT,
+            network_problem=engine.NO_HOST_NETWORK if engine.is_rootless(info) else None,
             ready=built,
+            builds_unasked=not is_offline(),
             folders=[info["DockerRootDir"]],
             checks=checks,
         )
 
     def __init__(self, software: Software, owner: Owner, say: Say) -> None:
-        self._owner = owner.name
+        self._owner, self._mounts = owner.name, Mounts(owner.folder)
         with engine.connect() as client:
             self._info = client.info()
             sweep(client)
@@ -93,25 +97,39 @@ class DockerRuntime:
         paths = [variables.get("LD_LIBRARY_PATH") for variables in (self._variables, launch.env)]
         if all(paths):
             launch = replace(launch, env=launch.env | {"LD_LIBRARY_PATH": f"{paths[0]}:{paths[1]}"})
-        options = container_options(self.image or "", launch, self._info, self._owner)
-        return DockerWorker(options)
+        source = self._mounts.source
+        options = container_options(self.image or "", launch, self._info, self._owner, source)
+        try:
+            return DockerWorker(options)
+        except engine.DockerUnusableError as error:
+            hidden = [folder for folder in launch.folders if is_hidden_from_root(source(folder))]
+            if not hidden or "mount" not in str(error):
+                raise
+        raise OrchestrateError(
+            f"Docker may not enter the shared disk to mount {hidden[0]}. Put that on a local "
+            "disk, give its parents chmod o+x, or use --runtime process."
+        )
 
 
 def container_options(
-    image: str, launch: Launch, info: dict[str, Any], owner: str
+    image: str,
+    launch: Launch,
+    info: dict[str, Any],
+    owner: str,
+    source: Callable[[Path], Path] = Path,
 ) -> dict[str, Any]:
     gpus = list(launch.allocation.gpus)
     driver = engine.gpu_driver(info, gpus) if gpus else None
     requests = []
     if driver == "cdi":
-        names = [f"nvidia.com/gpu={uuid}" for uuid in gpus]
+        names = [f"{engine.CDI_KIND}={uuid}" for uuid in gpus]
         requests = [docker.types.DeviceRequest(driver="cdi", device_ids=names)]
     elif gpus:
         requests = [
             docker.types.DeviceRequest(driver="nvidia", device_ids=gpus, capabilities=[["gpu"]])
         ]
     # In a rootless engine, the container's root is the user.
-    rootless = any("rootless" in option for option in info.get("SecurityOptions") or ())
+    rootless = engine.is_rootless(info)
     memory = f"{launch.memory_mib}m"
     memlock = docker.types.Ulimit(name="memlock", soft=-1, hard=-1)
     return {
@@ -136,12 +154,14 @@ def container_options(
             "memswap_limit": memory,
             # Data loaders pass batches through it; Docker's own 64 MB makes them time out.
             "shm_size": memory,
+            # Data may be readable only through one of them.
+            "group_add": [] if rootless else list(map(str, os.getgroups())),
             "cap_drop": ["ALL"],
             "security_opt": ["no-new-privileges"],
             "read_only": True,
             "tmpfs": {"/tmp": "rw,exec,mode=1777"},
             "mounts": [
-                docker.types.Mount(f"{HOST}{folder}", str(folder), "bind", read_only=True)
+                docker.types.Mount(f"{HOST}{folder}", str(source(folder)), "bind", read_only=True)
                 for folder in launch.folders
             ],
             "devices": [f"{path}:{path}:rw" for path in launch.rdma_devices],

@@ -11,6 +11,8 @@ LINK_LIBRARIES = FOLDER / "link_libraries.py"
 PINNED_LAYERS = {name: FOLDER / f"{name}.txt" for name in ("transformers", "torchao")}
 # What the load client needs, in any Python.
 CLIENT_LOCK = FOLDER / "client.txt"
+# The minor version of the oldest C library that the pinned environments run on.
+OLDEST_GLIBC = 28
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,10 @@ class Environment:
     @property
     def lock(self) -> Path:
         return FOLDER / f"{self.lock_name or self.name}.txt"
+
+    @property
+    def glibc(self) -> int:
+        return 35 if self.name.startswith("vllm") else OLDEST_GLIBC
 
     @property
     def spans_nodes(self) -> bool:

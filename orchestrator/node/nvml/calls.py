@@ -40,6 +40,15 @@ def is_lost(lookup: str, key: int | str) -> bool:
     return False
 
 
+def is_denied(index: int) -> bool:
+    """Whether the GPU is another job's. Some drivers count those too."""
+    try:
+        pynvml.nvmlDeviceGetHandleByIndex(index)
+    except pynvml.NVMLError as error:
+        return isinstance(error, pynvml.NVMLError_NoPermission)
+    return False
+
+
 def memory(handle: Any) -> Any:
     """As nvidia-smi has it. The first version counts the driver's reserve as used."""
     name = "DeviceGetMemoryInfo"

@@ -5,7 +5,7 @@ from pathlib import Path
 import pynvml
 
 from orchestrator.node.fabric import NO_FABRIC_MANAGER
-from orchestrator.node.nvml.calls import LINKS, ask, is_lost, memory
+from orchestrator.node.nvml.calls import LINKS, ask, is_denied, is_lost, memory
 from orchestrator.node.nvml.defects import defects, lacks_fabric
 from orchestrator.records.hardware import Gpu
 
@@ -25,12 +25,16 @@ def inventory(visible: str | None) -> tuple[str | None, list[Gpu], str | None]:
         if isinstance(error, pynvml.NVMLError_LibraryNotFound) or (unloaded and not _has_card()):
             return None, [], None
         return None, [], f"the NVIDIA driver does not answer ({error}); see what nvidia-smi says"
-    described = [_describe(index) for index in range(count)]
-    problems = [_why_silent(index) for index, gpu in enumerate(described) if not gpu]
-    gpus = [gpu for gpu in described if gpu]
-    if visible is not None:
-        names = [name.strip() for name in visible.split(",")]
-        gpus = [gpu for gpu in gpus if any(_is_named(gpu, name) for name in names)]
+    # CUDA numbers from 0 those that a control group leaves us, as under Slurm.
+    ours = [index for index in range(count) if not is_denied(index)]
+    names = None if visible is None else [name.strip() for name in visible.split(",")]
+    described = {index: _describe(index) for index in ours}
+    problems = [_why_silent(index) for index, gpu in described.items() if not gpu]
+    gpus = [
+        gpu
+        for number, gpu in enumerate(described.values())
+        if gpu and (names is None or any(_is_named(gpu, number, name) for name in names))
+    ]
     # A worker would get one slice, and its figure would pass for the whole card's.
     sliced = [gpu for gpu in gpus if _is_sliced(gpu)]
     if sliced or "MIG-" in (visible or ""):
@@ -59,9 +63,9 @@ def _is_sliced(gpu: Gpu) -> bool:
     return bool(mode and mode[0])
 
 
-def _is_named(gpu: Gpu, name: str) -> bool:
+def _is_named(gpu: Gpu, number: int, name: str) -> bool:
     """Numbers are read in PCI order, as nvidia-smi shows them."""
-    return name == str(gpu.index) or (name.startswith("GPU-") and gpu.uuid.startswith(name))
+    return name == str(number) or (name.startswith("GPU-") and gpu.uuid.startswith(name))
 
 
 def _describe(index: int) -> Gpu | None:

@@ -57,6 +57,12 @@ def _answering(field):
     return call
 
 
+def _handle(index):
+    if _GPUS[index].get("IsAnotherJobs"):
+        raise globals()["NVMLError_NoPermission"]()
+    return _GPUS[index]
+
+
 for _name in [name for name in globals() if name.startswith("nvmlDeviceGet")]:
     globals()[_name] = _answering(_name.removeprefix("nvmlDeviceGet"))
 globals().update(
@@ -67,6 +73,6 @@ globals().update(
     nvmlEventSetWait_v2=lambda events, _: events and SimpleNamespace(eventData=events.pop()),
     nvmlEventSetFree=lambda events: None,
     nvmlDeviceGetCount=lambda: len(_GPUS),
-    nvmlDeviceGetHandleByIndex=_GPUS.__getitem__,
+    nvmlDeviceGetHandleByIndex=_handle,
     nvmlDeviceGetHandleByUUID=lambda uuid: next(gpu for gpu in _GPUS if gpu.get("UUID") == uuid),
 )

@@ -1,0 +1,158 @@
+"""Starts Ray's nodes, each through a command such as `ssh` or `srun`, and ends them."""
+
+import contextlib
+import json
+import logging
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+
+from orchestrator.cluster.node_setup import MARK, NodeSetup
+from orchestrator.cluster.ray_settings import applied
+from orchestrator.core.values import some
+from orchestrator.errors import OrchestrateError
+from orchestrator.shipped import PACKAGE
+
+log = logging.getLogger(__name__)
+
+NODE_MODULE = f"{__package__}.ray_node"
+LOCAL_COMMAND = [sys.executable, "-m", NODE_MODULE]
+START_SECONDS, STOP_SECONDS = 180, 15
+_MAX_CAUSES = 10
+
+
+@dataclass(frozen=True)
+class Head:
+    """What a launcher yields."""
+
+    address: str
+    # Once it has a reason, the run must end, as at Ctrl-C.
+    stop_reasons: list[str] = field(default_factory=list)
+    # Whether its one node is this machine, and whether its nodes are likely to share a home.
+    is_embedded: bool = False
+    shares_cache: bool = False
+    # Then its nodes reach only the head, and not each other.
+    is_tunnelled: bool = False
+
+
+@dataclass(frozen=True)
+class NodeCommand:
+    setup: NodeSetup
+    command: Sequence[str] = tuple(LOCAL_COMMAND)
+    env: Mapping[str, str] | None = None
+    # For an error of the command's own.
+    remedy: Callable[[str], str] = lambda _: ""
+
+
+class Session:
+    def __init__(self, node: NodeCommand, on_warning: Callable[[], None]) -> None:
+        self.node, self.address, self._error = node, "", ""
+        self._on_warning, self._settled = on_warning, threading.Event()
+        self._said: deque[str] = deque(maxlen=3)
+        self._child = subprocess.Popen(
+            node.command,
+            cwd=PACKAGE.parent,
+            env=node.env,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            errors="replace",
+            # Ctrl-C and a closing terminal reach only the driver, which has trials to stop first.
+            start_new_session=True,
+        )
+        threading.Thread(target=self._listen, daemon=True).start()
+
+    def send(self, line: str) -> None:
+        with contextlib.suppress(BrokenPipeError):  # its output will tell why
+            print(line, file=self._child.stdin, flush=True)
+
+    def problem(self, deadline: float) -> str | None:
+        """Waits for it to start."""
+        has_settled = self._settled.wait(max(0, deadline - time.monotonic()))
+        if self.address or self._error:
+            return self._error[:400] or None
+        said = " ".join(self._said)[-400:]
+        if not has_settled:
+            return f"it had not started after {START_SECONDS} s. {said}".strip()
+        return f"{said or 'it ended with no word'} {self.node.remedy(said)}".strip()
+
+    def hang_up(self) -> None:
+        assert self._child.stdin
+        with contextlib.suppress(BrokenPipeError):
+            self._child.stdin.close()
+
+    def reap(self, deadline: float) -> None:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._child.wait(max(0, deadline - time.monotonic()) if self._settled.is_set() else 1)
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(self._child.pid, signal.SIGKILL)
+        self._child.wait()
+
+    def _listen(self) -> None:
+        assert self._child.stdout
+        with self._child.stdout as lines:
+            for line in filter(None, map(str.strip, lines)):
+                if MARK not in line:
+                    self._said.append(line)
+                    continue
+                fields = json.loads(line.partition(MARK)[2])
+                if fields.get("warned"):
+                    self._on_warning()
+                self.address = fields.get("address", self.address)
+                self._error = fields.get("error", self._error)
+                self._settled.set()
+        self._settled.set()
+
+
+@contextlib.contextmanager
+def started(
+    head: NodeSetup,
+    others: Sequence[NodeCommand],
+    settings: dict[str, str],
+    on_warning: Callable[[], None] = lambda: None,
+) -> Iterator[str]:
+    """Yields the head's address. The head is on this machine, as Ray needs for a driver."""
+    sessions: list[Session] = []
+    log.debug("Starting a private Ray.")
+    try:
+        for node in (NodeCommand(replace(head, is_head=True)), *others):
+            sessions.append(Session(node, on_warning))
+            setup = replace(node.setup, variables=settings | node.setup.variables)
+            sessions[-1].send(json.dumps(asdict(setup)))
+        deadline = time.monotonic() + START_SECONDS
+        with applied(settings):
+            import ray  # noqa: F401 (it loads while the nodes start)
+
+            if problem := sessions[0].problem(deadline):
+                raise OrchestrateError(f"Ray could not start: {problem}")
+            for session in sessions[1:]:
+                session.send(sessions[0].address)
+            raise_for_nodes({s.node.setup.name: s.problem(deadline) for s in sessions[1:]})
+            yield sessions[0].address
+    finally:
+        log.debug("Stopping the private Ray.")
+        deadline = time.monotonic() + STOP_SECONDS
+        for session in sessions:
+            session.hang_up()
+        for session in sessions:
+            session.reap(deadline)
+
+
+def raise_for_nodes(problems: Mapping[str, str | None]) -> None:
+    """A run on fewer nodes than were asked for could pass for one on all."""
+    by_cause = defaultdict(list)
+    for name, problem in problems.items():
+        if problem:
+            by_cause[problem].append(name)
+    lines = [f"{some(names, 20)} could not start: {cause}" for cause, names in by_cause.items()]
+    if others := [name for names in list(by_cause.values())[_MAX_CAUSES:] for name in names]:
+        lines[_MAX_CAUSES:] = [f"Nor could {some(others, 20)}."]
+    if lines:
+        raise OrchestrateError("\n".join(lines))

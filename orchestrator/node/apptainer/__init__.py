@@ -1,0 +1,1 @@
+"""The Apptainer runtime, and its images. Nothing here needs root."""

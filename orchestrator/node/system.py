@@ -1,0 +1,57 @@
+"""What the kernel tells of this machine, and of the control group that this process is in."""
+
+import math
+from collections.abc import Iterator
+from pathlib import Path
+
+import psutil
+
+CGROUPS, OWN_CGROUP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+
+
+def read_text(path: str | Path) -> str:
+    """Empty if it cannot be read."""
+    try:
+        return Path(path).read_text(errors="replace").strip()
+    except OSError:
+        return ""
+
+
+def cpu_quota() -> int | None:
+    """A container's CPU limit. More threads than that would be throttled, mid-step."""
+    old = [read_text(CGROUPS / f"cpu/cpu.cfs_{name}_us") for name in ("quota", "period")]
+    quota, period = read_text(CGROUPS / "cpu.max").split() or old
+    return max(1, math.floor(int(quota) / int(period))) if quota.isdigit() else None
+
+
+def _memory_limits() -> Iterator[tuple[Path, int]]:
+    """On cgroup v2, each group around this process that has a limit, with its bytes."""
+    own = Path(read_text(OWN_CGROUP).rpartition("0::/")[2])
+    for group in (CGROUPS / path for path in (own, *own.parents)):
+        if (limit := read_text(group / "memory.max")).isdigit():
+            yield group, int(limit)
+
+
+def _share_in_use(group: Path, limit: int) -> float:
+    """Without cached files, which the kernel drops first."""
+    sizes = dict(line.split() for line in read_text(group / "memory.stat").splitlines())
+    cached = sum(int(sizes.get(name, 0)) for name in ("active_file", "inactive_file"))
+    return (int(read_text(group / "memory.current") or 0) - cached) / limit
+
+
+def memory_in_use() -> float:
+    """As a share of the machine's memory, or of a limit if that is nearer."""
+    shares = [_share_in_use(group, limit) for group, limit in _memory_limits()]
+    return max([psutil.virtual_memory().percent / 100, *shares])
+
+
+def nearness_of_group_kill() -> float:
+    """The share in use of a limit at which the kernel kills all of us, as in a Kubernetes pod."""
+    return max(
+        (
+            _share_in_use(group, limit)
+            for group, limit in _memory_limits()
+            if read_text(group / "memory.oom.group") == "1"
+        ),
+        default=0,
+    )

@@ -1,0 +1,60 @@
+"""On real SSH hosts that have no Python and no internet. The key of n3 is not known."""
+
+import json
+
+import pytest
+from support.commands import QUICK, assert_gone, trials_in, until
+
+pytestmark = pytest.mark.alone
+ON_EACH = "placement: each_node\nbenchmarks: [{model: %s, input: 8, device: cpu}]\n"
+
+
+def test_one_command_measures_on_both_and_the_next_copies_nothing(hosts):
+    (hosts.work / "job.yaml").write_text(
+        "benchmarks: [{model: small.py:dense, input: 8}, {model: pool_dense, mode: training, nodes: 2}]\n"
+        "placement: each_node\n" + QUICK
+    )
+    (hosts.work / "hostfile").write_text("# DeepSpeed's\r\nn1 slots=8\r\ntester@n2 slots=8\r\n")
+    said = hosts.run("orchestrate", "submit", "job.yaml", "--hosts=hostfile", "--out=run")
+    assert "Sending the wheels of mxnet-cpu to n1, n2" in said
+    results = json.loads((hosts.work / "run" / "report.json").read_text())["results"]
+    assert {(result["node"], result["status"]) for result in results} == {
+        (node, "ok") for node in ("n1", "n2", "n1+n2")
+    }
+    assert not hosts.processes()
+    assert not list(hosts.folder.glob("tmp-n*/orchestrate-owner-*"))
+
+    said = hosts.run("orchestrate", "doctor", "--hosts=n1,n2,localhost", code=None)
+    assert "localhost could not start" in said
+    said = hosts.run("orchestrate", "doctor", "--hosts=n1,n2", "--interface=bridge0")
+    assert ("Copying" in said, {"n1", "n2"} <= set(said.splitlines())) == (False, True)
+
+
+def test_ray_is_on_loopback_and_nothing_outlives_a_killed_driver(hosts):
+    (hosts.work / "long.yaml").write_text(
+        ON_EACH % "delay.py:net" + "measure: {repeats: 1000, warmup: 1, steps: 50}"
+    )
+    started = hosts.start("orchestrate", "submit", "long.yaml", "--hosts=n1,n2", "--out=long")
+    until(lambda: len({trial["case_id"] for trial in trials_in(hosts.work / "long")}) == 2, 200)
+    listening = [line.split()[3] for line in hosts.run("ssh", "n1", "ss", "-Hltn").splitlines()]
+    assert len(listening) > 10
+    assert [one for one in listening if "127.0.0.1" not in one and not one.endswith(":22")] == []
+    raylet = next(process for process in hosts.processes() if process.name() == "raylet")
+    assert raylet.environ()["RAY_AUTH_TOKEN"] not in hosts.run("ps", "-eww", "-o", "args")
+
+    (driver,) = (process for process in hosts.processes() if process.ppid() == started.pid)
+    driver.kill()
+    until(lambda: not hosts.processes(), seconds=10)
+    assert not list(hosts.folder.glob("tmp-n*/orchestrate-owner-*"))
+
+
+def test_each_host_that_cannot_be_used_is_named_with_its_cause(hosts):
+    said = hosts.run("orchestrate", "doctor", "--hosts=n1,n3,absent@n2,nowhere", code=1)
+    causes = dict(line.split(" could not start: ") for line in said.splitlines())
+    assert list(causes) == ["n3", "absent@n2", "nowhere"]
+    assert "Host key verification failed" in causes["n3"]
+    assert "ssh-copy-id" in causes["absent@n2"]
+    assert "n1 and tester@n1 are one machine" in hosts.run(
+        "orchestrate", "doctor", "--hosts=n1,tester@n1", code=2
+    )
+    assert_gone(hosts.processes())
