@@ -36,7 +36,7 @@ def run(folder: Path) -> Iterator[str]:
     case = {"model": f"{HERE}/by_hand/models.py:nothing", "input": 8, "device": "cpu"}
     job = {"benchmarks": [case], "measure": {"repeats": 1, "warmup": 0, "steps": 1}}
     (folder / "job.yaml").write_text(json.dumps(job))
-    private = cluster_settings(secrets.token_hex(32), on_loopback=True) | home_settings(folder)
+    private = cluster_settings(secrets.token_hex(32)) | home_settings(folder)
     settings = [f"{name}={value}" for name, value in private.items()]
     ray, ours = _medians(
         folder,

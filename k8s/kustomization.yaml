@@ -9,6 +9,9 @@ configMapGenerator:
     files: [job.yaml]
     options: {disableNameSuffixHash: true}
 
+# For InfiniBand or RoCE:
+# patches: [{path: rdma.yaml, target: {kind: RayCluster}}]
+
 replacements:
   # The RayJob's own cluster is the RayCluster's twin.
   - source: {kind: RayCluster, fieldPath: spec.headGroupSpec}

@@ -13,7 +13,7 @@ spec:
     - from:
         - namespaceSelector: {}
           podSelector:
-            matchLabels: {app.kubernetes.io/name: kuberay-operator}
+            matchLabels: {app.kubernetes.io/component: kuberay-operator}
       ports: [{port: 8265}]
   egress:
     - to: [{podSelector: *ours}]

@@ -58,6 +58,9 @@ spec:
             - name: worker
               image: *image
               securityContext: *container-security
+              # Results then name the machine, and not the pod.
+              env: &worker-env
+                - {name: ORCHESTRATE_NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
               resources:
                 limits: {nvidia.com/gpu: "8", cpu: "64", memory: 256Gi}
               readinessProbe: {tcpSocket: {port: 52365}}
@@ -78,6 +81,7 @@ spec:
             - name: worker
               image: *image
               securityContext: *container-security
+              env: *worker-env
               resources:
                 limits: {nvidia.com/gpu: "4", cpu: "32", memory: 128Gi}
               readinessProbe: {tcpSocket: {port: 52365}}

@@ -6,6 +6,8 @@ spec:
   entrypoint: orchestrate submit /job/job.yaml --address auto
   # Otherwise the GPUs stay taken after the sweep.
   shutdownAfterJobFinishes: true
+  # Otherwise one pod that cannot be scheduled leaves the others holding their GPUs for ever.
+  preRunningDeadlineSeconds: 1800
   rayClusterSpec:
     rayVersion: "2.61.0"
     authOptions: {mode: token}

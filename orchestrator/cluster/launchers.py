@@ -50,7 +50,7 @@ class Cluster:
 @contextlib.contextmanager
 def embedded(measures: bool = True) -> Iterator[Head]:
     """A private Ray of this run's own, on loopback."""
-    settings = cluster_settings(os.environ.get("RAY_AUTH_TOKEN") or secrets.token_hex(32), True)
+    settings = cluster_settings(os.environ.get("RAY_AUTH_TOKEN") or secrets.token_hex(32))
     with started(NodeSetup(measures=measures), [], settings) as address:
         yield Head(address, is_embedded=True)
 

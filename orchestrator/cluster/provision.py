@@ -42,7 +42,7 @@ class Provision:
             if planned.id in plan.pools
         )
         self._supplier = Supplier(fleet)
-        sources = _sources_by_node(job, plan)
+        sources = sources_by_node(job, plan)
         sent: dict[str, Any] = {item.digest: item for items in sources.values() for item in items}
         if not fleet.head.is_tunnelled:  # nodes may then pass one stored copy on to each other
             sent = {digest: ray.put(source) for digest, source in sent.items()}
@@ -227,7 +227,7 @@ class Provision:
         return self._needs[name], self._needs_mnist, *self._sources[name]
 
 
-def _sources_by_node(job: LoadedJob, plan: Plan) -> dict[str, list[Source]]:
+def sources_by_node(job: LoadedJob, plan: Plan) -> dict[str, list[Source]]:
     """The files of the cases that may run on each node."""
     users = defaultdict(set)
     for planned in plan.cases:

@@ -44,7 +44,7 @@ def _start(setup: NodeSetup, home: Path) -> Any:
     if setup.name:
         os.environ["ORCHESTRATE_NODE_NAME"] = setup.name
     gpus = inventory(os.environ.get("CUDA_VISIBLE_DEVICES"))[1] if setup.measures else []
-    # These are what `ray start` calls. That command refuses to keep a node to loopback.
+    # These are what `ray start` calls. That command refuses our settings.
     from ray._private.node import Node
     from ray._private.parameter import RayParams
 

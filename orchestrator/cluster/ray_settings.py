@@ -27,12 +27,13 @@ _QUIET = {
 }
 
 
-def cluster_settings(token: str, on_loopback: bool) -> dict[str, str]:
+def cluster_settings(token: str) -> dict[str, str]:
     """For the driver and for every node."""
     return {
         **ALWAYS,
         **_QUIET,
-        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0" if on_loopback else "1",
+        # A node keeps to loopback unless it is given an address, and probes no route to find one.
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN": token,
         # Ray would kill the actor for memory that a trial uses.

@@ -10,7 +10,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import replace
 
-from orchestrator.cluster.addresses import LOOPBACK, address_towards
+from orchestrator.cluster.addresses import address_towards
 from orchestrator.cluster.node_setup import NodeSetup
 from orchestrator.cluster.ray_settings import cluster_settings
 from orchestrator.cluster.sessions import LOCAL_COMMAND, Head, NodeCommand, started
@@ -56,7 +56,6 @@ def allocation(job: str, interface: str | None) -> Iterator[Head]:
     address = (
         address_towards(next(iter(addresses.values()))) if addresses and not interface else None
     )
-    on_loopback = not interface and address in (None, LOOPBACK)
     env = {name: value for name, value in os.environ.items() if not _PER_TASK.fullmatch(name)}
     if "ORCHESTRATE_CACHE" in env:
         env["ORCHESTRATE_CACHE"] = str(cache_folder())
@@ -79,7 +78,7 @@ def allocation(job: str, interface: str | None) -> Iterator[Head]:
     watch.start()
     try:
         head = NodeSetup(measures=False, address=address, interface=interface)
-        settings = cluster_settings(secrets.token_hex(32), on_loopback)
+        settings = cluster_settings(secrets.token_hex(32))
         with started(head, nodes, settings, on_warning) as head_address:
             yield Head(head_address, reasons, shares_cache=True)
     finally:

@@ -94,7 +94,7 @@ def over_ssh(names: list[str], interface: str | None) -> Iterator[Head]:
         forwards = [f"-R{LOOPBACK}:{port}:{LOOPBACK}:{port}" for port in head.ports]
         forwards += [f"-L{LOOPBACK}:{port}:{LOOPBACK}:{port}" for port in setup.ports]
         nodes.append(NodeCommand(setup, _ssh(name, script, *forwards), remedy=_remedy))
-    with started(head, nodes, cluster_settings(secrets.token_hex(32), not interface)) as address:
+    with started(head, nodes, cluster_settings(secrets.token_hex(32))) as address:
         yield Head(address, is_tunnelled=not interface)
 
 

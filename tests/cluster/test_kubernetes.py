@@ -115,3 +115,22 @@ def test_the_docs_apply_them_and_wake_and_suspend_the_cluster(kubectl):
                 kubectl("get", "raycluster/orchestrate", "-o=jsonpath={.spec.suspend}").stdout
             )
     assert suspended == ["true", "false", "true"]
+
+
+def test_a_job_admits_any_operator_gives_up_waiting_and_names_machines(manifests):
+    by_kind = {one["kind"]: one["spec"] for one in yaml.safe_load_all(manifests) if "spec" in one}
+    (operator,) = by_kind["NetworkPolicy"]["ingress"][1]["from"]
+    assert list(operator["podSelector"]["matchLabels"]) == ["app.kubernetes.io/component"]
+    assert by_kind["RayJob"]["preRunningDeadlineSeconds"] <= 3600
+    for group in by_kind["RayJob"]["rayClusterSpec"]["workerGroupSpecs"]:
+        (variable,) = group["template"]["spec"]["containers"][0]["env"]
+        assert variable["valueFrom"]["fieldRef"]["fieldPath"] == "spec.nodeName"
+
+
+def test_the_rdma_patch_reaches_the_jobs_workers(kubectl, tmp_path):
+    file = shutil.copytree(ROOT / "k8s", tmp_path / "k8s") / "kustomization.yaml"
+    file.write_text(file.read_text().replace("# patches:", "patches:"))
+    text = kubectl("kustomize", file.parent).stdout
+    assert text.count("rdma/rdma_shared_device_a") == 2
+    done = kubectl("apply", "--dry-run=server", "--validate=strict", "-f", "-", text=text)
+    assert done.returncode == 0, done.stderr

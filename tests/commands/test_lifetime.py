@@ -120,6 +120,12 @@ def test_a_job_runs_on_an_existing_cluster_and_leaves_it_up(home):
     assert "wants its token" in refused.stderr
 
 
+def test_a_low_priority_is_said_and_recorded(home):
+    run = submit(home, SMALL, prefix=["nice", "-n", str(15 - os.nice(0))])
+    assert "trials run at nice 15" in run.done.stderr
+    assert run.results[0]["conditions"]["niceness"] == "15"
+
+
 def test_a_wrong_address_is_named(home):
     with socket.create_server(("127.0.0.1", 0)) as closed:
         address = f"127.0.0.1:{closed.getsockname()[1]}"

@@ -5,6 +5,7 @@ import hashlib
 import http.server
 import io
 import json
+import os
 import tarfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -13,16 +14,17 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
-from support.commands import MODELS
+from support.commands import MODELS, ROOT
 from support.docker import IMAGES, base, built, docker, need_docker
 from support.simulated import job
 
 from orchestrator import OrchestrateError
 from orchestrator.node.agent import Agent
 from orchestrator.node.containers import engine, images
-from orchestrator.node.containers.runtime import HOST, DockerRuntime, container_options
+from orchestrator.node.containers.mounts import Mounts, is_hidden_from_root
+from orchestrator.node.containers.runtime import DockerRuntime, container_options
 from orchestrator.node.environments import ENVIRONMENTS, Environment
-from orchestrator.node.runtime import WORKER, Launch
+from orchestrator.node.runtime import HOST, WORKER, Launch
 from orchestrator.node.supervise import supervise
 from orchestrator.records.hardware import Allocation
 from orchestrator.records.run import Software
@@ -56,7 +58,11 @@ def test_the_nvidia_runtime_is_asked_for_exactly_the_assigned_gpus():
 
 
 def test_cdi_is_asked_for_exactly_the_assigned_gpus(tmp_path):
-    (tmp_path / "nvidia.yaml").write_text(f"kind: nvidia.com/gpu\ndevices: {list(GPUS)}")
+    spec = {"kind": "k8s.device-plugin.nvidia.com/gpu", "devices": [{"name": one} for one in GPUS]}
+    (tmp_path / "plugin.json").write_text(json.dumps(spec))
+    assert engine.gpu_driver({"CDISpecDirs": [str(tmp_path)]}, list(GPUS)) != "cdi"
+
+    (tmp_path / "nvidia.yaml").write_text(json.dumps(spec | {"kind": "nvidia.com/gpu"}))
     options = container_options("image", LAUNCH, {"CDISpecDirs": [str(tmp_path)]}, "owner")
     (request,) = options["host_config"]["device_requests"]
     assert (request["Driver"], request["Count"]) == ("cdi", 0)
@@ -77,13 +83,51 @@ def test_a_trial_across_nodes_gets_rdma_devices_and_locked_memory():
     assert config["ulimits"] == [{"Name": "memlock", "Soft": -1, "Hard": -1}]
 
 
-def test_the_containers_memory_limit_is_out_of_memory(image):
+def test_a_container_has_the_users_other_groups(monkeypatch):
+    monkeypatch.setattr("os.getgroups", lambda: [27, 4001])
+    assert container_options("image", LAUNCH, {}, "o")["host_config"]["group_add"] == ["27", "4001"]
+
+
+def test_our_folders_in_a_private_nfs_home_are_mounted_from_a_local_copy(tmp_path, monkeypatch):
+    home, scratch = tmp_path / "nfs" / "home", tmp_path / "scratch"
+    layer, data = home / "cache" / "layer", home / "data"
+    for folder in (layer, data, scratch):
+        folder.mkdir(parents=True)
+    (layer / "module.py").touch()
+    disk = SimpleNamespace(mountpoint=str(home.parent), fstype="nfs4")
+    monkeypatch.setattr("psutil.disk_partitions", lambda all: [disk])
+    monkeypatch.setenv("ORCHESTRATE_CACHE", str(home / "cache"))
+    assert Mounts(scratch).source(layer) == layer
+
+    home.chmod(0o700)
+    copy = Mounts(scratch).source(layer)
+    assert (copy.parent, (copy / "module.py").exists()) == (scratch, True)
+    assert (Mounts(scratch).source(data), is_hidden_from_root(data)) == (data, True)
+
+
+def test_an_images_identity_does_not_depend_on_the_store_and_keeps_the_bases_libraries(image):
+    with engine.connect() as client:
+        own, parent = client.inspect_image(image), client.inspect_image(base())
+    elsewhere = parent | {"Id": "sha256:of-another-store"}
+    store = SimpleNamespace(inspect_image={image: own, base(): elsewhere}.get)
+    assert images.current(store, ENVIRONMENTS["mxnet-cpu"]) == own
+    assert parent["Id"] not in images.labels(own).values()
+
+    setting = (ROOT / "docker" / "Dockerfile").read_text().partition("ENV ")[2].partition("USER")[0]
+    text = f"FROM {base()}\nENV LD_LIBRARY_PATH=/vendor\nENV {setting}"
+    made = docker("build", "--quiet", "-", input=text, env=os.environ | {"DOCKER_BUILDKIT": "0"})
+    variables = docker("inspect", "-f", "{{.Config.Env}}", made)
+    docker("rmi", made)
+    assert "LD_LIBRARY_PATH=/opt/environment/native:/vendor" in variables
+
+
+def test_the_containers_memory_limit_is_out_of_memory(image, tmp_path):
     request = json.dumps({"model": f"{HOST}{MODELS}/looks_around.py:greedy"})
     launch = Launch(
         Allocation(node="a", gpus=(), cpus=(0,), threads=1), {}, [WORKER, MODELS], 500, False
     )
     with closing(
-        DockerRuntime(SOFTWARE, SimpleNamespace(name="test"), print).start(launch)
+        DockerRuntime(SOFTWARE, SimpleNamespace(name="test", folder=tmp_path), print).start(launch)
     ) as worker:
         reply = supervise(worker, request, 60, lambda: None).reply
     assert reply.status == "out_of_memory"

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
+from orchestrator.node.cache import cache_folder
 from support.commands import orchestrate
 from support.needs import need
 
@@ -38,6 +39,14 @@ def built(name):
     done = orchestrate("image", "build", name, "--base", base(), env=IMAGES)
     assert done.returncode == 0, done.stderr
     return done.stdout.strip()
+
+
+def base_archive():
+    """The base as a file, which is kept, since Apptainer's copy is known by its time."""
+    path = cache_folder() / "test-base.tar"
+    if not path.exists():
+        docker("save", "--output", path, base())
+    return path
 
 
 def trial_containers(*flags):
