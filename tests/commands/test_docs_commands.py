@@ -18,7 +18,7 @@ NOT_HERE = {
     r"docker compose |export RAY_AUTH_TOKEN=": "tests/cluster/test_three_nodes.py runs it",
     r"kubectl (apply|patch) ": "tests/cluster/test_kubernetes.py runs it",
     r"kubectl (logs|cp|exec) |head=|docker (tag|push) ": "it needs a kubelet, or the user's registry",
-    r"export RAY_|echo '\{\}' > ~/ray_": "the node image has these settings",
+    r"export RAY_|test -e ~/ray_": "the node image has these settings",
     r"python benchmarks": "tests/planning/test_benchmarks.py runs it",
 }
 
