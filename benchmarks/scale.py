@@ -1,49 +1,80 @@
-"""The driver, report, compare and resume at 100,000 trials, against the same at 10,000.
+"""`submit`, `report` and `compare` at 100,000 results of one trial each, against release 0.1.0.
 
 Ray and the run folder are real. The nodes' GPUs are simulated, and a trial takes no time.
 """
 
 import json
+import os
+import shutil
+import subprocess
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from measuring import ORCHESTRATE, Timed, against, judged, timed
-from support.simulated_cluster import COMMAND, cluster
+from measuring import HERE, Timed, against, judged, timed
 
 from orchestrator.core.catalog import ZOO
 
-SMALL, LARGE = 10_000, 100_000
-# 25 models, 2 modes, 4 widths, 2 kinds of GPU and 5 trials.
-TRIALS_OF_A_BATCH_SIZE = 2000
+RELEASE = "b9550be"
+RESULTS = int(os.environ.get("RESULTS", 100_000))
+# 25 models, 2 modes, 4 widths and 2 kinds of GPU.
+RESULTS_OF_A_BATCH_SIZE = 400
+TARGETS = {"submit": 0.5, "report": 0.25, "compare": 0.25}
+# It runs on either version's code, and prints the command's seconds and peak megabytes.
+_ON_A_CLUSTER = """
+import sys
+from pathlib import Path
+from measuring import timed
+from support.simulated_cluster import COMMAND, cluster
+with cluster(nodes=4, gpus=8) as (_, address):
+    print(*timed([*COMMAND, *sys.argv[1:], address], Path.cwd())[:2])
+"""
 
 
-def _commands(folder: Path, trials: int, env: dict[str, str], address: str) -> dict[str, Timed]:
+def _variables(code: Path) -> dict[str, str]:
+    return {"PYTHONPATH": f"{code}:{code}/tests:{code}/benchmarks"}
+
+
+def on_a_cluster(code: Path, folder: Path, *words: str) -> Timed:
+    said = timed([sys.executable, "-c", _ON_A_CLUSTER, *words], folder, _variables(code)).output
+    seconds, peak = map(float, said.split())
+    return Timed(seconds, peak, "")
+
+
+def write_job(folder: Path, results: int) -> None:
     entry = {
         "model": list(ZOO)[:25],
         "mode": ["inference", "training"],
         "device_count": [1, 2, 4, 8],
-        "batch_size": list(range(1, 1 + trials // TRIALS_OF_A_BATCH_SIZE)),
+        "batch_size": list(range(1, 1 + results // RESULTS_OF_A_BATCH_SIZE)),
     }
-    (folder / "job.yaml").write_text(json.dumps({"benchmarks": [entry], "measure": {"repeats": 5}}))
-    run = folder / str(trials)
-    timings = {
-        "driver": timed([*COMMAND, "submit", "job.yaml", "--out", run, address], folder, env)
-    }
-    for command in ("report", "compare"):
-        timings[command] = timed([ORCHESTRATE, command, run], folder)
-    # As if its last hundredth had been lost.
-    timed(["sed", "-i", f"{trials * 99 // 100}q", run / "trials.jsonl"], folder)
-    timings["resume"] = timed([*COMMAND, "resume", run, address], folder, env)
-    with (run / "trials.jsonl").open() as lines:
-        assert sum(1 for _ in lines) == trials
+    (folder / "job.yaml").write_text(json.dumps({"benchmarks": [entry], "measure": {"repeats": 1}}))
+
+
+def _commands(code: Path, folder: Path) -> dict[str, Timed]:
+    folder.mkdir()
+    write_job(folder, RESULTS)
+    timings = {"submit": on_a_cluster(code, folder, "submit", "job.yaml", "--out=run")}
+    shutil.copytree(folder / "run", folder / "other", ignore=shutil.ignore_patterns("logs"))
+    for words in (["report", "run", "--output=page.html"], ["compare", "run", "other"]):
+        command = [sys.executable, "-m", "orchestrator", *words]
+        timings[words[0]] = timed(command, folder, _variables(code))
     return timings
 
 
 def run(folder: Path) -> Iterator[str]:
-    with cluster(nodes=4, gpus=8) as reaching:
-        small, large = (_commands(folder, trials, *reaching) for trials in (SMALL, LARGE))
-    for name, timing in large.items():
-        yield against(name, timing.seconds, small[name].seconds, "s", 12)
-        yield judged(f"{name}: {timing.peak_mb:,.0f} MB, under 1,000", timing.peak_mb < 1000)
-    size = (folder / str(LARGE) / "report.html").stat().st_size / 1e6
-    yield judged(f"report.html: {size:.1f} MB, under 20", size < 20)
+    release = folder / "release"
+    release.mkdir()
+    packed = subprocess.check_output(["git", "archive", RELEASE], cwd=HERE.parent)
+    subprocess.run(["tar", "-x"], input=packed, cwd=release, check=True)
+    (release / "tests" / "orchestrator").symlink_to("../orchestrator")  # its nodes look only there
+    old, new = _commands(release, folder / "old"), _commands(HERE.parent, folder / "new")
+    for name, target in TARGETS.items():
+        yield against(name, new[name].seconds, old[name].seconds, "s", target)
+        text = f"{name}: {new[name].peak_mb:,.0f} MB against {old[name].peak_mb:,.0f}, under 1,000"
+        yield judged(text, new[name].peak_mb < 1000)
+    # As if its last hundredth had been lost.
+    timed(["sed", "-i", f"{RESULTS * 99 // 100}q", "run/trials.jsonl"], folder / "new")
+    resumed = on_a_cluster(HERE.parent, folder / "new", "resume", "run")
+    text = f"resume: {resumed.seconds:.0f} s and {resumed.peak_mb:,.0f} MB, under 1,000"
+    yield judged(text, resumed.peak_mb < 1000)

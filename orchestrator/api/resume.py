@@ -13,6 +13,8 @@ from orchestrator.api.running import FinishedRun, hardware, measure
 from orchestrator.cluster.launchers import Cluster
 from orchestrator.core.catalog import TRANSFORMERS
 from orchestrator.errors import InputError, OrchestrateError
+from orchestrator.node.cache import cache_folder
+from orchestrator.node.supplies import is_offline
 from orchestrator.planning.plan import Plan, replan
 from orchestrator.planning.schedule import Schedule
 from orchestrator.records.folder import RunFolder
@@ -183,6 +185,9 @@ def complete_job(job: LoadedJob, run: Run, folder: RunFolder) -> None:
 
 
 def _expanded(path: str) -> str:
+    _, bundle, inside = path.partition(f"/bundles/{cache_folder().name}/")
+    if bundle and is_offline():  # it may have been unpacked somewhere else since
+        return str(cache_folder() / inside)
     return os.path.expanduser(path)  # noqa: PTH111 (Path's raises for ~nobody)
 
 

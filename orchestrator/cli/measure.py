@@ -171,8 +171,9 @@ def _watch(start: Callable[..., "FinishedRun"], where: _Where, verbose: bool) ->
     from orchestrator.report.view import View
 
     def command(name: str, folder: Path, *more: str) -> str:
-        program = os.environ.get("ORCHESTRATE_COMMAND", "orchestrate")  # a bundle sets it
-        return f"{program} {shlex.join([name, str(folder), *where.flags(), *more])}"
+        bundle = os.environ.get("ORCHESTRATE_BUNDLE")
+        program = ["sh", bundle] if bundle else ["orchestrate"]
+        return shlex.join([*program, name, str(folder), *where.flags(), *more])
 
     def how_to_go_on(folder: Path, needs_time: bool = False) -> str:
         budget = ["--budget", "1h"] if needs_time else []

@@ -28,6 +28,8 @@ log = logging.getLogger(__name__)
 FORECAST_SHARE = 0.02
 # Answers that are stored before the devices that they free get new trials.
 MAX_AT_ONCE = 32
+# For a node to pass on a signal that it got from Slurm.
+WARNING_SECONDS = 0.3
 
 
 class Driver:
@@ -128,6 +130,8 @@ class Driver:
             died = isinstance(error.__cause__, ray.exceptions.RayActorError)
             self._lose(node, "its actor died" if died else str(error).rstrip("."))
             return
+        if running and answered.reply.status != "ok" and self._is_being_stopped():
+            return
         del self._calls[call]
         if running is None:
             self._schedule.paused.discard(node)
@@ -138,6 +142,12 @@ class Driver:
                 node, answered.reply.reason, running.assignment.planned.id
             )
         self._collect(running, node, answered)
+
+    def _is_being_stopped(self) -> bool:
+        """Slurm's signal kills the trials too, which is no fault of theirs."""
+        if self._fleet.head.is_slurm and not self._fleet.head.stops:
+            time.sleep(WARNING_SECONDS)
+        return bool(self._fleet.head.stops)
 
     def _collect(self, running: RunningTrial, node: str, response: TrialResponse) -> None:
         running.responses[node] = response

@@ -110,8 +110,8 @@ class Fleet:
 
     def beat(self, patience: float = SILENCE_SECONDS) -> tuple[list[str], list[str]]:
         """Tells the nodes that the driver lives. Returns those that died, and those gone silent."""
-        if self.head.stop_reasons:
-            log.info("%s.", self.head.stop_reasons[0])
+        if self.head.stops and time.monotonic() > self.head.stops[0][1]:
+            log.info("%s.", self.head.stops[0][0])
             raise KeyboardInterrupt
         now, dead, silent = time.monotonic(), [], []
         if now - self._last_beat < BEAT_SECONDS:

@@ -14,6 +14,7 @@ from orchestrator.cluster.supplying import Supplier
 from orchestrator.errors import OrchestrateError
 from orchestrator.node.locks import wait_until_free
 from orchestrator.node.mnist import Mnist
+from orchestrator.node.supplies import is_in_bundle
 from orchestrator.planning.hub_models import hub_model
 from orchestrator.planning.plan import Plan
 from orchestrator.planning.runtimes import choose_runtimes
@@ -136,7 +137,7 @@ class Provision:
             )
 
         identities: dict[str, list[str]] = {}
-        if self.fleet.head.shares_cache:
+        if self.fleet.head.is_slurm:
             firsts = {str([s.name for s in needs]): name for name, needs in self._needs.items()}
             for name in firsts.values():
                 identities |= prepare([name])
@@ -163,6 +164,7 @@ class Provision:
 
     def fetch_models(self, stored: dict[str, str]) -> None:
         """The first node to fetch a model fixes its revision, unless a stored run has."""
+        self._check_bundled_data()
         self.revisions = dict(stored)
         for planned in self.plan.cases:
             case = planned.case
@@ -173,6 +175,15 @@ class Provision:
             if self._models[name].keys() - self.revisions.keys():
                 self.revisions |= self._fetch([name])[name]
         self._fetch(list(self._models))
+
+    def _check_bundled_data(self) -> None:
+        paths = [path for path in self.job.data_folders.values() if is_in_bundle(path)]
+        for name, lacking in (self.fleet.ask_all("lacks", paths=paths) if paths else {}).items():
+            if lacking:
+                raise OrchestrateError(
+                    f"{name} lacks the bundle's data, which is not sent. Set ORCHESTRATE_CACHE to "
+                    "one path on all machines, and on each run: sh BUNDLE unpack"
+                )
 
     def _fetch(self, names: list[str]) -> dict[str, dict[str, str]]:
         def call(name: str) -> Any:

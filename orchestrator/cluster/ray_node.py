@@ -12,6 +12,7 @@ import select
 import signal
 import socket
 import sys
+import threading
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -97,13 +98,16 @@ def _own_address(setup: NodeSetup, head: str | None) -> str:
     return address or address_towards(host)
 
 
-def _wait(node: Any, output: TextIO) -> None:
+def _wait(node: Any) -> None:
     """Until the input ends, or a part of Ray does."""
     while not select.select([sys.stdin], [], [], 1)[0] or os.read(0, 1024):
         if node.dead_processes():
             raise OrchestrateError("Ray has ended there.")
-        if signal.sigtimedwait(_WARNINGS, 0):
-            _tell(output, warned=True)
+
+
+def _pass_warning_on(output: TextIO) -> None:
+    signal.sigwait(_WARNINGS)
+    _tell(output, warned=True)
 
 
 def _kill_descendants() -> None:
@@ -128,7 +132,8 @@ def _serve() -> None:
     try:
         node = _start(setup, owner.folder)
         _tell(output, address=node.gcs_address)
-        _wait(node, output)
+        threading.Thread(target=_pass_warning_on, args=(output,), daemon=True).start()
+        _wait(node)
     except Exception as error:
         _tell(output, error=str(error).strip() or type(error).__name__)
     finally:

@@ -32,11 +32,10 @@ class Head:
     """What a launcher yields."""
 
     address: str
-    # Once it has a reason, the run must end, as at Ctrl-C.
-    stop_reasons: list[str] = field(default_factory=list)
-    # Whether its one node is this machine, and whether its nodes are likely to share a home.
+    # Why the run must end as at Ctrl-C, and when by the monotonic clock. No trial counts meanwhile.
+    stops: list[tuple[str, float]] = field(default_factory=list)
     is_embedded: bool = False
-    shares_cache: bool = False
+    is_slurm: bool = False
     # Then its nodes reach only the head, and not each other.
     is_tunnelled: bool = False
 
@@ -77,7 +76,8 @@ class Session:
         """Waits for it to start."""
         has_settled = self._settled.wait(max(0, deadline - time.monotonic()))
         if self.address or self._error:
-            return self._error[:400] or None
+            about_ports = [line for line in self._said if "forwarding" in line and self._error]
+            return " ".join([*about_ports[-1:], self._error[:400]]) or None
         said = " ".join(self._said)[-400:]
         if not has_settled:
             return f"it had not started after {START_SECONDS} s. {said}".strip()

@@ -68,19 +68,19 @@ def allocation(job: str, interface: str | None) -> Iterator[Head]:
         )
         for setup in setups
     ]
-    reasons: list[str] = []
+    stops: list[tuple[str, float]] = []
     ended = threading.Event()
 
     def on_warning() -> None:
-        threading.Timer(_WARNING_DELAY_SECONDS, reasons.append, ["Slurm is ending the job"]).start()
+        stops.append(("Slurm is ending the job", time.monotonic() + _WARNING_DELAY_SECONDS))
 
-    watch = threading.Thread(target=_watch_clock, args=(job, description, reasons, ended))
+    watch = threading.Thread(target=_watch_clock, args=(job, description, stops, ended))
     watch.start()
     try:
         head = NodeSetup(measures=False, address=address, interface=interface)
         settings = cluster_settings(secrets.token_hex(32))
         with started(head, nodes, settings, on_warning) as head_address:
-            yield Head(head_address, reasons, shares_cache=True)
+            yield Head(head_address, stops, is_slurm=True)
     finally:
         ended.set()
 
@@ -132,12 +132,14 @@ def _end_time(description: str) -> float:
     return float(end[1]) if end else time.time() + 10**8
 
 
-def _watch_clock(job: str, description: str, reasons: list[str], ended: threading.Event) -> None:
+def _watch_clock(
+    job: str, description: str, stops: list[tuple[str, float]], ended: threading.Event
+) -> None:
     end = _end_time(description)
     margin = min(max(MIN_MARGIN_SECONDS, (end - time.time()) / 10), MAX_MARGIN_SECONDS)
     while not ended.wait(end - margin - time.time()):
         with contextlib.suppress(OrchestrateError):  # the limit may have been raised meanwhile
             end = _end_time(_describe(job))
         if end - margin <= time.time():
-            reasons.append("The Slurm job's time limit is near")
+            stops.append(("The Slurm job's time limit is near", 0))
             return

@@ -16,6 +16,7 @@ import socket
 import subprocess
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -36,7 +37,7 @@ log = logging.getLogger(__name__)
 # shares is used, and none is left open.
 _SSH = (
     *("ssh", "-T", "-oBatchMode=yes", "-oConnectTimeout=20", "-oControlMaster=no"),
-    *("-oServerAliveInterval=10", "-oServerAliveCountMax=6", "-oExitOnForwardFailure=yes"),
+    *("-oServerAliveInterval=10", "-oServerAliveCountMax=6"),
 )
 _MARK = "orchestrate-host"
 # Below those of trials, and below the kernel's ephemeral ones.
@@ -48,7 +49,6 @@ _REMEDIES = {
     "Host key verification failed": "Log in once with ssh, and check the key that it shows.",
     "Permission denied": "Set up a key that needs no prompt, with ssh-copy-id and ssh-add.",
     "Could not resolve": "Check the name. A hostfile must exist to be read as one.",
-    "forwarding": "Try again. If the host forbids forwarding, name a network with --interface.",
     "GLIBC": "Its C library is older than this Python needs. Install orchestrate with "
     "`uv tool install --managed-python`, whose Python runs on any.",
     "No space left": "Free some, or set ORCHESTRATE_CACHE there.",
@@ -80,7 +80,7 @@ def over_ssh(names: list[str], interface: str | None) -> Iterator[Head]:
     if not interface:
         head.ports = [next(ports) for _ in range(_HEAD_PORTS)]
     script = f'{shell_setup(parts)}; cd "$product" && exec "$python" -m {NODE_MODULE}'
-    nodes = []
+    nodes, cancels = [], []
     for name, host in hosts.items():
         setup = NodeSetup(name.rpartition("@")[2], interface=interface)
         setup.variables = {OFFLINE: os.environ.get(OFFLINE, "")}
@@ -94,8 +94,16 @@ def over_ssh(names: list[str], interface: str | None) -> Iterator[Head]:
         forwards = [f"-R{LOOPBACK}:{port}:{LOOPBACK}:{port}" for port in head.ports]
         forwards += [f"-L{LOOPBACK}:{port}:{LOOPBACK}:{port}" for port in setup.ports]
         nodes.append(NodeCommand(setup, _ssh(name, script, *forwards), remedy=_remedy))
-    with started(head, nodes, cluster_settings(secrets.token_hex(32))) as address:
-        yield Head(address, is_tunnelled=not interface)
+        if forwards:
+            cancels.append([*_SSH, "-Ocancel", *forwards, "--", name])
+    try:
+        with started(head, nodes, cluster_settings(secrets.token_hex(32))) as address:
+            yield Head(address, is_tunnelled=not interface)
+    finally:  # a shared connection would keep the ports
+        with ThreadPoolExecutor(_MAX_AT_ONCE) as pool:
+            pool.map(
+                partial(subprocess.run, stdin=subprocess.DEVNULL, capture_output=True), cancels
+            )
 
 
 def _ssh(name: str, script: str, *options: str) -> list[str]:
@@ -116,7 +124,7 @@ def _remedy(said: str) -> str:
 def _run(name: str, script: str, source: IO[bytes] | None, timeout: float | None) -> str:
     try:
         done = subprocess.run(
-            _ssh(name, script),
+            _ssh(name, script, "-oClearAllForwardings=yes"),
             stdin=source or subprocess.DEVNULL,
             capture_output=True,
             text=True,
@@ -188,7 +196,7 @@ def _unpacking(part: Supply) -> str:
 
 
 def _free_ports() -> Iterator[int]:
-    """Free on this machine. One that a host has in use ends the start with ssh's own message."""
+    """Free on this machine. One that a host has in use fails the start."""
     for port in random.SystemRandom().sample(_PORTS, len(_PORTS)):
         try:
             socket.create_server((LOOPBACK, port)).close()

@@ -12,7 +12,7 @@ from orchestrator.cluster.fleet import Fleet, answer
 from orchestrator.core.values import some
 from orchestrator.errors import OrchestrateError
 from orchestrator.node.inbox import parcels
-from orchestrator.node.supplies import NotFetchedError, Supply, fetched
+from orchestrator.node.supplies import NotFetchedError, Supply, fetched, stamp_of
 
 log = logging.getLogger(__name__)
 
@@ -55,11 +55,19 @@ class Supplier:
             log.debug("The driver cannot fetch %s either: %s", supply.title, error)
             return False
         self._folders[supply.place] = folder
-        log.info("Sending %s to %s, which cannot download it.", supply.title, some(names, 8))
-        for start in range(0, len(names), _NODES_AT_ONCE):
-            actors = {name: self._fleet.actors[name] for name in names[start:][:_NODES_AT_ONCE]}
+        stamp = stamp_of(folder)
+        if lacking := self._lacking(supply, stamp, names):
+            log.info("Sending %s to %s, which cannot download it.", supply.title, some(lacking, 8))
+        for start in range(0, len(lacking), _NODES_AT_ONCE):
+            actors = {name: self._fleet.actors[name] for name in lacking[start:][:_NODES_AT_ONCE]}
             for parcel in itertools.chain(parcels(folder), [None]):
                 calls = {name: actors[name].receive.remote(supply.place, parcel) for name in actors}
                 self._fleet.gather(calls, supply.title)
         self._sent |= {(name, supply.place) for name in names}
-        return True
+        return not self._lacking(supply, stamp, lacking)
+
+    def _lacking(self, supply: Supply, stamp: str, names: list[str]) -> list[str]:
+        calls = {
+            name: self._fleet.actors[name].has_supply.remote(supply.place, stamp) for name in names
+        }
+        return [name for name, has in self._fleet.gather(calls, supply.title).items() if not has]

@@ -1,6 +1,7 @@
 """A run's agent on one node: it prepares the node and runs the trials that it is given."""
 
 import json
+import os
 import threading
 import time
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from orchestrator.node.inventory import take_inventory
 from orchestrator.node.launch import make_launch, worker_request
 from orchestrator.node.locks import MachineLocks, Owner, scratch_folder
 from orchestrator.node.stock import Stock
+from orchestrator.node.supplies import begin_run, keep_if_current
 from orchestrator.node.telemetry import Sampler
 from orchestrator.node.workers import Workers
 from orchestrator.records.hardware import Allocation, Node
@@ -40,6 +42,7 @@ class Agent:
     """Its methods are called from several threads at once."""
 
     def __init__(self, holder: str) -> None:
+        begin_run(holder)
         self._node = take_inventory()
         self._locks = MachineLocks(holder)
         self._made_stock: Stock | None = None
@@ -92,6 +95,12 @@ class Agent:
 
     def lacks_mnist(self) -> bool:
         return bool(self._stock.no_mnist)
+
+    def lacks(self, paths: list[str]) -> list[str]:
+        return [path for path in paths if not os.access(path, os.R_OK)]
+
+    def has_supply(self, place: str, stamp: str) -> bool:
+        return keep_if_current(place, stamp)
 
     def receive(self, place: str, parcel: list[Piece] | None) -> None:
         """A part of a supply from the driver. None ends it."""

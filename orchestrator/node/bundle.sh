@@ -28,7 +28,7 @@ if [ ! -d "$cache" ]; then
 fi
 
 %setup
-export ORCHESTRATE_CACHE="$cache" ORCHESTRATE_OFFLINE=1 ORCHESTRATE_COMMAND="sh $0"
+export ORCHESTRATE_CACHE="$cache" ORCHESTRATE_OFFLINE=1 ORCHESTRATE_BUNDLE="$0"
 problem=$("$python" -c '' 2>&1) ||
   fail "its Python does not run here: $problem. Make it with an orchestrate from 'uv tool install --managed-python'."
 case ${1:-} in

@@ -12,7 +12,7 @@ from typing import IO, Any
 from orchestrator.errors import InputError
 from orchestrator.node.cache import SHELL_CACHE
 from orchestrator.node.portable import shell_setup
-from orchestrator.node.supplies import Supply
+from orchestrator.node.supplies import CHECKSUMS, Supply
 from orchestrator.spec.bundled import BUNDLED_JOB
 from orchestrator.version import __version__
 
@@ -62,7 +62,7 @@ def write_bundle(path: Path, programs: list[Supply], files: Content, mode: int) 
             file.seek(_SCRIPT_BYTES)
             with tarfile.TarFile(fileobj=file, mode="w", copybufsize=_CHUNK) as archive:
                 sums = b"".join(_add(archive, name, files[name]) for name in sorted(files))
-                digest = _add(archive, "SHA256SUMS", sums).split()[0].decode()
+                digest = _add(archive, CHECKSUMS, sums).split()[0].decode()
             file.seek(0)
             file.write(_script(programs, digest))
             file.seek(0)

@@ -71,6 +71,8 @@ def _choose(
         may_build = all(probe.builds_unasked for probe in probes[runtime].values())
         if problem := _problem(case, probes[runtime]):
             reasons.append(problem[1].cause)
+        elif drawbacks := [probe.drawback for probe in probes[runtime].values() if probe.drawback]:
+            reasons.append(drawbacks[0])
         elif not is_built and (case.device == "cpu" or not may_build):
             reasons.append(f"the {base} image is not built")
         else:

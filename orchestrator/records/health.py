@@ -27,6 +27,8 @@ class RuntimeHealth(Record):
     runs_image_files: bool = False
     # Whether `auto` may have it build a missing image for GPUs.
     builds_unasked: bool = False
+    # Why `auto` should not take it for a pinned environment.
+    drawback: str | None = None
     # Environments that it can start with nothing to build, and those that came with the node.
     ready: list[str] = []
     baked: list[str] = []

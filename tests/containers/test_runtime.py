@@ -19,6 +19,7 @@ from support.docker import IMAGES, base, built, docker, need_docker
 from support.simulated import job
 
 from orchestrator import OrchestrateError
+from orchestrator.node import supplies
 from orchestrator.node.agent import Agent
 from orchestrator.node.containers import engine, images
 from orchestrator.node.containers.mounts import Mounts, is_hidden_from_root
@@ -236,6 +237,22 @@ def registry():
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield f"127.0.0.1:{server.server_port}/tiny"
         server.shutdown()
+
+
+def test_a_bundles_image_is_used_whatever_has_its_name_here(image, tmp_path, monkeypatch):
+    monkeypatch.setenv("ORCHESTRATE_CACHE", str(tmp_path))
+    name = "orchestrate-test/theirs"
+    docker("tag", base(), name)
+    supplies.fetched(images.SavedImage(name), print)
+    docker("tag", image, name)
+    (tmp_path / supplies.CHECKSUMS).touch()
+    monkeypatch.setenv(supplies.OFFLINE, "1")
+    with engine.connect() as client:
+        used, tagged = images.obtain(client, name, print), client.inspect_image(name)
+        assert (used["Id"], tagged["Id"]) == tuple(
+            client.inspect_image(n)["Id"] for n in (base(), image)
+        )
+    docker("rmi", name)
 
 
 def test_an_image_is_pulled_once_and_a_failed_pull_is_not_passed_over(registry):

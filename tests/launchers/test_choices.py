@@ -4,15 +4,17 @@ import json
 import os
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 from support.commands import orchestrate
 from support.fake_gpus import gpu, nvml
 from support.simulated import job, node
 
-from orchestrator import InputError
+from orchestrator import InputError, load_job
+from orchestrator.api.bundled_job import job_files
 from orchestrator.core.engines import X86
-from orchestrator.node import system
+from orchestrator.node import supplies, system
 from orchestrator.node.inbox import Inbox, parcels
 from orchestrator.node.inventory import within_quota
 from orchestrator.node.process_worker import ProcessWorker
@@ -53,11 +55,13 @@ def test_what_is_no_host_is_refused(hosts):
         ("submit job.yaml --interface ib0", "--interface is for --slurm and --hosts"),
         ("bundle job.yaml --output job.yaml", "is not a bundle"),
         ("bundle job.yaml --output a.run --with torch", "Use one of: mxnet-cpu, mxnet-cuda"),
+        ("bundle two.yaml --output a.run --with mxnet-cpu", "entry gemm could not run"),
         ("bundle job.yaml --output a.run --set data=absent", "is missing or empty"),
     ],
 )
 def test_bad_input_is_named(home, words, said):
     (home / "job.yaml").write_text("benchmarks: [{model: pool_dense}]")
+    (home / "two.yaml").write_text("benchmarks: [{model: pool_dense}, {mode: gemm}]")
     done = orchestrate(*words.split(), env={"SLURM_JOB_ID": ""})
     assert (done.returncode, said in done.stderr) == (2, True), done.stderr
 
@@ -118,6 +122,35 @@ def test_a_supply_arrives_whole(tmp_path, monkeypatch):
     assert {name: (tmp_path / "cache" / "got" / name).read_bytes() for name in files} == files
 
 
+def test_a_supply_from_another_run_is_used_only_if_the_driver_has_the_same(tmp_path, monkeypatch):
+    monkeypatch.setenv("ORCHESTRATE_CACHE", str(tmp_path))
+    monkeypatch.setenv(supplies.OFFLINE, "1")
+    supply = SimpleNamespace(title="a model", place="model", is_pinned=False)
+    (tmp_path / "model").mkdir()
+    (tmp_path / "model" / "commit").write_text("old")
+    supplies.begin_run("first")
+    assert supplies.keep_if_current("model", supplies.stamp_of(tmp_path / "model"))
+    assert supplies.online_or_supplied(supply, str, str) == str(tmp_path / "model")
+
+    supplies.begin_run("second")
+    with pytest.raises(supplies.NotFetchedError):
+        supplies.online_or_supplied(supply, str, str)
+    assert not supplies.keep_if_current("model", "another stamp")
+    assert not (tmp_path / "model").exists()
+
+
+def test_a_bundle_takes_a_servers_model_and_not_its_key(home):
+    for name in ("tls.key", ".env", "model.gguf"):
+        (home / name).write_text("x")
+    (home / "job.yaml").write_text(
+        "benchmarks: [{mode: serving, server: 'serve -m model.gguf -k tls.key -e .env --port {port}'}]"
+    )
+    loaded, said = load_job("job.yaml"), []
+    files = job_files(loaded, [loaded.cases[0].case], [], said.append)
+    assert [name.rpartition("/")[2] for name in files if "/data/" in name] == ["model.gguf"]
+    assert sorted(line.split()[0] for line in said) == [".env", "tls.key"]
+
+
 def test_a_bundle_has_each_build_that_a_case_may_need_and_the_plan_keeps_to_them():
     loaded = job("benchmarks: [{mode: gemm, device: gpu}]")
     assert {build for _, build in possible_cases(loaded.cases[0].case, X86)} == {
@@ -142,7 +175,6 @@ def test_rootless_docker_is_not_used_across_nodes(nodes, runtime):
 
 
 def test_a_node_is_sent_only_the_weights_of_its_own_cases(home):
-    from orchestrator import load_job
     from orchestrator.cluster.provision import sources_by_node
 
     for name in ("cpu.params", "gpu.params"):

@@ -78,6 +78,16 @@ def assert_token_is_private(slurm):
     assert slurm.run("grep", "-rlsD", "skip", token, slurm.folder, code=None) == ""
 
 
+@pytest.mark.parametrize("name", ["USR1", "TERM"])
+def test_a_warning_signal_stops_it_and_is_no_trials_fault(slurm, name):
+    (slurm.work / "long.yaml").write_text(LONG)
+    job = sbatch(slurm, f"orchestrate submit long.yaml --slurm --out {name}", "--nodes=2")
+    until(lambda: trials_in(slurm.work / name))
+    slurm.run("scancel", f"--signal={name}", job)
+    assert "Slurm is ending the job" in output_of(slurm, job)
+    assert {trial["status"] for trial in trials_in(slurm.work / name)} == {"ok"}
+
+
 def test_a_requeued_job_resumes(slurm):
     (slurm.work / "again.yaml").write_text(LONG)
     job = sbatch(slurm, "orchestrate submit again.yaml --slurm", "-N2", "--open-mode=append")

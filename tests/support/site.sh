@@ -63,7 +63,7 @@ else
   mkdir /run/sshd
   for key in host user stranger; do ssh-keygen -q -t ed25519 -N '' -f "$key-key"; done
   echo "n1,n2 $(cat host-key.pub)" >known_hosts
-  printf 'User tester\nIdentityFile %s\nUserKnownHostsFile %s\n' \
+  printf 'User tester\nIdentityFile %s\nUserKnownHostsFile %s\nLocalForward 8888 localhost:8888\n' \
     "$site/user-key" "$site/known_hosts" >ssh_config
   mount --bind ssh_config /etc/ssh/ssh_config
   { cat /etc/passwd; echo 'tester:*:4321:4321::/home/tester:/bin/bash'; } >passwd

@@ -46,7 +46,7 @@ class Exec:
             if failure := self._failure([]):
                 raise OrchestrateError(
                     f"Apptainer cannot start a container: {failure} "
-                    "It needs user namespaces or its setuid install; or use --runtime process."
+                    "It needs user namespaces or its setuid install."
                 )
 
     def can(self, *options: str) -> bool:

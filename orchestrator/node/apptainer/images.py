@@ -12,7 +12,7 @@ from orchestrator.node.cache import cache_folder, make_once
 from orchestrator.node.containers.images import SavedImage
 from orchestrator.node.environments import LINK_LIBRARIES, Environment
 from orchestrator.node.relay import Say, relay
-from orchestrator.node.supplies import fetched, online_or_supplied
+from orchestrator.node.supplies import fetched, is_offline, online_or_supplied
 from orchestrator.node.wheels import Wheels
 from orchestrator.shipped import shipped
 
@@ -47,6 +47,9 @@ def obtain(name: str, file: str | None, say: Say) -> Image:
         key, source = f"{path} {path.stat().st_mtime_ns}", f"{name.partition(':')[0]}:{path}"
     else:
         key, source = name, name if "://" in name else f"docker://{name}"
+    saved = SavedImage(source.removeprefix("docker://"))
+    if is_offline() and source.startswith("docker://"):  # not what the name meant in another run
+        key = online_or_supplied(saved, str, lambda folder: (folder / "digest").read_text())
 
     def build(folder: Path, source: str) -> None:
         command = [program() or "", "build", "--fix-perms", "--sandbox", "root", source]
@@ -61,9 +64,9 @@ def obtain(name: str, file: str | None, say: Say) -> Image:
         folder.mkdir()
         if source.startswith("docker://"):
             online_or_supplied(
-                SavedImage(source.removeprefix("docker://")),
+                saved,
                 lambda: build(folder, source),
-                lambda saved: build(folder, f"docker-archive:{saved / SavedImage.file}"),
+                lambda sent: build(folder, f"docker-archive:{sent / saved.file}"),
             )
         else:
             build(folder, source)

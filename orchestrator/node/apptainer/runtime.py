@@ -16,7 +16,7 @@ from orchestrator.node.process_worker import ProcessWorker
 from orchestrator.node.relay import Say
 from orchestrator.node.runtime import HOST, WORKER, Launch
 from orchestrator.records.hardware import Node
-from orchestrator.records.health import Level, RuntimeHealth
+from orchestrator.records.health import Level, Problem, RuntimeHealth
 from orchestrator.records.run import Software
 
 _NO_NETWORK = ("--net", "--network", "none")
@@ -28,6 +28,15 @@ _START = (
 )
 
 
+def _why_unusable() -> Problem | None:
+    """The node's own root serves as the image."""
+    try:
+        Exec(Path("/"))
+    except OrchestrateError as error:
+        return Problem(cause=str(error).rstrip("."), remedy="or use --runtime process")
+    return None
+
+
 class ApptainerRuntime:
     root = HOST
     image: str | None = None
@@ -37,14 +46,18 @@ class ApptainerRuntime:
         if not (path := program()):
             return RuntimeHealth(runs_images=True, runs_image_files=True, problem=NOT_INSTALLED)
         built = [name for name, environment in ENVIRONMENTS.items() if images.is_built(environment)]
+        problem = _why_unusable() if built or thorough else None
         checks: list[tuple[Level, str, str]] = []
-        if thorough:
+        if problem:
+            checks.append(("note", "Apptainer", str(problem)))
+        elif thorough:
             version = subprocess.run([path, "version"], capture_output=True, text=True).stdout
             text = f"version {version.strip()}; built: {', '.join(built) or 'none'}"
             checks.append(("ok", "Apptainer", text))
         return RuntimeHealth(
             runs_images=True,
             runs_image_files=True,
+            problem=problem,
             ready=built,
             folders=[str(cache_folder())],
             checks=checks,

@@ -22,6 +22,7 @@ NO_HOST_NETWORK = Problem(
     "nodes need",
     remedy="use --runtime process or apptainer",
 )
+OUTSIDE_SLURM = "a Docker container would be outside the Slurm job's limits"
 CDI_KIND = "nvidia.com/gpu"
 # What the SDK raises: its own errors, and those of requests, which are OSErrors.
 FAILURES = (docker.errors.DockerException, OSError)

@@ -13,7 +13,7 @@ from orchestrator.errors import OrchestrateError
 from orchestrator.node.containers import engine
 from orchestrator.node.environments import Environment
 from orchestrator.node.relay import Say
-from orchestrator.node.supplies import online_or_supplied
+from orchestrator.node.supplies import is_offline, online_or_supplied
 from orchestrator.shipped import shipped
 
 RECIPE, BASE, BASE_DIGEST, RDMA = (
@@ -94,27 +94,30 @@ class SavedImage:
     def fetch(self, folder: Path, say: Say) -> None:
         folder.mkdir()
         with engine.connect() as client, (folder / self.file).open("wb") as file:
-            if not inspect(client, self.name):
-                _pull(client, self.name, say)
+            image = inspect(client, self.name) or _pull(client, self.name, say)
             say(f"Saving {self.name}.")
-            file.writelines(client.get_image(self.name))
+            # By its id, so that loading it moves no tag of the other machine's.
+            file.writelines(client.get_image(image["Id"]))
+        (folder / "digest").write_text(content_digest(image))
 
 
 def obtain(client: Any, name: str, say: Say) -> dict[str, Any]:
-    """This machine's copy, pulled if it has none."""
+    """This machine's copy, pulled if it has none. From a bundle, it is always the bundle's."""
 
-    def load(folder: Path) -> None:
+    def load(folder: Path) -> dict[str, Any]:
         say(f"Loading {name}.")
         with (folder / SavedImage.file).open("rb") as file:
-            if errors := [event["error"] for event in client.load_image(file) if "error" in event]:
-                raise OrchestrateError(f"Could not load {name}: {errors[0]}. See `docker info`.")
+            *_, last = client.load_image(file)
+        if "error" in last:
+            raise OrchestrateError(f"Could not load {name}: {last['error']}. See `docker info`.")
+        return dict(client.inspect_image(last["stream"].split()[-1]))
 
-    if not inspect(client, name):
-        online_or_supplied(SavedImage(name), lambda: _pull(client, name, say), load)
-    return dict(client.inspect_image(name))
+    if not is_offline() and (image := inspect(client, name)):
+        return image
+    return online_or_supplied(SavedImage(name), lambda: _pull(client, name, say), load)
 
 
-def _pull(client: Any, name: str, say: Say) -> None:
+def _pull(client: Any, name: str, say: Say) -> dict[str, Any]:
     say(f"Pulling {name}.")
     layers: dict[str, tuple[int, int]] = {}
     told = time.monotonic()
@@ -134,3 +137,4 @@ def _pull(client: Any, name: str, say: Say) -> None:
             f"Could not pull {name}: {error.explanation}. Check the name and `docker login`, "
             "or bring the image with `docker save` and `docker load`."
         ) from None
+    return dict(client.inspect_image(name))

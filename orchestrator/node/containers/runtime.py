@@ -62,6 +62,7 @@ class DockerRuntime:
             gpu_problem=None if has_toolkit else engine.NO_TOOLKIT,
             network_problem=engine.NO_HOST_NETWORK if engine.is_rootless(info) else None,
             ready=built,
+            drawback=engine.OUTSIDE_SLURM if "SLURM_JOB_ID" in os.environ else None,
             builds_unasked=not is_offline(),
             folders=[info["DockerRootDir"]],
             checks=checks,
