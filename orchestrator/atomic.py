@@ -3,10 +3,11 @@
 import contextlib
 import os
 import stat
+from collections.abc import Iterable
 from pathlib import Path
 
 
-def write_atomically(path: Path, content: bytes, mode: int = 0o666) -> None:
+def write_atomically(path: Path, content: bytes | Iterable[bytes], mode: int = 0o666) -> None:
     """Replaces the path itself, so a link there is never followed.
 
     A file that is replaced keeps its permissions. A new one gets `mode`, less the umask.
@@ -17,7 +18,7 @@ def write_atomically(path: Path, content: bytes, mode: int = 0o666) -> None:
             with contextlib.suppress(FileNotFoundError):
                 if stat.S_ISREG(old_mode := path.lstat().st_mode):
                     os.fchmod(file.fileno(), old_mode & 0o777)
-            file.write(content)
+            file.writelines([content] if isinstance(content, bytes) else content)
         partial.replace(path)
     except BaseException:
         partial.unlink(missing_ok=True)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from statistics import fmean, median
 from typing import Any
 
@@ -9,6 +10,7 @@ from orchestrator.analysis.estimates import estimates
 from orchestrator.analysis.intervals import estimate, mean_of_targets
 from orchestrator.analysis.levels import REQUESTS_FOR_P99, at_best_level, why_none
 from orchestrator.analysis.telemetry import NOTABLE_THROTTLING, gpu_use
+from orchestrator.core.bulk import NONE, unchecked
 from orchestrator.records.estimate import MetricEstimate
 from orchestrator.records.evidence import Evidence, Observation
 from orchestrator.records.findings import Finding, distinct, finding
@@ -18,6 +20,8 @@ from orchestrator.records.trial import Epoch, Latency
 
 # With its GPU busy for less of the window than this, a figure says much about the host.
 MIN_BUSY_SHARE = 0.9
+_PLACED = tuple(PlacedCase.model_fields)
+_PERCENTILES = tuple(Latency.model_fields)
 _FROM_SETUP = ("parameters", "precision", "input_shapes", "output_shapes", "tokens_per_sample")
 
 
@@ -30,40 +34,39 @@ def aggregate(placed: PlacedCase, evidence: Sequence[Evidence]) -> Result:
         )
     trials = [trial for part in evidence for trial in part.observations]
     mishaps = distinct([mishap for part in evidence for mishap in part.mishaps])
-    conditions = defaultdict(set)
-    for part in evidence:
-        for key, value in part.conditions.items():
-            conditions[key].add(value)
+    conditions, differing = _joined_conditions(evidence)
+    known = vars(placed)
     fields: dict[str, Any] = {
-        **{key: getattr(placed, key) for key in PlacedCase.model_fields},
-        "conditions": {key: ", ".join(sorted(values)) for key, values in conditions.items()},
+        **{key: known[key] for key in _PLACED},
+        "conditions": conditions,
         "runtime": evidence[0].runtime,
+        "findings": mishaps,
         "trials": len(trials),
         "targets": len({trial.target for trial in trials}),
         "missing_trials": sum(part.missing_trials for part in evidence),
-        "searched": next((part.searched for part in evidence if part.searched), []),
-        "evidence": list(evidence),
+        "searched": next((part.searched for part in evidence if part.searched), NONE),
+        "evidence": tuple(evidence),
     }
     for part in evidence:
         if part.no_figure:
-            return Result(**fields, **part.no_figure._asdict(), findings=mishaps)
+            return unchecked(Result, fields | part.no_figure._asdict())
 
     if placed.load_limits:
         fields["levels"], trials = at_best_level(placed, trials)
         if not trials:
             reason = why_none(placed, fields["levels"])
-            return Result(**fields, status="skipped", reason=reason, findings=mishaps)
+            return unchecked(Result, fields | {"status": "skipped", "reason": reason})
 
     step_fields, limit = _step_fields(trials), placed.search and placed.search.max_latency_ms
     p99 = step_fields["latency_ms"].p99 if "latency_ms" in step_fields else 0
     if limit and p99 > limit and sizing and sizing.batch == 1:
         reason = f"no batch size answers within {limit:g} ms: batch 1 takes {p99:.3g} ms"
-        return Result(**fields, status="skipped", reason=reason, findings=mishaps)
+        return unchecked(Result, fields | {"status": "skipped", "reason": reason})
 
     metrics, use = estimates(placed, trials), gpu_use(trials, placed.metric)
-    speeds = defaultdict(list)
+    metric, speeds = placed.metric, dict[str, list[float]]()
     for trial in trials:
-        speeds[trial.target].append(placed.metric.speed(trial.values[placed.metric.name]))
+        speeds.setdefault(trial.target, []).append(metric.speed(trial.values[metric.name]))
     left_out = sorted({name for part in evidence for name in part.disturbed_targets} - set(speeds))
     cut_short = next((part.cut_short for part in evidence if part.cut_short), None)
     imprecision = _imprecision(placed, trials, metrics[placed.metric.name], cut_short)
@@ -79,28 +82,37 @@ def aggregate(placed: PlacedCase, evidence: Sequence[Evidence]) -> Result:
         findings.append(finding("host_bound", share=busy))
     if placed.peak and (share := metrics[placed.metric.name].mean / placed.peak) > 1:
         findings.append(finding("above_peak", share=share))
-    findings += [finding("nodes_differ", condition=k) for k, v in conditions.items() if len(v) > 1]
+    findings += [finding("nodes_differ", condition=key) for key in differing]
 
-    return Result(
-        **fields | _as_built(placed, evidence) | step_fields,
-        status="ok",
-        host_bound=host_bound,
-        metrics=metrics,
-        findings=findings,
-        imprecision=imprecision,
-        within_tolerance=not imprecision,
-        trial_speeds=speeds,
-        retest_speeds=[placed.metric.speed(value) for part in evidence for value in part.retests],
-        left_out=left_out,
-        disturbed=any(trial.is_disturbed for trial in trials),
-        telemetry=use,
-        server_size=max(part.server_size for part in evidence),
-        sustained=min(
-            (part.sustained for part in evidence if part.sustained),
-            key=lambda sustained: sustained.rank,
-            default=None,
-        ),
-    )
+    loads = [part.sustained for part in evidence if part.sustained]
+    measured = {
+        "status": "ok",
+        "host_bound": host_bound,
+        "metrics": metrics,
+        "findings": findings or NONE,
+        "imprecision": imprecision,
+        "within_tolerance": not imprecision,
+        "trial_speeds": speeds,
+        "retest_speeds": [metric.speed(v) for part in evidence for v in part.retests] or NONE,
+        "left_out": left_out or NONE,
+        "disturbed": any(trial.is_disturbed for trial in trials),
+        "telemetry": use,
+        "server_size": max(part.server_size for part in evidence),
+        "sustained": min(loads, key=lambda load: load.rank) if loads else None,
+    }
+    return unchecked(Result, fields | _as_built(placed, evidence) | step_fields | measured)
+
+
+def _joined_conditions(evidence: Sequence[Evidence]) -> tuple[dict[str, str], list[str]]:
+    """With the keys in which the parts differ."""
+    if all(part.conditions is evidence[0].conditions for part in evidence):
+        return evidence[0].conditions, []
+    values = defaultdict(set)
+    for part in evidence:
+        for key, value in part.conditions.items():
+            values[key].add(value)
+    joined = {key: ", ".join(sorted(seen)) for key, seen in values.items()}
+    return joined, [key for key, seen in values.items() if len(seen) > 1]
 
 
 def _as_built(placed: PlacedCase, evidence: Sequence[Evidence]) -> dict[str, Any]:
@@ -122,7 +134,7 @@ def _step_fields(trials: list[Observation]) -> dict[str, Any]:
     }
     if latencies := [trial.latency_ms for trial in trials if trial.latency_ms]:
         medians = map(median, zip(*latencies, strict=True))
-        fields["latency_ms"] = Latency(**dict(zip(Latency.model_fields, medians, strict=True)))
+        fields["latency_ms"] = unchecked(Latency, dict(zip(_PERCENTILES, medians, strict=True)))
     if shares := [trial.busy_share for trial in trials if trial.busy_share is not None]:
         fields["busy_share"] = fmean(shares)
     if compiles := [trial.compile_seconds for trial in trials if trial.compile_seconds]:
@@ -151,15 +163,20 @@ def _imprecision(
     values = [trial.values[placed.metric.name] for trial in trials]
     if cut_short:
         cause = cut_short
-    elif estimate(values, [""] * len(values), measure).is_within(measure.tolerance):
+    elif values[1:] and estimate(values, [""] * len(values), measure).is_within(measure.tolerance):
         cause = "its devices differ, or are too few to speak for their kind"
     elif measure.repeats == "auto":
         cause = f"max_repeats is {measure.max_repeats}"
     else:
         cause = f"repeats is {measure.repeats}"
-    if figure.spread is None:
+    return _imprecise(cause, None if figure.spread is None else measure.tolerance)
+
+
+@lru_cache(maxsize=256)
+def _imprecise(cause: str, tolerance: float | None) -> Finding:
+    if tolerance is None:
         return finding("no_interval", cause=cause)
-    return finding("wide_interval", percent=measure.tolerance * 100, cause=cause)
+    return finding("wide_interval", percent=tolerance * 100, cause=cause)
 
 
 def _cautions(

@@ -1,5 +1,6 @@
 """Groups results by size, and finds the batch size at which a case is fastest."""
 
+import sys
 from collections import defaultdict
 
 from orchestrator.records.result import Result
@@ -7,16 +8,19 @@ from orchestrator.records.result import Result
 
 def size_families(results: list[Result]) -> list[list[Result]]:
     """Results that differ only in size, smallest first."""
-    families = defaultdict(list)
+    families, works = defaultdict(list), dict[int, str]()
     for result in results:
-        families[result.run, result.measure.sync, result.family()].append(result)
+        if id(result.case) not in works:  # kinds and runs share their cases
+            works[id(result.case)] = sys.intern(result.case.key(*result.workload.keys("size")))
+        place = result.run, result.hardware, result.node, result.gpus and tuple(result.gpus)
+        families[place, result.measure.sync, works[id(result.case)]].append(result)
     return [sorted(family, key=lambda result: result.size or 0) for family in families.values()]
 
 
-def batch_families(results: list[Result]) -> list[list[Result]]:
-    """The same, where users may choose the size. Any other result is a family of its own."""
+def batch_families(by_size: list[list[Result]]) -> list[list[Result]]:
+    """Those families, where users may choose the size. Any other result is a family of its own."""
     families = []
-    for family in size_families(results):
+    for family in by_size:
         families += (
             [family] if family[0].workload.size_is_batch else [[result] for result in family]
         )

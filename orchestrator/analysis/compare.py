@@ -14,6 +14,7 @@ from orchestrator.analysis.question import Question, Weigher
 from orchestrator.analysis.sides import Side, baseline_of, match_ups, sides_of
 from orchestrator.analysis.speedup import Speedup, speedup
 from orchestrator.analysis.weights import job_weights, summed
+from orchestrator.core.bulk import unchecked
 from orchestrator.records.comparison import (
     CaseComparison,
     CaseSide,
@@ -134,32 +135,25 @@ def _comparison(
 
 def _case(pair: Pair, share: float, margin: float, per_device: bool) -> CaseComparison:
     def side(result: Result) -> CaseSide:
-        assert result.figure
-        assert result.speed
-        return CaseSide(
-            result=result.id,
-            batch_size=result.case.params.get("batch_size"),
-            precision=result.precision,
-            devices=result.case.devices,
-            host_bound=result.host_bound,
-            targets=result.targets,
-            metric=result.figure,
-            speed=result.speed,
-            kwh_per_million_tokens=result.telemetry.kwh_per_million_tokens
-            if result.telemetry
-            else None,
-        )
+        use = result.telemetry
+        fields = {
+            "result": result.id,
+            "batch_size": result.case.params.get("batch_size"),
+            "precision": result.precision,
+            "devices": result.case.devices,
+            "host_bound": result.host_bound,
+            "targets": result.targets,
+            "metric": result.figure,
+            "speed": result.speed,
+            "kwh_per_million_tokens": use.kwh_per_million_tokens if use else None,
+        }
+        return unchecked(CaseSide, fields)
 
     ratio = speedup([pair], per_device=per_device).estimate()
-    return CaseComparison(
-        case=pair[0].case,
-        weight=pair[0].weight,
-        share=share,
-        baseline=side(pair[0]),
-        candidate=side(pair[1]),
-        speedup=ratio,
-        verdict=verdict_of(ratio, margin),
-    )
+    sides = {"baseline": side(pair[0]), "candidate": side(pair[1])}
+    about = {"case": pair[0].case, "weight": pair[0].weight, "share": share}
+    verdict = {"speedup": ratio, "verdict": verdict_of(ratio, margin)}
+    return unchecked(CaseComparison, about | sides | verdict)
 
 
 def _cautions(sides: tuple[Side, Side], pairs: list[Pair]) -> list[str]:
@@ -167,6 +161,7 @@ def _cautions(sides: tuple[Side, Side], pairs: list[Pair]) -> list[str]:
         (side.name, note)
         for pair in pairs
         for side, result in zip(sides, pair, strict=True)
+        if result.findings
         for note in result.notes
     )
     return [

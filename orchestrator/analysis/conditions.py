@@ -1,45 +1,75 @@
 """What a result was measured under, besides its case. Trials are pooled only where all agree."""
 
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from functools import cache
 
 from orchestrator.records.run import HubModel, PlannedCase, Run, pins_in
 from orchestrator.records.trial import Trial
 
+Fact = tuple[str, object]
 
-def conditions_of(planned: PlannedCase, trials: list[Trial], run: Run) -> dict[str, str]:
-    values: dict[str, set[str | None]] = defaultdict(set)
-    for trial in trials:
-        for context in trial.contexts:
-            values["runtime"].add(context.runtime)
-            values["image or lock"].add(context.environment)
-            values["driver"].add(context.driver if context.gpus else None)
-            values["niceness"].add(str(context.niceness or ""))
-            if trial.setup and trial.setup.transports:
-                values["NCCL settings"].add(context.nccl_settings)
-        if trial.setup:
-            values["threads"].add(str(trial.setup.threads))
-            values["transport"].update(trial.setup.transports)
-            if trial.setup.pretrained is not None:
-                values["weights"].add("pretrained" if trial.setup.pretrained else "random")
-            for library, version in trial.setup.versions.items():
-                values[f"{library} version"].add(version)
-        values["model file"].add(trial.model_hash and trial.model_hash[:12])
-        values["prompts" if planned.case.path("prompts") else "weights file"].add(
-            trial.weights_hash and trial.weights_hash[:12]
+
+class Conditions:
+    """Of one run's results. Most have the same, and so share one dict."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._known: dict[object, dict[str, str]] = {}
+
+    def of(self, planned: PlannedCase, trials: list[Trial]) -> dict[str, str]:
+        attachment = "prompts" if "prompts" in planned.case.params else "weights file"
+        seen = [fact for trial in trials for fact in _of_trial(trial, attachment)]
+        seen += planned.measure.of_the_loop().items()
+        seen += self._of_software(planned) if trials else ()
+        if (key := tuple(dict.fromkeys(seen))) not in self._known:
+            self._known[key] = self._joined(key)
+        return self._known[key]
+
+    def _of_software(self, planned: PlannedCase) -> Iterator[Fact]:
+        run, case = self._run, planned.case
+        if run.data_hashes:
+            hashes = (run.data_hashes.get(name, "")[:12] for name in case.data_names)
+            yield "data set", ", ".join(filter(None, hashes))
+        if case.requirements:
+            locks = (item.lock for item in run.software if item.name == planned.environment)
+            yield "requirements", _listed(next(locks, None) or "")
+        if run.revisions:
+            yield "model revision", run.revisions.get(HubModel.key_of(case))
+
+    def _joined(self, facts: Iterable[Fact]) -> dict[str, str]:
+        values = defaultdict(list)
+        for key, value in facts:
+            if value not in (None, ""):
+                values[key].append(str(value))
+        conditions = {key: ", ".join(sorted(seen)) for key, seen in values.items()}
+        return conditions | {
+            "isolation": self._run.isolation,
+            "orchestrate version": self._run.version,
+        }
+
+
+def _of_trial(trial: Trial, attachment: str) -> list[Fact]:
+    facts: list[Fact] = []
+    setup = trial.setup
+    for context in trial.contexts:
+        facts += (
+            ("runtime", context.runtime),
+            ("image or lock", context.environment),
+            ("driver", context.driver if context.gpus else None),
+            ("niceness", context.niceness or None),
+            ("NCCL settings", context.nccl_settings if setup and setup.transports else None),
         )
-    conditions = {key: ", ".join(sorted(filter(None, seen))) for key, seen in values.items()}
-    conditions |= {key: str(value) for key, value in planned.measure.of_the_loop().items()}
-    hashes = (run.data_hashes.get(name, "")[:12] for name in planned.case.data_names)
-    conditions["data set"] = ", ".join(filter(None, hashes)) if trials else ""
-    case = planned.case
-    if trials and case.requirements:
-        lock = next((item.lock for item in run.software if item.name == planned.environment), None)
-        conditions["requirements"] = _listed(lock or "")
-    if trials and run.revisions:
-        conditions["model revision"] = run.revisions.get(HubModel.key_of(case), "")
-    conditions |= {"isolation": run.isolation, "orchestrate version": run.version}
-    return {key: value for key, value in conditions.items() if value}
+    if setup:
+        facts.append(("threads", setup.threads))
+        facts += [("transport", name) for name in setup.transports]
+        if setup.pretrained is not None:
+            facts.append(("weights", "pretrained" if setup.pretrained else "random"))
+        facts += [(f"{library} version", version) for library, version in setup.versions.items()]
+    for name, digest in (("model file", trial.model_hash), (attachment, trial.weights_hash)):
+        if digest:
+            facts.append((name, digest[:12]))
+    return facts
 
 
 @cache

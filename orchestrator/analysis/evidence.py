@@ -1,27 +1,37 @@
 """Sorts one case's attempts: which count, what went wrong, and what is missing."""
 
+import sys
 from collections import Counter
+from typing import Any
 
 from orchestrator.analysis.completeness import lacks_profile, missing_trials, why_cut_short
-from orchestrator.analysis.conditions import conditions_of
+from orchestrator.analysis.conditions import Conditions
 from orchestrator.analysis.sustained import sustained
 from orchestrator.analysis.telemetry import gpu_load, harmful_throttling
+from orchestrator.core.bulk import NONE, Shared, unchecked
 from orchestrator.records.evidence import Evidence, NoFigure, Observation, Searched, UnderLoad
 from orchestrator.records.findings import Finding, Part, distinct, finding
 from orchestrator.records.run import PlannedCase, Run
-from orchestrator.records.trial import MAX_ATTEMPTS, NodeContext, Trial, last_attempts
+from orchestrator.records.trial import MAX_ATTEMPTS, NodeContext, Setup, Trial, last_attempts
 from orchestrator.spec.expect import Expect
 
-# By a node's name and a GPU's: how many it has.
-GpuCounts = Counter[tuple[str, str]]
 # The link of a GPU that is less busy than this may be asleep.
 MIN_LOADED = 0.5
+_NOTHING: dict[str, Any] = {}
 _DEFAULT_MARGIN: float = Expect.model_fields["margin"].default
 
 
-def evidence_of(
-    planned: PlannedCase, attempts: list[Trial], run: Run, gpu_counts: GpuCounts
-) -> Evidence:
+class RunFacts:
+    """What all of a run's cases have in common."""
+
+    def __init__(self, run: Run) -> None:
+        self.run, self.conditions, self.shared = run, Conditions(run), Shared()
+        # By a node's name and a GPU's: how many it has.
+        self.gpu_counts = Counter((node.name, gpu.name) for node in run.nodes for gpu in node.gpus)
+
+
+def evidence_of(planned: PlannedCase, attempts: list[Trial], facts: RunFacts) -> Evidence:
+    run, shared = facts.run, facts.shared
     trials = last_attempts(attempts)
     searched = [
         Searched(batch=t.sizing.batch, status=t.status, value=t.values.get(planned.metric.name))
@@ -50,36 +60,37 @@ def evidence_of(
     margin = run.expect.margin if run.expect else _DEFAULT_MARGIN
     return Evidence(
         observations=list(map(_observation, timed)),
-        conditions=conditions_of(planned, timed, run),
+        conditions=facts.conditions.of(planned, timed),
         runtime=next((context.runtime for trial in trials for context in trial.contexts), None),
         no_figure=no_figure,
         missing_trials=missing,
         cut_short=cut_short if untimed else None,
-        mishaps=_mishaps(attempts),
+        mishaps=_mishaps(attempts) or NONE,
         taken=len(taken),
-        disturbances=[trial.disturbed for trial in taken if trial.disturbed],
+        disturbances=[trial.disturbed for trial in taken if trial.disturbed] or NONE,
         disturbed_targets=tuple(
             a.target for a in attempts if a.disturbed and a.purpose != "search"
         ),
-        setup=timed[0].setup if timed else None,
-        built=timed[0].built if timed else {},
+        setup=_lean(timed[0].setup, shared) if timed and timed[0].setup else None,
+        built=timed[0].built or _NOTHING if timed else _NOTHING,
         sizing=next((t.sizing for t in trials if t.purpose == "timing"), None),
-        searched=searched,
+        searched=searched or NONE,
         profile=next((trial.profile for trial in reversed(trials) if trial.profile), None),
-        retests=[trial.values[planned.metric.name] for trial in retests],
-        loads=_loads(contexts) if run.expect else {},
+        retests=[trial.values[planned.metric.name] for trial in retests] or NONE,
+        loads=_loads(contexts) if run.expect else _NOTHING,
         sustained=sustained(timed, attempts, planned.metric, margin),
         server_size=max(
-            [
-                1,
-                *(
-                    gpu_counts[context.node, gpu.name]
-                    for context in contexts
-                    for gpu in context.gpus
-                ),
-            ]
+            [1] + [facts.gpu_counts[c.node, gpu.name] for c in contexts for gpu in c.gpus]
         ),
     )
+
+
+def _lean(setup: Setup, shared: Shared) -> Setup:
+    return shared.made(_setup_of, vars(setup))
+
+
+def _setup_of(fields: dict[str, Any]) -> Setup:
+    return unchecked(Setup, fields)
 
 
 def _loads(contexts: list[NodeContext]) -> dict[str, UnderLoad]:
@@ -132,7 +143,7 @@ def _observation(trial: Trial) -> Observation:
     # NVML's share stands in where kernels were not traced.
     told = [reading.utilisation for reading in readings if reading.utilisation is not None]
     whole = Observation(
-        target=trial.target,
+        target=sys.intern(trial.target),
         values=trial.values,
         seconds_per_step=timing.seconds_per_step,
         latency_ms=tuple(vars(timing.latency_ms).values()) if timing.latency_ms else None,

@@ -15,6 +15,7 @@ from collections.abc import Hashable, Sequence
 from functools import cache
 from statistics import fmean
 
+from orchestrator.core.bulk import unchecked
 from orchestrator.records.estimate import Estimate
 from orchestrator.spec.job import TrialMeasure
 
@@ -82,7 +83,7 @@ def _means(values: Sequence[float], groups: Sequence[Hashable]) -> list[float]:
 
 def mean_of_targets(values: Sequence[float], targets: Sequence[str]) -> float:
     """Each target (a device, or a group of them) counts once, however many trials it ran."""
-    return fmean(_means(values, targets))
+    return fmean(_means(values, targets)) if values[1:] else values[0]
 
 
 def estimate(
@@ -96,22 +97,23 @@ def estimate(
     Trials on one card share that card's random effect, so they say less about its kind than they
     seem to.
     """
+    if len(values) < 2:
+        return unchecked(Estimate, {"mean": values[0]})
     means = _means(values, targets)
     mean = fmean(means)
-    if len(values) < 2:
-        return Estimate(mean=mean)
     half = half_width(values, measure)
     if len(means) > 1:
         half = max(half, students(means))
     below, above = (SLOW_SIDE, 1) if higher_is_better else (1, SLOW_SIDE)
-    return Estimate(mean=mean, low=max(0.0, mean - below * half), high=mean + above * half)
+    ends = {"low": max(0.0, mean - below * half), "high": mean + above * half}
+    return unchecked(Estimate, {"mean": mean, **ends})
 
 
 def ratio(top: Estimate, bottom: Estimate) -> Estimate:
     """Fieller's interval, with each side's own half-width standing for its t times its error."""
     mean = top.mean / bottom.mean
     if top.spread is None or bottom.spread is None or bottom.spread >= 1:
-        return Estimate(mean=mean)
+        return unchecked(Estimate, {"mean": mean})
     a, b = top.spread**2, bottom.spread**2
     half = math.sqrt(a + b - a * b)
     return Estimate(

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from orchestrator.analysis.batches import batch_families, best_batch
+from orchestrator.analysis.batches import batch_families, best_batch, size_families
 from orchestrator.analysis.mix import Mix
 from orchestrator.analysis.pairing import Pair, pair_up
 from orchestrator.analysis.sides import Side
@@ -32,7 +32,10 @@ def match_cases(
     results = [side.results for side in sides]
     if at_best:
         results = [
-            [best_batch(family, max_latency_ms) for family in batch_families(members)]
+            [
+                best_batch(family, max_latency_ms)
+                for family in batch_families(size_families(members))
+            ]
             for members in results
         ]
     matched, *alone = pair_up(results[0], results[1], at_best)
@@ -114,7 +117,7 @@ def _unmatched(
         )
 
     everything = [
-        *matched,
+        *((a, b) for a, b in matched if not (a.speed and b.speed)),
         *((a, None) for a in only_baseline),
         *((None, b) for b in only_candidate),
     ]

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from orchestrator.analysis.aggregate import aggregate
 from orchestrator.analysis.history import followed, series_of
 from orchestrator.analysis.scaling import with_scaling
+from orchestrator.core.bulk import NONE, changed
 from orchestrator.records.acceptance import Acceptance, Fault
 from orchestrator.records.findings import finding, part
 from orchestrator.records.kinds import Traits, kind_name
@@ -18,50 +19,53 @@ Figures = TypeVar("Figures", bound=BaseModel)
 _BEST_ENDING_FIRST = ("complete", "budget", "incomplete", "interrupted", None)
 
 
-def merge(reports: dict[str, Report], keep_apart: bool = False) -> Report:
+def merge(reports: dict[str, Report], keep_apart: bool = False, takes_over: bool = False) -> Report:
     """One report from runs, by their labels.
 
     Where runs measured a case on one kind under different conditions, or disagree on whether it
     works, all their results on that kind stay apart, each marked with its run. So do they where
-    a figure has changed for good.
+    a figure has changed for good. If it `takes_over` the results, the reports lose theirs.
     """
     first, *others = reports.values()
     if not others:
         return first
     every_kind = [traits for report in reports.values() for traits in report.kinds.values()]
     kinds: dict[str, Traits] = {}
-    groups = defaultdict(list)
-    renamed: dict[tuple[str, str], Result] = {}
+    groups, whats = defaultdict(list), _Whats()
+    renamed: dict[str, dict[str, Result]] = defaultdict(dict)
+    sightings = [] if keep_apart else followed(reports)
     for number, (label, report) in enumerate(reports.items()):
         names = {name: kind_name(traits, every_kind) for name, traits in report.kinds.items()}
         kinds |= {names[name]: traits for name, traits in report.kinds.items()}
-        for result in report.results:
-            update = {
-                "id": f"{number}-{result.id}",
-                "run": label,
-                "hardware": names.get(result.hardware or ""),
-                "log": result.log and f"{label}/{result.log}",
-                "trace": result.trace and f"{label}/{result.trace}",
-            }
-            renamed[label, result.id] = result.model_copy(update=update)
-            key = update["hardware"], result.node, str(result.gpus), _what(result)
-            groups[key].append(renamed[label, result.id])
+        for index, result in enumerate(report.results):
+            own = changed(
+                result,
+                id=f"{number}-{result.id}",
+                run=label,
+                hardware=names.get(result.hardware or ""),
+                log=result.log and f"{label}/{result.log}",
+                trace=result.trace and f"{label}/{result.trace}",
+            )
+            if takes_over:
+                report.results[index] = own
+            if sightings:
+                renamed[label][result.id] = own
+            groups[own.hardware, own.node, own.gpus and tuple(own.gpus), whats(own)].append(own)
     apart = {key[0] for key, group in groups.items() if keep_apart or not _are_alike(group)}
-    sightings = [] if keep_apart else followed(reports)
     history = [series_of(seen, len(sightings)) for seen in sightings]
     for seen, series in zip(sightings, history, strict=True):
         if series.changes:  # a mean over both levels would be true of neither
-            apart |= {renamed[run, result.id].hardware for run, _, result in seen}
+            apart |= {renamed[run][result.id].hardware for run, _, result in seen}
     results: list[Result] = []
     shown_as: dict[str, str] = {}
     for (hardware, *_), group in groups.items():
         if hardware in apart:
             results += group
         else:
-            results.append(pooled(group).model_copy(update={"run": None}))
+            results.append(changed(pooled(group), run=None))
             shown_as |= {result.id: results[-1].id for result in group}
     for index, (*_, last) in enumerate(sightings):
-        latest = renamed[last.run, last.result.id].id
+        latest = renamed[last.run][last.result.id].id
         history[index] = history[index].model_copy(update={"result": shown_as.get(latest, latest)})
     shown = {result.id for result in results}
     suspects = [
@@ -85,7 +89,7 @@ def merge(reports: dict[str, Report], keep_apart: bool = False) -> Report:
         acceptance=_acceptance(reports),
         suspects=suspects,
         history=history,
-        results=with_scaling(results),
+        results=results if keep_apart else with_scaling(results),
     )
 
 
@@ -129,20 +133,20 @@ def by_kind(results: list[Result]) -> list[Result]:
 
 def kinds_and_parts(results: list[Result]) -> Iterator[tuple[Result, list[Result]]]:
     """Each kind's result, with the nodes' or devices' results that it was made of."""
-    groups = defaultdict(list)
+    groups, whats = defaultdict(list), _Whats()
     for result in results:
-        groups[result.run, result.hardware, _what(result)].append(result)
+        groups[result.run, result.hardware, whats(result)].append(result)
     for group in groups.values():
         whole = pooled(group)
-        parts = [result for result in group if result.node]
-        yield whole.model_copy(update={"node": None, "gpus": whole.pair}) if parts else whole, parts
+        parts = [result for result in group if result.node] or NONE
+        yield changed(whole, node=None, gpus=whole.pair) if parts else whole, parts
 
 
 def pooled_runs(results: list[Result]) -> list[Result]:
     """One kind's results from several runs, pooled where their conditions are equal."""
-    groups = defaultdict(list)
+    groups, whats = defaultdict(list), _Whats()
     for result in results:
-        groups[_what(result), result.status, str(result.conditions)].append(result)
+        groups[whats(result), result.status, str(result.conditions)].append(result)
     measured = {what for what, status, _ in groups if status == "ok"}
     return [
         pooled(group)
@@ -153,6 +157,8 @@ def pooled_runs(results: list[Result]) -> list[Result]:
 
 def pooled(results: Sequence[Result]) -> Result:
     """Regroups the trials of one case's results. If any went wrong, it stands for them all."""
+    if len(results) == 1:
+        return results[0]
     if faulty := [result for result in results if result.status not in ("ok", "skipped")]:
         return faulty[0]
     # One that missed a latency limit is skipped, and its trials still count.
@@ -167,11 +173,21 @@ def pooled(results: Sequence[Result]) -> Result:
         "trace": next((result.trace for result in measured if result.trace), None),
         "missing_trials": sum(result.missing_trials for result in results),
     }
-    return whole.model_copy(update=update) if len(results) > 1 else whole
+    return changed(whole, **update)
 
 
-def _what(result: Result) -> str:
-    return f"{result.case.key()} {result.measure.of_the_loop()} {result.measures()}"
+class _Whats:
+    """Gives equal numbers to results that measure the same in the same way."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[str, int] = {}
+        self._known: dict[object, int] = {}
+
+    def __call__(self, result: Result) -> int:
+        if (key := result.parts_identity()) not in self._known:
+            what = f"{result.case.key()} {result.measure.of_the_loop()} {result.measures()}"
+            self._known[key] = self._numbers.setdefault(what, len(self._numbers))
+        return self._known[key]
 
 
 def _are_alike(results: list[Result]) -> bool:

@@ -1,10 +1,14 @@
 """Matches the cases of two sides, and finds what differs between them besides the sides."""
 
+import hashlib
 import json
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import PurePath
 from typing import Any
+
+from pydantic_core import to_json
 
 from orchestrator.core.workload_spec import METHODS
 from orchestrator.records.kinds import Traits
@@ -25,9 +29,14 @@ def _keys(result: Result) -> dict[str, Any]:
     if workload.size_is_batch:
         keys |= {"size": (result.size or 0) / (result.case.devices or 1), "total": result.size}
     for key in workload.keys("file"):
-        path = PurePath(result.case.path(key))
-        keys |= {key: path.name, "folder": keys.get("folder", "") + str(path.parent)}
+        name, folder = _name_and_folder(result.case.path(key))
+        keys |= {key: name, "folder": keys.get("folder", "") + folder}
     return keys
+
+
+@lru_cache(maxsize=1024)
+def _name_and_folder(path: str) -> tuple[str, str]:
+    return PurePath(path).name, str(PurePath(path).parent)
 
 
 def way_keys(result: Result) -> list[str]:
@@ -81,17 +90,21 @@ def matched_indexes(
     same work in another way, on a whole node of another size, or with other arguments.
     """
     matched = {}
-    sides = [
-        {index: (result, _keys(result)) for index, result in enumerate(results)}
-        for results in (baseline, candidate)
-    ]
+    sides = [dict(enumerate(results)) for results in (baseline, candidate)]
     for count in range(1, len(_ROUNDS) + 1):
-        groups: dict[str, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
+        if not all(sides):
+            break
+        groups: dict[bytes, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
+        known: dict[object, bytes] = {}
         for number, side in enumerate(sides):
-            for index, (result, keys) in side.items():
-                free = _free_keys(result, _ROUNDS[:count], any_batch, any_way)
-                key = json.dumps({k: v for k, v in keys.items() if k not in free})
-                groups[key][number].append(index)
+            for index, result in side.items():
+                if (
+                    own := (result.parts_identity(), result.whole_node, *result.chosen)
+                ) not in known:
+                    free = _free_keys(result, _ROUNDS[:count], any_batch, any_way)
+                    fixed = {k: v for k, v in _keys(result).items() if k not in free}
+                    known[own] = hashlib.sha256(to_json(fixed)).digest()
+                groups[known[own]][number].append(index)
         for left, right in groups.values():
             if len(left) == len(right) == 1:
                 (ours,), (theirs,) = left, right
@@ -108,8 +121,14 @@ def _is_one_network(a: Result, b: Result) -> bool:
 def differences(pairs: list[Pair], kinds: dict[str, Traits], any_way: bool = False) -> list[str]:
     """Each as "what: baseline's against candidate's". A way that a side chose is none."""
     texts: dict[str, None] = {}
+    seen = set()
     for a, b in pairs:
-        ours, theirs = _keys(a) | a.conditions, _keys(b) | b.conditions
+        if is_one_case := a.parts_identity() == b.parts_identity():
+            both = tuple((id(r.conditions), r.precision, r.hardware) for r in (a, b))
+            if both in seen:
+                continue
+            seen.add(both)
+        ours, theirs = (({} if is_one_case else _keys(r)) | r.conditions for r in (a, b))
         ours["precision"], theirs["precision"] = a.precision, b.precision
         pins = [set(r.conditions.get("requirements", "").split(", ")) for r in (a, b)]
         ours["requirements"] = ", ".join(sorted(pins[0] - pins[1])) or None

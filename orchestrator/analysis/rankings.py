@@ -17,10 +17,14 @@ class Rank:
 
 def style_rankings(results: list[Result]) -> list[list[Rank]]:
     groups: dict[object, list[tuple[Result, Estimate]]] = defaultdict(list)
-    for result in results:
-        if result.speed and (styles := result.workload.keys("style")):
-            where = (result.run, result.hardware, result.node, str(result.gpus))
-            groups[where, result.measure, result.case.key(*styles)].append((result, result.speed))
+    styled = [r for r in results if r.speed and r.workload.keys("style")]
+    if len({str([*map(r.case.params.get, r.workload.keys("style"))]) for r in styled}) < 2:
+        return []
+    for result in styled:
+        assert result.speed
+        where = (result.run, result.hardware, result.node, str(result.gpus))
+        work = result.case.key(*result.workload.keys("style"))
+        groups[where, result.measure, work].append((result, result.speed))
     rankings = []
     for group in groups.values():
         (first, best), *rest = sorted(group, key=lambda member: -member[1].mean)

@@ -6,9 +6,10 @@ from typing import Any
 from orchestrator.analysis.acceptance.verdict import accept
 from orchestrator.analysis.aggregate import aggregate
 from orchestrator.analysis.completeness import ending_of
-from orchestrator.analysis.evidence import evidence_of
+from orchestrator.analysis.evidence import RunFacts, evidence_of
 from orchestrator.analysis.scaling import with_scaling
 from orchestrator.analysis.stragglers import find_stragglers
+from orchestrator.core.bulk import without_collection
 from orchestrator.records.findings import part
 from orchestrator.records.kinds import host
 from orchestrator.records.result import Heated, NodeSoftware, Origin, Report, Result
@@ -16,18 +17,18 @@ from orchestrator.records.run import PlannedCase, Run
 from orchestrator.records.trial import TrialsOf
 
 
+@without_collection()
 def summarise(run: Run, trials_of: TrialsOf, folder: str = "RUN") -> Report:
     """`folder` is for the command that finishes the run."""
-    gpu_counts = Counter((node.name, gpu.name) for node in run.nodes for gpu in node.gpus)
     results, environments, heat_ups, logged = [], {}, [], 0
-    cases = []
+    cases, facts = [], RunFacts(run)
     for case in run.cases:
         attempts = trials_of(case.id)
         if case.is_spare and not attempts:
             continue
         cases.append(case)
         logged += len(attempts)
-        results.append(aggregate(case, [evidence_of(case, attempts, run, gpu_counts)]))
+        results.append(aggregate(case, [evidence_of(case, attempts, facts)]))
         for trial in attempts:
             if trial.timing and trial.timing.heat_up:
                 parts = [part(c.node, *(gpu.index for gpu in c.gpus)) for c in trial.contexts]

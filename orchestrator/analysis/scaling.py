@@ -1,6 +1,7 @@
 """How well a case uses more devices, against the same case on one."""
 
 from orchestrator.analysis.intervals import ratio
+from orchestrator.core.bulk import unchecked
 from orchestrator.core.case import Case
 from orchestrator.records.estimate import Estimate
 from orchestrator.records.hardware import nodes_in
@@ -13,48 +14,46 @@ def width(case: Case) -> int:
 
 
 def with_scaling(results: list[Result]) -> list[Result]:
-    """Weak scaling keeps each device's batch, or its search, and strong the global batch."""
+    """Weak scaling keeps each device's batch, or its search, and strong the global batch.
 
-    def key(result: Result, batch: float) -> object:
-        case = result.case
-        software = [result.conditions.get(key) for key in ("image or lock", "driver", "model file")]
-        place = result.run, result.hardware, nodes_in(result.node)[0]
-        contexts = case.device_count if case.device == "cpu" else None
-        work = case.key("device_count", "nodes", *result.workload.keys("parallelism", "size"))
+    It is added in place, to results that have just been made.
+    """
+
+    works: dict[int, int] = {}
+    numbers: dict[str, int] = {}
+
+    def family(result: Result) -> object:
+        case, conditions = result.case, result.conditions
+        if id(case) not in works:  # kinds and runs share their cases
+            work = case.key("device_count", "nodes", *result.workload.keys("parallelism", "size"))
+            works[id(case)] = numbers.setdefault(work, len(numbers))
         return (
-            *place,
-            *software,
-            result.measure.sync,
-            contexts,
-            work,
-            None if result.search else batch,
+            *(result.run, result.hardware, result.node and nodes_in(result.node)[0]),
+            *map(conditions.get, ("image or lock", "driver", "model file")),
+            *(result.measure.sync, case.device_count if case.device == "cpu" else None),
+            works[id(case)],
         )
 
     measured = [
-        (result, result.speed)
+        (result, speed, width(result.case))
         for result in results
-        if result.speed and result.workload.size_is_batch
+        if (speed := result.speed) and result.workload.size_is_batch
     ]
-    wide = [(result, speed) for result, speed in measured if width(result.case) > 1]
-    if not wide:
+    if all(count == 1 for *_, count in measured):
         return results
     single: dict[object, Estimate] = {}
-    for result, speed in measured:
-        if width(result.case) == 1:
-            single.setdefault(key(result, result.size or 0), speed)
+    for result, speed, count in measured:
+        if count == 1:
+            single.setdefault((family(result), None if result.search else result.size or 0), speed)
     by_result: dict[str, list[Scaling]] = {}
-    for result, speed in wide:
-        total, count = result.size or 0, width(result.case)
+    for result, speed, count in (member for member in measured if member[2] > 1):
+        total, key = result.size or 0, family(result)
         for kind, batch in (("weak", total / count), ("strong", total)):
-            baseline = single.get(key(result, batch))
+            baseline = single.get((key, None if result.search else batch))
             if baseline and not (result.search and kind == "strong"):
                 efficiency = ratio(speed, baseline).times(1 / count)
-                by_result.setdefault(result.id, []).append(
-                    Scaling(kind=kind, efficiency=efficiency)
-                )
-    return [
-        result
-        if result.scaling == (scalings := by_result.get(result.id))
-        else result.model_copy(update={"scaling": scalings})
-        for result in results
-    ]
+                scaling = unchecked(Scaling, {"kind": kind, "efficiency": efficiency})
+                by_result.setdefault(result.id, []).append(scaling)
+    for result in results:
+        vars(result)["scaling"] = by_result.get(result.id)
+    return results

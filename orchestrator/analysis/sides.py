@@ -29,8 +29,9 @@ def sides_of(report: Report) -> list[Side]:
     sides: dict[object, Side] = {}
     for result, parts in kinds_and_parts(report.results):
         if result.hardware:
-            blank = Side(result.run, result.hardware, result.case.device)
-            side = sides.setdefault((result.run, result.hardware), blank)
+            if (key := (result.run, result.hardware)) not in sides:
+                sides[key] = Side(result.run, result.hardware, result.case.device)
+            side = sides[key]
             side.results.append(result)
             side.parts[result.id] = parts
     order = {run: index for index, run in enumerate(report.runs)}

@@ -14,6 +14,7 @@ from statistics import fmean
 
 from orchestrator.analysis.intervals import stdev, t_quantile
 from orchestrator.analysis.pairing import Pair
+from orchestrator.core.bulk import unchecked
 from orchestrator.records.estimate import Estimate
 from orchestrator.records.result import Result
 
@@ -67,14 +68,14 @@ class Speedup:
 
     def estimate(self, confidence: float = 0.95) -> Estimate:
         if (half := self.half_width(confidence)) is None:
-            return Estimate(mean=math.exp(self.log))
+            return unchecked(Estimate, {"mean": math.exp(self.log)})
         return around(math.exp(self.log), half + self._optimism[1], half + self._optimism[0])
 
 
 def around(mean: float, below: float, above: float) -> Estimate:
     """From how far the interval reaches each way, in logarithms."""
     low, high = (mean * math.exp(reach) for reach in (-min(below, 50), min(above, 50)))
-    return Estimate(mean=mean, low=low, high=high)
+    return unchecked(Estimate, {"mean": mean, "low": low, "high": high})
 
 
 def devices_used(result: Result) -> int:
@@ -108,6 +109,8 @@ def speedup(
     times = [share * time(b) / time(a) for share, (a, b) in zip(shares, pairs, strict=True)]
     total = math.fsum(times)
     log = math.log(math.fsum(shares) / total)
+    if all(a.trials < 2 for a, _ in pairs):
+        return Speedup(log, None)
     # A case's error counts by its share of the candidate's time (the delta method).
     weights = [part / total for part in times]
     weighted = list(zip(weights, pairs, strict=True))

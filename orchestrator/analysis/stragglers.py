@@ -20,6 +20,7 @@ LOWER_CLOCK, HOTTER_CELSIUS = 0.03, 8
 
 
 def find_stragglers(results: list[Result], kinds: dict[str, Traits]) -> list[Straggler]:
+    results = [result for result in results if result.node]  # a whole kind has no peers
     by_id = {result.id: result for result in results}
     speeds = {
         result.id: [v for on_target in result.trial_speeds.values() for v in on_target]

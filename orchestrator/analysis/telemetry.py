@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from statistics import fmean
 
+from orchestrator.core.bulk import unchecked
 from orchestrator.core.workload_spec import TOKENS, Metric
 from orchestrator.records.evidence import GpuLoad, Observation
 from orchestrator.records.findings import Finding, finding, part
@@ -27,7 +28,7 @@ _COMBINED_BY: dict[str, Combine] = {
 def harmful_throttling(context: NodeContext, seconds: float) -> Iterator[Finding]:
     """A power cap is how a healthy GPU runs at full load. The other causes are not."""
     for gpu, reading in zip(context.gpus, context.telemetry, strict=False):
-        for cause, share in (reading.throttled or {}).items():
+        for cause, share in reading.throttled.items() if reading.throttled else ():
             is_lasting = share >= BLIP_SHARE or share * seconds >= BLIP_SECONDS
             if cause != "power cap" and share >= NOTABLE_THROTTLING and is_lasting:
                 yield finding("gpu_throttled", part(context.node, gpu.index), cause=cause)
@@ -56,17 +57,19 @@ def gpu_use(trials: list[Observation], first: Metric) -> GpuUse | None:
     ]
     each = fmean(joules) if joules else None
     powers = [load.power_w for load in loads if load.power_w]
-    return GpuUse(
-        power_w=fmean(powers) if powers else None,
-        joules_per_sample=each if (first.name, first.unit) == ("throughput", SAMPLES) else None,
-        joules_per_token=each if first.unit == TOKENS else None,
-        throttled=_throttling(loads, fmean),
-        **_other_readings(loads),
-    )
+    fields = {
+        "power_w": fmean(powers) if powers else None,
+        "joules_per_sample": each if (first.name, first.unit) == ("throughput", SAMPLES) else None,
+        "joules_per_token": each if first.unit == TOKENS else None,
+        "throttled": _throttling(loads, fmean),
+    }
+    return unchecked(GpuUse, fields | _other_readings(loads))
 
 
 def _other_readings(parts: Sequence[Telemetry | GpuLoad]) -> dict[str, float | None]:
     """Each over the parts that have it."""
+    if len(parts) == 1:
+        return {field: getattr(parts[0], field) for field in _COMBINED_BY}
     combined = {}
     for field, combine in _COMBINED_BY.items():
         values = [value for item in parts if (value := getattr(item, field)) is not None]
@@ -76,9 +79,10 @@ def _other_readings(parts: Sequence[Telemetry | GpuLoad]) -> dict[str, float | N
 
 def _throttling(parts: Sequence[Telemetry | GpuLoad], combine: Combine) -> dict[str, float] | None:
     told = [item.throttled for item in parts if item.throttled is not None]
+    if not any(told):
+        return told[0] if told else None
     causes = sorted({cause for shares in told for cause in shares})
-    shares = {cause: combine([shares.get(cause, 0) for shares in told]) for cause in causes}
-    return shares if told else None
+    return {cause: combine([shares.get(cause, 0) for shares in told]) for cause in causes}
 
 
 def disturbance(

@@ -6,7 +6,7 @@ from orchestrator.errors import InputError
 from orchestrator.planning.plan import Plan
 from orchestrator.records.result import Result
 from orchestrator.records.run import PlacedCase, PlannedCase
-from orchestrator.report.words import labels
+from orchestrator.report.names import labels
 from orchestrator.spec.load import LoadedJob
 from orchestrator.spec.secrets import without_home
 

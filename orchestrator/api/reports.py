@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,9 +11,11 @@ from orchestrator.analysis.merging import merge
 from orchestrator.analysis.question import Question
 from orchestrator.analysis.results import summarise
 from orchestrator.choices import Format
+from orchestrator.core.bulk import Shared, without_collection
 from orchestrator.errors import InputError
 from orchestrator.records.comparison import Comparisons
 from orchestrator.records.folder import RunFolder
+from orchestrator.records.large_json import json_pieces
 from orchestrator.records.result import Report
 from orchestrator.records.run import FINISHED, Run
 from orchestrator.records.stored_trials import StoredTrials
@@ -33,30 +35,39 @@ class _Stored(NamedTuple):
     trials: StoredTrials
 
 
+@without_collection()
 def load_report(*runs: File, keep_apart: bool = False) -> Report:
     """Summarises run folders. Trials taken under equal conditions are pooled, unless kept apart."""
     names = [Path(run).resolve().name for run in runs]
     labels = (
         names if len(set(names)) == len(names) else [without_home(os.fspath(run)) for run in runs]
     )
-    stored: dict[str, _Stored] = {}
+    folders: dict[str, RunFolder] = {}
     for label, path in zip(labels, runs, strict=True):
-        folder = RunFolder(path)
-        run = with_secrets_concealed(folder.read_run(), Secrets())
-        while label in stored:
+        while label in folders:
             label += ", again"
-        stored[label] = _Stored(folder, run, folder.read_trials(run))
+        folders[label] = RunFolder(path)
+    # Runs that are kept apart are read in turn, so that only one's plan is in memory.
+    stored = _stored(folders)
     if not keep_apart:
-        # A retest holds all that still stands of the runs before it.
-        retested = {identity for copy in stored.values() for identity in copy.run.retest_of}
-        stored = _fullest_copies(
-            {k: v for k, v in stored.items() if v.run.identity not in retested}
-        )
+        stored = iter(_fullest_copies(_not_retested(dict(stored))).items())
     reports = {
-        label: summarise(copy.run, copy.trials.of, _name(copy.folder))
-        for label, copy in stored.items()
+        label: summarise(copy.run, copy.trials.of, _name(copy.folder)) for label, copy in stored
     }
-    return merge(reports, keep_apart)
+    return merge(reports, keep_apart, takes_over=True)
+
+
+def _stored(folders: dict[str, RunFolder]) -> Iterator[tuple[str, _Stored]]:
+    shared = Shared()
+    for label, folder in folders.items():
+        run = with_secrets_concealed(folder.read_run(shared), Secrets())
+        yield label, _Stored(folder, run, folder.read_trials(run))
+
+
+def _not_retested(stored: dict[str, _Stored]) -> dict[str, _Stored]:
+    """A retest holds all that still stands of the runs before it."""
+    retested = {identity for copy in stored.values() for identity in copy.run.retest_of}
+    return {label: copy for label, copy in stored.items() if copy.run.identity not in retested}
 
 
 def _name(folder: RunFolder) -> str:
@@ -97,6 +108,7 @@ def _fullest_copies(stored: dict[str, _Stored]) -> dict[str, _Stored]:
     return kept
 
 
+@without_collection()
 def compare(
     report: Report,
     *,
@@ -147,10 +159,11 @@ def _read_weights(weights: Mapping[str, float | str]) -> dict[str, Weight]:
     return read
 
 
+@without_collection()
 def render(report: Report, format: Format, comparisons: Comparisons | None = None) -> str:
     """HTML and Markdown open with the comparisons given, or else with the plain ones."""
     if format == "json":
-        return report.model_dump_json(indent=1) + "\n"
+        return "".join(json_pieces(report, "results", indent=1))
     if format == "csv":
         from orchestrator.report.spreadsheet import spreadsheet
 
@@ -171,10 +184,11 @@ def render(report: Report, format: Format, comparisons: Comparisons | None = Non
     return page(view)
 
 
+@without_collection()
 def write_reports(folder: RunFolder, run: Run) -> Report:
     report = summarise(run, folder.read_trials(run).of, _name(folder))
     if report.ending != run.ending:
         folder.write_run(run.model_copy(update={"ending": report.ending}))
-    folder.write("report.json", render(report, "json"))
+    folder.write("report.json", json_pieces(report, "results", indent=1))
     folder.write("report.html", render(report, "html"))
     return report

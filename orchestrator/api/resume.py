@@ -76,6 +76,12 @@ def resume(
             )
         complete_job(job, record, folder)
         data_hashes = _data_in_use(record, measured)
+        revisions, software = (
+            _revisions_in_use(record, measured),
+            _software_in_use(record, measured),
+        )
+        unfinished = {r.id for r in report.results if r.missing_trials or r.status in ERRORS}
+        del report, measured  # a large run's next report needs the memory
 
         def planner(nodes: list[Node]) -> Plan:
             plan = replan(record, job.spec.only, nodes)
@@ -93,16 +99,11 @@ def resume(
         ):
             log.write_to(folder)
             assert provision
-            provision.fetch_models(_revisions_in_use(record, measured))
-            provision.prepare(_software_in_use(record, measured))
+            provision.fetch_models(revisions)
+            provision.prepare(software)
             provision.hash_data(data_hashes)
             known = {node.name for node in record.nodes}
             present = {node.name for node in plan.nodes}
-            unfinished = {
-                result.id
-                for result in report.results
-                if result.missing_trials or result.status in ERRORS
-            }
             record = record.model_copy(
                 update={
                     "ended": None,

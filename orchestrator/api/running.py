@@ -22,7 +22,8 @@ from orchestrator.records.hardware import Node
 from orchestrator.records.progress import Watcher
 from orchestrator.records.result import Report
 from orchestrator.records.run import Ending, Run
-from orchestrator.report.words import labels, where
+from orchestrator.report.names import labels
+from orchestrator.report.words import where
 from orchestrator.spec.load import LoadedJob
 
 if TYPE_CHECKING:
@@ -135,6 +136,7 @@ def measure(
             # First what is quick: the Jobs API sends SIGKILL three seconds after SIGTERM.
             run = run.model_copy(update=closing)
             folder.write_run(run)
+            schedule.release()
             if provision:
                 provision.fleet.stop()
             folder.sync()  # also puts back a log that was deleted, so that the run can be resumed

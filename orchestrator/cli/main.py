@@ -67,6 +67,7 @@ def main() -> None:
         if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
             signal.signal(number, _stop)
     open_streams()
+    gc.set_threshold(100_000)  # a large job has millions of objects, and few cycles
     try:
         app(prog_name="orchestrate")
     except (OrchestrateError, OSError) as error:

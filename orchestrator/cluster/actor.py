@@ -2,6 +2,7 @@
 
 import logging
 import os
+import pickle
 import queue
 from logging.handlers import QueueHandler
 from typing import Any
@@ -39,6 +40,10 @@ class NodeActor(Agent):
         wait_until_free(lambda: self.try_lock(allocations), SILENCE_SECONDS, logging.DEBUG)
         self.fetch(models, token, *preparation[2:])
         return self.prepare(*preparation)
+
+    def run_packed(self, request: bytes) -> bytes:
+        """Ray passes bytes as they are, and takes much longer over records."""
+        return pickle.dumps(self.run(pickle.loads(request)))
 
     def address(self) -> str | None:
         """For trials across nodes, if it is not Ray's."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import pickle
 import queue
 import time
 from concurrent.futures import Future
@@ -28,6 +29,8 @@ log = logging.getLogger(__name__)
 FORECAST_SHARE = 0.02
 # Answers that are stored before the devices that they free get new trials.
 MAX_AT_ONCE = 32
+# A power cut loses the trials of at most about this long.
+SYNC_SECONDS = 1.0
 # For a node to pass on a signal that it got from Slurm.
 WARNING_SECONDS = 0.3
 
@@ -51,6 +54,8 @@ class Driver:
         self._changed = True
         self._began = self._told = time.monotonic()
         self._next_forecast = 0.0
+        # How many trials are in the log; and how many were when it was last synced, and when.
+        self._stored, self._synced = 0, (0, 0.0)
         self._forecast: tuple[int, float | None] = (0, None)
 
     def run(self) -> None:
@@ -68,8 +73,10 @@ class Driver:
             if self._changed:
                 self._changed, self._told = False, now
                 self._start()
-                self._folder.sync()  # while the devices are at work again
                 self._tell()
+            if self._stored > self._synced[0] and now - self._synced[1] > SYNC_SECONDS:
+                self._folder.sync()  # while the devices are at work again
+                self._synced = self._stored, now
             if not self._calls:
                 return
             if now - self._told > TELL_SECONDS:
@@ -101,7 +108,9 @@ class Driver:
             log.debug("Starting %s on %s.", running.name, target_name(assignment.target))
             for request in running.requests:
                 node = request.allocation.node
-                self._await(self._fleet.actors[node].run.remote(request), node, running)
+                self._await(
+                    self._fleet.actors[node].run_packed.remote(pickle.dumps(request)), node, running
+                )
 
     def _tell(self) -> None:
         schedule, now = self._schedule, time.monotonic()
@@ -126,6 +135,8 @@ class Driver:
             answered = answer(node, call.result)
             if running is None:
                 self._provision.confirm(node, answered)
+            else:
+                answered = pickle.loads(answered)
         except OrchestrateError as error:
             died = isinstance(error.__cause__, ray.exceptions.RayActorError)
             self._lose(node, "its actor died" if died else str(error).rstrip("."))
@@ -153,6 +164,7 @@ class Driver:
         running.responses[node] = response
         if not running.awaited:
             trial = running.store(self._folder, self._run_id)
+            self._stored += 1
             cause = trial.reason or (trial.disturbed and trial.disturbed.text)
             status = f"{trial.status} ({cause})" if cause else trial.status
             log.debug("%s ended after %.1f s: %s.", running.name, trial.wall_seconds, status)

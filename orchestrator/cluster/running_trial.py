@@ -101,7 +101,7 @@ class RunningTrial:
         is_blamed = faults and reply.fault != "peer" and reply.status != "timeout"
         contexts = [response.context for response in by_rank.values() if response.context]
         card = next((gpu for context in contexts for gpu in context.gpus), None)
-        fields = dict(reply) | figures_of(request.case, reply, card)
+        fields = vars(reply) | figures_of(request.case, reply, card)
         if reply.profile:
             trace = folder.write(f"traces/{self.name}.json", reply.profile.trace)
             fields["profile"] = reply.profile.model_copy(update={"trace": trace})

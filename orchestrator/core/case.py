@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import sys
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import (
@@ -104,8 +105,11 @@ class Case(BaseModel):
         return self
 
     def _set_params(self, params: dict[str, Any]) -> None:
-        kept = {key: params[key] for key in sorted(params) if params[key] is not None}
+        kept = {
+            key: params[key] for key in map(sys.intern, sorted(params)) if params[key] is not None
+        }
         object.__setattr__(self, "__pydantic_extra__", kept)
+        object.__setattr__(self, "__pydantic_fields_set__", _COMMON_KEYS)  # one set for all cases
 
     @property
     def params(self) -> dict[str, Any]:
@@ -175,4 +179,5 @@ class Case(BaseModel):
         return dict.fromkeys(DOCUMENTED_KEYS) | self.model_dump(mode="json")
 
 
+_COMMON_KEYS = set(Case.model_fields)
 DocumentedCase = Annotated[Case, PlainSerializer(Case.documented)]

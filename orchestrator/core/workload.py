@@ -3,11 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import Any, Generic, Literal, NamedTuple, TypeVar, cast
+from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
 from pydantic import BaseModel, Field
 
 from orchestrator.core import values
+from orchestrator.core.bulk import unchecked
 from orchestrator.core.case import Case, Engine
 from orchestrator.core.pass_marks import Mark, Wiring
 from orchestrator.core.peaks import Card
@@ -184,4 +185,4 @@ class Workload(ABC, Generic[P]):
         return {name: None if field.is_required() else field.default for name, field in fields}
 
     def params_of(self, case: Case) -> P:
-        return cast(P, self.Params.model_construct(**dict.fromkeys(self.defaults) | case.params))
+        return unchecked(self.Params, dict.fromkeys(self.defaults) | case.params)

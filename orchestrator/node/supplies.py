@@ -90,7 +90,7 @@ def begin_run(name: str) -> None:
 
 
 def stamp_of(folder: Path) -> str:
-    """Equal for equal supplies. A large file has a hash in its name, or in a small one beside it."""
+    """Equal for equal supplies. A large file has a hash in its path, or in a small file."""
     digest = hashlib.sha256()
     for path in files_in(folder):
         digest.update(os.fsencode(f"{path.relative_to(folder)} {path.stat().st_size}\0"))

@@ -10,7 +10,7 @@ from orchestrator.records.run import PlannedCase
 from orchestrator.records.trial import Purpose, Status, Trial
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class CaseState:
     planned: PlannedCase
     pool: Pool

@@ -7,8 +7,10 @@ from typing import Any
 from pydantic import ValidationError
 
 from orchestrator.analysis.wiring import wirings
+from orchestrator.core.bulk import NONE, Shared, unchecked
 from orchestrator.core.case import Case
 from orchestrator.core.pass_marks import Wiring
+from orchestrator.core.workload_spec import Label
 from orchestrator.errors import InputError
 from orchestrator.planning.allocations import cpu_allocation
 from orchestrator.planning.needs import wanted_width
@@ -22,6 +24,9 @@ from orchestrator.records.run import PlannedCase, Run, joined_entries
 from orchestrator.spec.job import Isolation, Only
 from orchestrator.spec.load import LoadedJob, Wanted
 from orchestrator.workloads import WORKLOADS, of_case
+
+# The fields of a planned case that do not depend on its place, and its workload's parameters.
+_Description = tuple[dict[str, Any], Any]
 
 
 @dataclass
@@ -68,9 +73,11 @@ def make_plan(job: LoadedJob, cluster: list[Node]) -> Plan:
     # A reference, or an entry's own limit, stands instead of the pass marks.
     wiring = wirings(plan.nodes, spec.expect) if spec.expect and not spec.expect.reference else {}
     cases: dict[str, PlannedCase] = {}
+    shared = Shared()
     for wanted in job.cases:
+        described: dict[str, _Description] = {}
         for placing in planner.place(wanted.case):
-            planned = _planned(wanted, placing, wiring)
+            planned = _planned(wanted, placing, wiring, described, shared)
             if twin := cases.get(planned.id):
                 marks = ("weight", "required", "whole_node", "chosen")
                 strongest = {key: max(getattr(twin, key), getattr(planned, key)) for key in marks}
@@ -122,41 +129,54 @@ def check_runnable(case: Case) -> None:
         raise InputError(f"run.json is damaged: {first_problem(error)}. Copy it again.") from None
 
 
-def _planned(wanted: Wanted, placing: Placing, wiring: dict[str, Wiring]) -> PlannedCase:
+def _planned(
+    wanted: Wanted,
+    placing: Placing,
+    wiring: dict[str, Wiring],
+    described: dict[str, _Description],
+    shared: Shared,
+) -> PlannedCase:
+    """`described` keeps what the case's other placings have in common with this one."""
     case, kind, reason, pool, gpu, build, node, memory_mib = placing
-    workload, params = of_case(case)
-    where: dict[str, Any] = {
-        "hardware": kind,
-        "node": pool.node if pool else node,
-        "gpus": pool and pool.gpus,
-    }
-    identity = f"{case.key()} {wanted.measure.model_dump_json()} {where}"
-    spec, search = workload.spec_of(params), workload.search(params)
-    digest = None if spec is workload.spec else hashlib.sha256(spec.model_dump_json().encode())
-    mark = None
+    if (key := case.key()) not in described:
+        described[key] = _description(wanted, case, shared)
+    fields, params = described[key]
+    where = {"hardware": kind, "node": pool.node if pool else node, "gpus": pool and pool.gpus}
+    identity = f"{key} {wanted.measure.model_dump_json()} {where}"
+    workload, mark = WORKLOADS[case.mode], None
     if wiring and pool and gpu and not wanted.limit:
         mark = workload.pass_mark(params, case, gpu, wiring[pool.node_names[0]])
-    return PlannedCase(
-        id=hashlib.sha256(identity.encode()).hexdigest()[:12],
-        case=case,
-        measure=wanted.measure,
-        entries={wanted.entry: wanted.weight},
-        weight=wanted.weight,
-        required=wanted.required,
-        limit=mark.value if mark else wanted.limit,
-        mark=mark and mark.basis,
-        is_spare=bool(pool and pool.is_spare),
-        workload=spec,
-        workload_name=digest and f"{case.mode} {digest.hexdigest()[:8]}",
-        label=workload.label(params, case),
-        size=workload.size(params),
-        peak=workload.peak(params, case, gpu) if gpu else None,
-        search=search and search.model_copy(update={"memory_mib": memory_mib}),
-        load_limits=workload.load_limits(params),
-        build=build,
-        chosen=workload.open_keys(of_case(wanted.case)[1]),
-        whole_node=wanted_width(wanted.case)[0] is None,
-        status="planned" if pool else "skipped",
-        reason=reason,
-        **where,
-    )
+    search = workload.search(params)
+    placed = {
+        "id": hashlib.sha256(identity.encode()).hexdigest()[:12],
+        "limit": mark.value if mark else wanted.limit,
+        "mark": mark and mark.basis,
+        "is_spare": bool(pool and pool.is_spare),
+        "peak": workload.peak(params, case, gpu) if gpu else None,
+        "search": search and search.model_copy(update={"memory_mib": memory_mib}),
+        "build": build,
+        "status": "planned" if pool else "skipped",
+        "reason": reason,
+    }
+    return unchecked(PlannedCase, fields | where | placed)
+
+
+def _description(wanted: Wanted, case: Case, shared: Shared) -> _Description:
+    workload, params = of_case(case)
+    spec = workload.spec_of(params)
+    digest = None if spec is workload.spec else hashlib.sha256(spec.model_dump_json().encode())
+    fields = {
+        "case": case,
+        "measure": wanted.measure,
+        "entries": shared({wanted.entry: float(wanted.weight)}),
+        "weight": float(wanted.weight),
+        "required": wanted.required,
+        "workload": spec,
+        "workload_name": digest and f"{case.mode} {digest.hexdigest()[:8]}",
+        "label": shared.made(Label.model_validate, vars(workload.label(params, case))),
+        "size": workload.size(params),
+        "load_limits": workload.load_limits(params),
+        "chosen": workload.open_keys(of_case(wanted.case)[1]) or NONE,
+        "whole_node": wanted_width(wanted.case)[0] is None,
+    }
+    return fields, params

@@ -116,6 +116,11 @@ class Schedule:
             if state.planned.measure.repeats == "auto"
         }
 
+    def release(self) -> None:
+        """Once it has been asked all. A large run's report needs the memory."""
+        self._states.clear()
+        del self._queues, self._searches
+
     def left(self) -> int:
         return sum(state.left for state in self._states.values())
 

@@ -1,5 +1,6 @@
 """A figure with its interval."""
 
+from orchestrator.core.bulk import unchecked
 from orchestrator.records.base import Record
 
 # Where an interval reaches zero, its reciprocal stops at this many times the mean.
@@ -26,7 +27,7 @@ class Estimate(Record):
 
     def times(self, factor: float) -> "Estimate":
         low, high = (end and end * factor for end in (self.low, self.high))
-        return Estimate(mean=self.mean * factor, low=low, high=high)
+        return unchecked(Estimate, {"mean": self.mean * factor, "low": low, "high": high})
 
     def reciprocal(self) -> "Estimate":
         if self.low is None or self.high is None:

@@ -1,6 +1,5 @@
 """What a result is made from. It is kept with the result, so that results can be pooled."""
 
-from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from pydantic import JsonValue
@@ -76,8 +75,7 @@ class NoFigure(NamedTuple):
     log: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Evidence:
+class Evidence(NamedTuple):
     """The trials of one planned case in one run."""
 
     observations: list[Observation]

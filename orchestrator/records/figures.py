@@ -48,8 +48,10 @@ def figures_of(case: Case, reply: Reply, card: Gpu | None = None) -> dict[str, A
             "check that the step does all of its work"
         )
         return {"status": "failed", "reason": reason, "timing": None}
-    built = workload.as_built(params, dict(setup))
+    built = workload.as_built(params, vars(setup))
     return {
         "values": workload.values(params, case, measured),
-        "built": {key: value for key, value in built if value != getattr(params, key)},
+        "built": {
+            key: value for key, value in vars(built).items() if value != getattr(params, key)
+        },
     }

@@ -75,4 +75,6 @@ def finding(code: str, part: Part | None = None, result: str | None = None, **da
 
 
 def distinct(findings: list[Finding]) -> list[Finding]:
+    if not findings:
+        return findings
     return list({(item.code, item.part, str(item.data)): item for item in findings}.values())

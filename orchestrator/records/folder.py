@@ -4,7 +4,6 @@ A folder may come from anyone, so only regular files of bounded size are read, a
 is followed.
 """
 
-import codecs
 import contextlib
 import fcntl
 import json
@@ -13,7 +12,7 @@ import re
 import shutil
 import stat
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from pathlib import Path
 from typing import TextIO
@@ -21,10 +20,13 @@ from typing import TextIO
 from pydantic import BaseModel, ValidationError
 
 from orchestrator.atomic import write_atomically
+from orchestrator.core.bulk import Shared
 from orchestrator.errors import InputError, OrchestrateError, RunStoppedError
 from orchestrator.records.base import FORMAT, first_problem
+from orchestrator.records.large_json import json_pieces
 from orchestrator.records.migration import DAMAGE, run_from_format_1
 from orchestrator.records.run import Run, StoredFile
+from orchestrator.records.stored_run import parse_run
 from orchestrator.records.stored_trials import StoredTrials
 from orchestrator.records.trial import Trial
 from orchestrator.spec import document
@@ -148,15 +150,17 @@ class RunFolder:
                     file.write(line + b"\n")
                 file.truncate()
 
-    def write(self, name: str, text: str) -> str:
+    def write(self, name: str, text: str | Iterable[str]) -> str:
         """Whole or not at all. Returns the name."""
         path = self.path / name
         path.parent.mkdir(exist_ok=True)
-        write_atomically(path, text.encode(), self._mode)
+        write_atomically(
+            path, map(str.encode, [text] if isinstance(text, str) else text), self._mode
+        )
         return name
 
     def write_run(self, run: Run) -> None:
-        self.write("run.json", run.model_dump_json(indent=1) + "\n")
+        self.write("run.json", json_pieces(run, "cases", indent=None))
 
     def open_run_log(self) -> TextIO:
         """The driver's own log. A resumed run adds to it."""
@@ -186,19 +190,20 @@ class RunFolder:
         _check_file(path, MAX_BYTES[name])
         return path
 
-    def read_run(self) -> Run:
+    def read_run(self, shared: Shared | None = None) -> Run:
+        """Runs that are read with one `shared` hold equal cases once."""
         path = self.file("run.json")
-        content = path.read_bytes().removeprefix(codecs.BOM_UTF8)
         try:
-            stored = _Formatted.model_validate_json(content).format
+            text = path.read_text(encoding="utf-8-sig")
+            stored, fields = parse_run(text, shared or Shared())
             if stored == 1:
-                return run_from_format_1(json.loads(content), self._stored_job())
+                return run_from_format_1(json.loads(text), self._stored_job())
             if stored != FORMAT:
                 raise InputError(
                     f"{path} has format {stored}, and this release reads up to format {FORMAT}. "
                     "Upgrade orchestrate."
                 )
-            return Run.model_validate_json(content)
+            return Run.model_validate(fields)
         except DAMAGE as error:
             raise InputError(
                 f"{path} is damaged: {first_problem(error)}. Copy the run again."

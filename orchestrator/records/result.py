@@ -117,17 +117,17 @@ class Result(PlacedCase):
     largest_batch: int | None = None
     searched: list[Searched] = []
     levels: list[LevelResult] = []
-    evidence: SkipValidation[list[Evidence]] = Field([], exclude=True, repr=False)
+    evidence: SkipValidation[tuple[Evidence, ...]] = Field((), exclude=True, repr=False)
 
     @property
     def figure(self) -> MetricEstimate | None:
         """Of the first metric."""
-        return self.metrics.get(self.metric.name)
+        return self.metrics.get(self.workload.metrics[0].name)
 
     @property
     def speed(self) -> Estimate | None:
         """The first metric as a figure that is higher for better hardware."""
-        figure = self.figure
+        figure = self.metrics.get(self.workload.metrics[0].name)
         return figure.reciprocal() if figure and not figure.higher_is_better else figure
 
     @computed_field  # type: ignore[prop-decorator]

@@ -1,7 +1,9 @@
 """A run as `run.json` holds it: what was planned, on what, and how it ended."""
 
+import json
 import re
 from datetime import datetime
+from functools import lru_cache
 from typing import Annotated, Any, Literal
 
 from pydantic import AwareDatetime, ConfigDict, Field, computed_field, model_validator
@@ -82,6 +84,14 @@ class PlacedCase(Record):
         """Besides its case, what must be equal for two figures to be pooled or compared."""
         metric = self.metric
         return f"{metric.name} in {metric.unit} {metric.higher_is_better} {self.pair}"
+
+    def parts_identity(self) -> object:
+        """Equal where two share their very case and settings, as those of one sweep do.
+
+        What follows from those need then be worked out once. It holds while both are alive.
+        """
+        pair = self.gpus and self.pair
+        return id(self.case), id(self.measure), id(self.workload), pair and tuple(pair)
 
     def asked(self, *ignoring: str) -> str:
         """Its case's key without a size that was searched for, since two searches may differ."""
@@ -176,6 +186,18 @@ class StoredFile(Record):
     sha256: Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
 
 
+@lru_cache(maxsize=256)
+def _workload(text: str) -> WorkloadSpec:
+    return WorkloadSpec.model_validate_json(text)
+
+
+def _with_workload(case: Any, workloads: dict[str, WorkloadSpec]) -> Any:
+    if isinstance(case, PlannedCase):
+        vars(case)["workload"] = workloads[case.workload_name or case.case.mode]
+        return case
+    return case | {"workload": workloads[case.get("workload_name") or case["case"]["mode"]]}
+
+
 class Run(Record):
     format: int = FORMAT
     # Each of its trials has it too. The first release wrote none.
@@ -214,9 +236,9 @@ class Run(Record):
     # Of a retest: the identities of the runs that it stands in for, and notes on what was repaired.
     retest_of: list[str] = []
     repairs: list[Finding] = []
-    cases: list[PlannedCase]
     # By mode, so that a reader needs no workload's code.
     workloads: dict[str, WorkloadSpec] = {}
+    cases: list[PlannedCase]
 
     @model_validator(mode="before")
     @classmethod
@@ -230,11 +252,8 @@ class Run(Record):
                 }
                 return fields | {"workloads": workloads}
             stored = fields["workloads"].items()
-            workloads = {mode: WorkloadSpec.model_validate(spec) for mode, spec in stored}
-            cases = [
-                case | {"workload": workloads[case.get("workload_name") or case["case"]["mode"]]}
-                for case in fields["cases"]
-            ]
+            workloads = {mode: _workload(json.dumps(spec)) for mode, spec in stored}
+            cases = [_with_workload(case, workloads) for case in fields["cases"]]
         except (AttributeError, KeyError, TypeError):
             raise ValueError("a case or its workload is not described") from None
         return fields | {"workloads": workloads, "cases": cases}

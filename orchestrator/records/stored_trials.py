@@ -1,6 +1,8 @@
 """Reads `trials.jsonl` one case at a time, so that a run of any size fits in memory."""
 
 import json
+import os
+from array import array
 from codecs import BOM_UTF8
 from pathlib import Path
 from typing import Literal
@@ -28,10 +30,11 @@ class StoredTrials:
         """Where it may be torn, a last line with no end was cut off."""
         self._path, self._cases = path, {planned.id: planned for planned in run.cases}
         self._nodes = {node.name for node in run.nodes}
-        # By case: each of its lines' number and start.
-        self._lines: dict[str, list[tuple[int, int]]] = {name: [] for name in self._cases}
+        # Where each line starts, and the numbers of each case's lines.
+        self._starts = array("q", [0])
+        self._lines: dict[str, list[int]] = {name: [] for name in self._cases}
         self._format_1: set[int] = set()
-        self.count = start = 0
+        self.count = 0
         with path.open("rb") as file:
             while line := file.readline(MAX_LINE_BYTES):
                 self.count += 1
@@ -45,18 +48,19 @@ class StoredTrials:
                 else:
                     if owner.run != run.id or owner.case_id not in self._lines:
                         raise self._foreign(self.count)
-                    self._lines[owner.case_id].append((self.count, start))
+                    self._lines[owner.case_id].append(self.count)
                     if owner.format == 1:
                         self._format_1.add(self.count)
-                start += len(line)
+                self._starts.append(self._starts[-1] + len(line))
 
     def of(self, case_id: str) -> list[Trial]:
         """Each attempt once."""
         attempts: dict[tuple[str, int], tuple[int, Trial]] = {}
-        with self._path.open("rb") as file:
-            for number, start in self._lines[case_id]:
-                file.seek(start)
-                trial = self._parsed(number, file.readline().removeprefix(BOM_UTF8), case_id)
+        with open(self._path, "rb", buffering=0) as file:  # noqa: PTH123 (once for each case)
+            for number in self._lines[case_id]:
+                start, end = self._starts[number - 1 : number + 1]
+                line = os.pread(file.fileno(), end - start, start)
+                trial = self._parsed(number, line.removeprefix(BOM_UTF8), case_id)
                 if not trial.nodes <= self._nodes:
                     raise self._foreign(number)
                 first_number, first = attempts.setdefault(

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AwareDatetime, Field, JsonValue, model_validator
 
 from orchestrator.choices import RuntimeName
+from orchestrator.core.bulk import changed
 from orchestrator.core.case import Case
 from orchestrator.core.dtypes import Dtype
 from orchestrator.core.workload_spec import Label
@@ -278,9 +279,9 @@ class TrialResponse(Record):
                 for level in timing.levels
             ]
             timing = timing.model_copy(update={"levels": levels})
-        update = {"profile": profile, "setup": setup, "timing": timing}
-        reply = self.reply.model_copy(update={"reason": reason and redact(reason), **update})
-        return TrialResponse(reply=reply, context=self.context, log=redact(self.log))
+        parts = {"profile": profile, "setup": setup, "timing": timing}
+        reply = changed(self.reply, reason=reason and redact(reason), **parts)
+        return changed(self, reply=reply, log=redact(self.log))
 
 
 class Sizing(Record):
@@ -338,5 +339,7 @@ TrialsOf = Callable[[str], list[Trial]]
 
 def last_attempts(attempts: list[Trial]) -> list[Trial]:
     """One for each trial, in the order in which they were started."""
+    if len(attempts) == 1:
+        return attempts
     ordered = sorted(attempts, key=lambda trial: (trial.number, trial.attempt))
     return list({trial.id: trial for trial in ordered}.values())

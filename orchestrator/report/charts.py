@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from orchestrator.analysis.batches import batch_families, best_batch, size_families
+from orchestrator.analysis.batches import batch_families, best_batch
 from orchestrator.analysis.scaling import width
 from orchestrator.records.estimate import Estimate
 from orchestrator.records.result import Result
@@ -63,13 +63,13 @@ class Charts:
 
     def __init__(self, view: View) -> None:
         self._view = view
-        self._families = batch_families(view.by_kind)
-        places = list(dict.fromkeys(map(words.where, view.by_kind)))
+        self._families = batch_families(view.size_families)
+        places = list(dict.fromkeys(words.where(family[0]) for family in view.size_families))
         self._colours = {place: COLOURS[index % len(COLOURS)] for index, place in enumerate(places)}
 
     def by_section(self) -> dict[str, list[Chart]]:
         by_metric = defaultdict(list)
-        for family in size_families(self._view.by_kind):
+        for family in self._view.size_families:
             by_metric[words.title(family[0].metric)].append(family)
         return {
             **{title: self._figures(families) for title, families in by_metric.items()},
@@ -98,7 +98,7 @@ class Charts:
 
     def _of_one_mode(self, families: list[list[Result]]) -> list[Chart]:
         workload, metric = families[0][0].workload, families[0][0].metric
-        swept = [result for family in families if family[1:] for result in family]
+        swept = [result for family in _enough(families) for result in family]
         curves = [
             self._point(result, result.figure, x=result.size) for result in swept if result.figure
         ]
@@ -132,12 +132,9 @@ class Charts:
             self._point(
                 result, Estimate(mean=result.latency_ms.p99), x=result.throughput.mean, order=index
             )
-            for family in self._families
+            for family in _enough(self._families)
             for index, result in enumerate(family)
-            if family[1:]
-            and result.workload.has_latency
-            and result.latency_ms
-            and result.throughput
+            if result.workload.has_latency and result.latency_ms and result.throughput
         ]
         title = "Latency against throughput, as the batch grows"
         return self._by_mode(
@@ -148,14 +145,18 @@ class Charts:
 
     def _scaling(self) -> list[Chart]:
         points = []
+        panels: dict[str, set[object]] = defaultdict(set)
         for start in self._view.by_kind:
             for way in start.scaling or ():
-                point = self._point(start, way.efficiency, x=width(start.case))
                 devices = start.case.devices or 1
                 batch = (start.size or 0) // devices if way.kind == "weak" else start.size
-                name = self._view.names[start.id].without("mode", "size", "devices")
-                size = "auto" if start.search else batch
-                points.append(point | {"panel": f"{name}, {way.kind}, batch {size}"})
+                size, begun = "auto" if start.search else batch, panels[start.case.mode]
+                if len(begun) <= MAX_PANELS:
+                    begun.add((start.label.subject, way.kind, size))
+                if (start.label.subject, way.kind, size) in begun:
+                    point = self._point(start, way.efficiency, x=width(start.case))
+                    name = self._view.names[start.id].without("mode", "size", "devices")
+                    points.append(point | {"panel": f"{name}, {way.kind}, batch {size}"})
         starts = {(start["panel"], start["where"], start["mode"]): start for start in points}
         points += [
             start | {"x": 1, "mean": 1, "low": None, "high": None} for start in starts.values()
@@ -282,6 +283,20 @@ class Charts:
                 ],
             },
         }
+
+
+def _enough(families: list[list[Result]]) -> list[list[Result]]:
+    """Of those with several sizes, somewhat more for each mode than a chart can show."""
+    kept, counts = [], Counter[str]()
+    subjects: set[object] = set()
+    for family in (family for family in families if family[1:]):
+        case, subject = family[0].case, family[0].label.subject
+        if counts[case.mode] <= MAX_POINTS:
+            subjects.add((case.mode, subject))
+        if (case.mode, subject) in subjects:
+            kept.append(family)
+            counts[case.mode] += len(family)
+    return kept
 
 
 def _first(points: list[Point], key: str, most: int) -> list[Point]:

@@ -103,7 +103,7 @@ def _cautions(view: View) -> Iterator[str]:
         "timed out": statuses["timeout"],
         "ran out of memory": statuses["out_of_memory"],
         "skipped": statuses["skipped"],
-        "short of the tolerance": sum(bool(result.shortfall) for result in measured),
+        "short of the tolerance": sum(bool(result.imprecision) for result in measured),
         "disturbed by other work": sum(result.disturbed for result in measured),
         "host-bound": sum(result.host_bound for result in measured),
         "held back by data loading": sum(

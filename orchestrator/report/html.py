@@ -2,6 +2,8 @@
 
 import base64
 import hashlib
+from concurrent.futures import ThreadPoolExecutor
+from html import escape
 from pathlib import Path
 
 import jinja2
@@ -15,10 +17,12 @@ from orchestrator.report.drawing import to_svg
 from orchestrator.report.health_charts import heat_maps, timelines
 from orchestrator.report.history_charts import history_charts
 from orchestrator.report.outline import outline
-from orchestrator.report.view import View
+from orchestrator.report.view import Table, View
 
 TEMPLATES = Path(__file__).with_name("templates")
 MAX_ROWS, MAX_RUNS_NAMED = 40_000, 10
+# Characters beyond which a cell of figures may wrap.
+LONG_FIGURE = 24
 
 
 def page(view: View) -> str:
@@ -35,12 +39,18 @@ def page(view: View) -> str:
     charts |= {"Fleet health": heat_maps(view), "Sustained load": timelines(view)}
     charts |= {brief.TITLE: cost_chart(view), history.TITLE: history_charts(view)}
     charts[levels.TITLE] = levels.level_charts(view)
-    svgs = to_svg([chart.spec for in_section in charts.values() for chart in in_section])
+    with ThreadPoolExecutor(1) as pool:  # the tables are made while the charts are drawn
+        specs = [chart.spec for in_section in charts.values() for chart in in_section]
+        drawing = pool.submit(to_svg, specs)
+        sections = abridge(outline(view), MAX_ROWS)
+        bodies = {id(table): _body(table) for section in sections for table in section.tables}
+    svgs = drawing.result()
     drawn = iter(svgs or ())
     return templates.get_template("report.html").render(
         report=view.report,
         runs=some(view.report.runs, MAX_RUNS_NAMED),
-        sections=abridge(outline(view), MAX_ROWS),
+        sections=sections,
+        body=lambda table: bodies[id(table)],
         charts={
             title: list(zip(in_section, drawn, strict=False))
             for title, in_section in charts.items()
@@ -49,3 +59,13 @@ def page(view: View) -> str:
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
+
+
+def _body(table: Table) -> str:
+    """A template takes five times as long over its cells."""
+
+    def cell(text: str, is_numeric: bool) -> str:
+        kind = ' class="n long"' if len(text) > LONG_FIGURE else ' class="n"'
+        return f"<td{kind if is_numeric else ''}>{escape(text)}</td>"
+
+    return "".join(f"<tr>{''.join(map(cell, row, table.numeric))}</tr>\n" for row in table.rows)

@@ -3,12 +3,12 @@
 from collections import defaultdict
 
 from orchestrator.records.run import PlannedCase
-from orchestrator.report import words
+from orchestrator.report import names, words
 
 
 def plan_text(cases: list[PlannedCase], seconds: float | None = None) -> str:
     planned = [case for case in cases if case.status == "planned"]
-    labels = words.labels(planned)
+    labels = names.labels(planned)
     by_place = defaultdict(list)
     for case in planned:
         by_place[words.where(case)].append(f"  {labels[case.id]}")

@@ -11,11 +11,11 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from orchestrator.core.workload_spec import Metric
 from orchestrator.records.progress import Watcher
 from orchestrator.records.run import PlannedCase
 from orchestrator.records.trial import Trial
 from orchestrator.report import words
+from orchestrator.report.names import labels
 from orchestrator.report.safe import printable
 
 MAX_RUNNING_SHOWN = 8
@@ -23,8 +23,8 @@ MAX_RUNNING_SHOWN = 8
 
 class PlainProgress(Watcher):
     def __init__(self) -> None:
-        self._labels: dict[str, str] = {}
-        self._metrics: dict[str, Metric] = {}
+        self._cases: dict[str, PlannedCase] = {}
+        self._labels, self._has_several_places = labels([]), False
         self._unsaid: list[str] = []
 
     def message(self, text: str) -> None:
@@ -35,11 +35,9 @@ class PlainProgress(Watcher):
 
     def planned(self, cases: list[PlannedCase]) -> None:
         planned = [case for case in cases if case.status == "planned"]
-        self._labels = words.labels(planned)
-        self._metrics = {case.id: case.metric for case in planned}
+        self._cases, self._labels = {case.id: case for case in planned}, labels(planned)
         places = {words.where(case) for case in planned}
-        if len(places) > 1:
-            self._labels = {c.id: f"{self._labels[c.id]} on {words.where(c)}" for c in planned}
+        self._has_several_places = len(places) > 1
         if planned:
             place = min(places) if len(places) == 1 else words.plural(len(places), "place")
             self._show(f"Measuring {words.plural(len(planned), 'case')} on {place}.")
@@ -53,16 +51,20 @@ class PlainProgress(Watcher):
             self._show(f"[{done}/{total}{estimate}] {line}")
         self._unsaid.clear()
 
+    def _label(self, case_id: str) -> str:
+        place = f" on {words.where(self._cases[case_id])}" if self._has_several_places else ""
+        return self._labels[case_id] + place
+
     def _describe(self, trial: Trial) -> str:
         if trial.status != "ok":
             outcome = f"{trial.status.replace('_', ' ')}: {trial.reason}"
         elif trial.values:
-            metric = self._metrics[trial.case_id]
+            metric = self._cases[trial.case_id].metric
             outcome = f"{words.figure(trial.values[metric.name])} {metric.unit}"
         else:
             outcome = "profiled"
         disturbed = f" (disturbed: {trial.disturbed.text})" if trial.disturbed else ""
-        return f"{self._labels[trial.case_id]}: {outcome}{disturbed}"
+        return f"{self._label(trial.case_id)}: {outcome}{disturbed}"
 
 
 class VerboseProgress(PlainProgress):
@@ -109,7 +111,7 @@ class LiveProgress(PlainProgress):
             ProgressBar(self._total, self._done, width=24),
             f"{self._done}/{self._total} trials, {spent} spent{left}",
         )
-        lines = [f"running  {self._labels[case]}" for case in self._running[:MAX_RUNNING_SHOWN]]
+        lines = [f"running  {self._label(case)}" for case in self._running[:MAX_RUNNING_SHOWN]]
         if len(self._running) > MAX_RUNNING_SHOWN:
             lines.append(f"         and {len(self._running) - MAX_RUNNING_SHOWN} more")
         if self._latest:

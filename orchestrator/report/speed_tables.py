@@ -5,9 +5,9 @@ from collections import defaultdict
 from orchestrator.analysis.batches import batch_families, best_batch
 from orchestrator.core.workload_spec import OF_PEAK, Metric
 from orchestrator.records.evidence import Searched
-from orchestrator.records.result import Result
+from orchestrator.records.result import GpuUse, Result, Scaling
 from orchestrator.report import words
-from orchestrator.report.view import Section, Table, View
+from orchestrator.report.view import Rows, Section, Table, View
 from orchestrator.report.words import MISSING, figure, interval, percent
 
 MAX_NOTES = 20
@@ -29,9 +29,10 @@ def _busy(result: Result) -> str:
 def _notes(view: View, results: list[Result]) -> list[str]:
     noted = defaultdict(list)
     for result in results:
-        for note in result.notes:
+        for note in result.notes if result.findings else ():
             noted[note].append(result)
-    notes = [f"* {why}." for why in dict.fromkeys(result.shortfall for result in results) if why]
+    whys = {id(why): why for result in results if (why := result.imprecision)}.values()
+    notes = list(dict.fromkeys(f"* {why.text}." for why in whys))
     for note, (first, *others) in noted.items():
         notes.append(f"{view.name(first)}{f' and {len(others)} more' if others else ''}: {note}.")
     if len(notes) > MAX_NOTES:
@@ -42,8 +43,11 @@ def _notes(view: View, results: list[Result]) -> list[str]:
 def by_metric(view: View) -> list[Section]:
     """A section for each first metric, with a table for each set of metrics that it heads."""
     groups: dict[str, dict[object, list[Result]]] = defaultdict(lambda: defaultdict(list))
+    by_workload: dict[int, list[Result]] = {}
     for result in view.measured:
-        groups[words.title(result.metric)][result.workload.metrics].append(result)
+        if (key := id(result.workload)) not in by_workload:
+            by_workload[key] = groups[words.title(result.metric)][result.workload.metrics]
+        by_workload[key].append(result)
     sections: list[Section] = []
     for title, tables in groups.items():
         abouts = [result.workload.about for results in tables.values() for result in results]
@@ -59,8 +63,8 @@ def _figures(view: View, results: list[Result]) -> Table:
         estimate = result.metrics.get(metric.name)
         return (percent if metric.unit == OF_PEAK else figure)(estimate.mean if estimate else None)
 
-    rows = [
-        [
+    def row(result: Result) -> list[str]:
+        return [
             *(view.labels[result.id], view.place(result), mean(result, first)),
             *(interval(result.figure), percent(result.share_of_peak)),
             *(mean(result, metric) for metric in others),
@@ -68,8 +72,7 @@ def _figures(view: View, results: list[Result]) -> Table:
             _trials(result),
             MISSING if result.throughput else result.conditions.get("transport", MISSING),
         ]
-        for result in results
-    ]
+
     headings = [
         *("Case", "Hardware", f"{words.heading(first)}#", "95% interval#", "Of peak#"),
         *(f"{words.heading(metric)}#" for metric in others),
@@ -77,7 +80,7 @@ def _figures(view: View, results: list[Result]) -> Table:
     ]
     notes = [] if first.higher_is_better else ["Lower is better."]
     title = "" if view.has_several_places else words.where(results[0])
-    return Table(title, headings, rows, notes + _notes(view, results))
+    return Table(title, headings, Rows(results, row), notes + _notes(view, results))
 
 
 def peers(view: View) -> Section:
@@ -102,27 +105,27 @@ def peers(view: View) -> Section:
 
 
 def latency(view: View) -> Section:
-    rows = [
-        [
-            *(view.labels[result.id], view.place(result), figure(result.throughput.mean)),
-            *(figure(ms) for _, ms in result.latency_ms),
-        ]
-        for result in view.measured
-        if result.latency_ms and result.throughput and result.workload.has_latency
-    ]
+    def row(result: Result) -> list[str]:
+        assert result.throughput
+        speed, times = (
+            figure(result.throughput.mean),
+            (figure(ms) for _, ms in result.latency_ms or ()),
+        )
+        return [view.labels[result.id], view.place(result), speed, *times]
+
+    timed = (r for r in view.measured if r.latency_ms and r.workload.has_latency and r.throughput)
+    rows = Rows(list(timed), row)
     headings = ["Case", "Hardware", "Samples/s#", "p50, ms#", "p90, ms#", "p99, ms#"]
     return Section("Latency", tables=[Table("", headings, rows)], about="The time for one batch.")
 
 
 def scaling(view: View) -> Section:
-    rows = [
-        [
-            *(view.labels[result.id], view.place(result), way.kind, percent(way.efficiency.mean)),
-            interval(way.efficiency.times(100)),
-        ]
-        for result in view.measured
-        for way in result.scaling or ()
-    ]
+    def row(item: tuple[Result, Scaling]) -> list[str]:
+        result, way = item
+        efficiency = percent(way.efficiency.mean), interval(way.efficiency.times(100))
+        return [view.labels[result.id], view.place(result), way.kind, *efficiency]
+
+    rows = Rows([(result, way) for result in view.measured for way in result.scaling or ()], row)
     return Section(
         "Scaling efficiency",
         tables=[
@@ -135,7 +138,7 @@ def scaling(view: View) -> Section:
 
 def best_batches(view: View) -> Section:
     rows = []
-    for family in batch_families(view.by_kind):
+    for family in batch_families(view.size_families):
         best = best_batch(family)
         if len(family) > 1 and best.throughput:
             low = best.throughput.low or best.throughput.mean
@@ -174,8 +177,9 @@ def _searches(view: View) -> Table:
 
 
 def energy(view: View) -> Section:
-    rows = [
-        [
+    def row(item: tuple[Result, GpuUse]) -> list[str]:
+        result, use = item
+        return [
             *(view.labels[result.id], view.place(result), figure(use.power_w)),
             *(figure(use.joules_per_sample), figure(use.joules_per_token)),
             *(figure(use.clock_mhz), figure(use.temperature_c)),
@@ -183,9 +187,13 @@ def energy(view: View) -> Section:
             ", ".join(f"{cause} {share:.0%}" for cause, share in (use.throttled or {}).items())
             or MISSING,
         ]
+
+    told = [
+        (result, use)
         for result in view.measured
-        if (use := result.telemetry) and any(value is not None for _, value in use)
+        if (use := result.telemetry) and any(value is not None for value in vars(use).values())
     ]
+    rows = Rows(told, row)
     headings = [
         "Case",
         "Hardware",

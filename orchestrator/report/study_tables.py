@@ -4,7 +4,8 @@ from orchestrator.analysis.rankings import Rank, style_rankings
 from orchestrator.records.result import Result
 from orchestrator.records.trial import Operator
 from orchestrator.report import words
-from orchestrator.report.view import Section, Table, View
+from orchestrator.report.names import labels
+from orchestrator.report.view import Rows, Section, Table, View
 from orchestrator.report.words import MISSING, figure, interval, percent
 
 
@@ -19,7 +20,7 @@ def rankings(view: View) -> Section:
         )
         for first in (group[0].result for group in groups)
     ]
-    titles = words.labels(firsts)
+    titles = labels(firsts)
     only = f"{titles[firsts[0].id]} on {words.where(firsts[0])}" if len(groups) == 1 else ""
     rows = [
         [MISSING if only else titles[first.id], view.place(first), *_rank(rank, index, styles)]
@@ -103,19 +104,22 @@ def _operators(view: View, result: Result, operators: list[Operator], most: int 
 
 
 def shapes(view: View) -> Section:
-    rows = {
-        (
-            view.labels[result.id],
-            words.shapes(result.input_shapes),
+    def row(result: Result) -> list[str]:
+        return [
+            *(view.labels[result.id], words.shapes(result.input_shapes)),
             words.shapes(result.output_shapes),
             MISSING if result.parameters is None else f"{result.parameters:,}",
             view.place(result) if result.peak_memory_mib else MISSING,
-            figure(result.peak_memory_mib),
-            figure(result.compile_seconds),
-        )
-        for result in view.by_kind
-        if result.input_shapes
-    }
+            *(figure(result.peak_memory_mib), figure(result.compile_seconds)),
+        ]
+
+    def key(result: Result) -> object:
+        """Kinds share a row unless they have figures of their own."""
+        if result.peak_memory_mib or result.compile_seconds:
+            return result.id
+        return hash((result.case.key(), result.measure.sync, result.parameters))
+
+    distinct = {key(result): result for result in view.by_kind if result.input_shapes}
     headings = [
         "Case",
         "Input",
@@ -127,6 +131,6 @@ def shapes(view: View) -> Section:
     ]
     return Section(
         "Shapes and sizes",
-        tables=[Table("", headings, sorted(map(list, rows)))],
+        tables=[Table("", headings, Rows(list(distinct.values()), row))],
         about="As one device sees them.",
     )

@@ -6,6 +6,7 @@ import sys
 
 from rich import box
 from rich import table as rich_table
+from rich.cells import cell_len
 from rich.console import Console
 
 from orchestrator.report import health_tables, run_tables, speed_tables, study_tables, verdicts
@@ -17,7 +18,7 @@ from orchestrator.report.levels import levels
 from orchestrator.report.view import Section, Table, View
 
 MAX_OPERATORS, MAX_ROWS = 12, 5000
-_UNLIMITED = 10_000
+_UNLIMITED, _GAP = 10_000, "   "
 
 
 def report_text(view: View) -> str:
@@ -61,6 +62,32 @@ def _text(*sections: Section) -> str:
 
 
 def _draw(screen: Console, table: Table) -> None:
+    if table.title:
+        screen.print(table.title, soft_wrap=True)
+    widths = [
+        max(map(cell_len, column)) for column in zip(table.headings, *table.rows, strict=True)
+    ]
+    whole = sum(widths) + len(_GAP) * (len(widths) - 1)
+    if whole <= screen.width:  # rich takes a millisecond over each row
+        heading, *rows = (
+            _line(row, widths, table.numeric) for row in (table.headings, *table.rows)
+        )
+        print(heading, "─" * whole, *rows, sep="\n", file=screen.file)
+    else:
+        screen.print(_wrapped(table))
+    for note in table.notes:
+        screen.print(note, soft_wrap=True)
+
+
+def _line(cells: list[str], widths: list[int], numeric: list[bool]) -> str:
+    padded = []
+    for cell, width, is_numeric in zip(cells, widths, numeric, strict=True):
+        padding = " " * (width - cell_len(cell))
+        padded.append(padding + cell if is_numeric else cell + padding)
+    return _GAP.join(padded)
+
+
+def _wrapped(table: Table) -> rich_table.Table:
     grid = rich_table.Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for heading, numeric in zip(table.headings, table.numeric, strict=True):
         grid.add_column(
@@ -68,8 +95,4 @@ def _draw(screen: Console, table: Table) -> None:
         )
     for row in table.rows:
         grid.add_row(*row)
-    if table.title:
-        screen.print(table.title, soft_wrap=True)
-    screen.print(grid)
-    for note in table.notes:
-        screen.print(note, soft_wrap=True)
+    return grid

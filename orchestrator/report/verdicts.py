@@ -1,6 +1,7 @@
 """Comparisons in sentences and tables."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from typing import Literal
 
 from orchestrator.records.comparison import (
@@ -13,7 +14,7 @@ from orchestrator.records.comparison import (
     Which,
 )
 from orchestrator.records.estimate import Estimate
-from orchestrator.report.view import Section, Table, View
+from orchestrator.report.view import Rows, Section, Table, View
 from orchestrator.report.words import (
     MISSING,
     figure,
@@ -26,6 +27,7 @@ from orchestrator.report.words import (
 )
 
 MAX_SHARES = 20
+CaseName = Callable[[CaseComparison], str]
 
 
 def _times(ratio: Estimate) -> str:
@@ -153,21 +155,17 @@ def _section(view: View, comparison: Comparison, comparisons: Comparisons) -> Se
             text += f", against {case.candidate.devices}"
         return text
 
-    names, units = list(map(name, comparison.cases)), set(map(unit, comparison.cases))
-    weighted = len({round(case.share, 9) for case in comparison.cases}) > 1
-    rows = [
-        [
-            *(name, percent(case.share) if weighted else MISSING),
-            *(
-                speed(case.baseline, case.candidate),
-                speed(case.candidate, case.baseline),
-                unit(case) if len(units) > 1 else MISSING,
-            ),
-            f"{case.speedup.mean:.3f}",
-            *(interval(case.speedup), case.verdict),
+    def row(case: CaseComparison) -> list[str]:
+        return [
+            *(name(case), percent(case.share) if weighted else MISSING),
+            *(speed(case.baseline, case.candidate), speed(case.candidate, case.baseline)),
+            unit(case) if len(units) > 1 else MISSING,
+            *(f"{case.speedup.mean:.3f}", interval(case.speedup), case.verdict),
         ]
-        for name, case in zip(names, comparison.cases, strict=True)
-    ]
+
+    units = set(map(unit, comparison.cases))
+    weighted = len({round(case.share, 9) for case in comparison.cases}) > 1
+    rows = Rows(comparison.cases, row)
     headings = [
         "Case",
         "Share#",
@@ -180,28 +178,33 @@ def _section(view: View, comparison: Comparison, comparisons: Comparisons) -> Se
     ]
     tables = [Table(f"In {min(units)}" if len(units) == 1 else "", headings, rows)]
     if comparisons.purchase:
-        tables.append(_costs(comparison, comparisons.purchase.currency, names))
-    tables.append(_million_tokens(comparison, comparisons, names))
+        tables.append(_costs(comparison, comparisons.purchase.currency, name))
+    tables.append(_million_tokens(comparison, comparisons, name))
     return Section(f"{comparison.candidate} against {comparison.baseline}", lines, tables)
 
 
-def _million_tokens(comparison: Comparison, comparisons: Comparisons, names: list[str]) -> Table:
+def _million_tokens(comparison: Comparison, comparisons: Comparisons, name: CaseName) -> Table:
     rows = []
-    for name, case in zip(names, comparison.cases, strict=True):
+    for case in comparison.cases:
         for which in ("baseline", "candidate"):
             side: CaseSide = getattr(case, which)
             cost = side.cost.per_million_tokens if side.cost else None
             if cost or side.kwh_per_million_tokens:
                 cells = [figure(cost.mean if cost else None), interval(cost)]
                 rows.append(
-                    [name, getattr(comparison, which), *cells, figure(side.kwh_per_million_tokens)]
+                    [
+                        name(case),
+                        getattr(comparison, which),
+                        *cells,
+                        figure(side.kwh_per_million_tokens),
+                    ]
                 )
     currency = comparisons.purchase.currency if comparisons.purchase else ""
     headings = ["Case", "Side", f"{currency or 'Cost'}#", "95% interval#", "kWh of the GPUs#"]
     return Table("A million output tokens, at the best load level", headings, rows)
 
 
-def _costs(comparison: Comparison, currency: str, names: list[str]) -> Table:
+def _costs(comparison: Comparison, currency: str, name: CaseName) -> Table:
     def cells(side: CaseSide, cost: Cost) -> list[str]:
         electricity = cost.electricity_per_hour
         hourly = [
@@ -215,8 +218,8 @@ def _costs(comparison: Comparison, currency: str, names: list[str]) -> Table:
         return [*hourly, MISSING, MISSING, MISSING]
 
     rows = [
-        [name, hardware, *cells(side, side.cost)]
-        for name, case in zip(names, comparison.cases, strict=True)
+        [name(case), hardware, *cells(side, side.cost)]
+        for case in comparison.cases
         for hardware, side in (
             (comparison.baseline, case.baseline),
             (comparison.candidate, case.candidate),

@@ -1,35 +1,70 @@
 """A report made ready to show: tables of text, which each format draws in its own way."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import Any, Generic, Literal, TypeVar
 
+from orchestrator.analysis.batches import size_families
 from orchestrator.analysis.merging import by_kind
 from orchestrator.analysis.peers import peer_groups
 from orchestrator.records.comparison import Comparisons
 from orchestrator.records.result import Report, Result
 from orchestrator.report import words
+from orchestrator.report.names import Labels, Names
 from orchestrator.report.safe import printable
 
 MAX_RUNS_SIDE_BY_SIDE = 10
+Item = TypeVar("Item")
 
 
-@dataclass
+class Rows(Generic[Item]):
+    """A row for each item, which is made only if it is shown."""
+
+    def __init__(self, items: list[Item], make: Callable[[Item], list[str]]) -> None:
+        self._items, self._make = items, make
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def __getitem__(self, part: slice) -> list[list[str]]:
+        return list(map(self._make, self._items[part]))
+
+
 class Table:
-    title: str
-    # A heading that ends in "#" is for a column of figures; the mark is not shown.
-    headings: list[str]
-    rows: list[list[str]]
-    notes: list[str] = field(default_factory=list)
+    """Columns that have nothing in them are dropped."""
 
-    def __post_init__(self) -> None:
-        """Drops columns that have nothing in them."""
-        columns = range(len(self.headings))
-        kept = [i for i in columns if any(row[i] != words.MISSING for row in self.rows)]
-        self.numeric = [self.headings[i].endswith("#") for i in kept]
-        self.headings = [printable(self.headings[i].removesuffix("#")) for i in kept]
-        self.rows = [[printable(row[i]) for i in kept] for row in self.rows]
-        self.title, self.notes = printable(self.title), list(map(printable, self.notes))
+    def __init__(
+        self,
+        title: str,
+        headings: list[str],
+        rows: list[list[str]] | Rows[Any],
+        notes: Iterable[str] = (),
+    ) -> None:
+        """A heading that ends in "#" is for a column of figures; the mark is not shown."""
+        self.title, self.notes = printable(title), list(map(printable, notes))
+        self._headings, self._rows = headings, rows
+        # It may be lowered before the rows are first read.
+        self.length = len(rows)
+
+    @cached_property
+    def _shown(self) -> tuple[list[int], list[list[str]]]:
+        rows, columns = self._rows[: self.length], range(len(self._headings))
+        kept = [i for i in columns if any(row[i] != words.MISSING for row in rows)]
+        return kept, [[printable(row[i]) for i in kept] for row in rows]
+
+    @property
+    def rows(self) -> list[list[str]]:
+        return self._shown[1]
+
+    @cached_property
+    def headings(self) -> list[str]:
+        return [printable(self._headings[i].removesuffix("#")) for i in self._shown[0]]
+
+    @cached_property
+    def numeric(self) -> list[bool]:
+        return [self._headings[i].endswith("#") for i in self._shown[0]]
 
 
 @dataclass
@@ -46,7 +81,7 @@ class Section:
     def __post_init__(self) -> None:
         self.title, self.lines = printable(self.title), list(map(printable, self.lines))
         self.lead = printable(self.lead)
-        self.tables = [table for table in self.tables if table.rows]
+        self.tables = [table for table in self.tables if table.length]
 
     def __bool__(self) -> bool:
         return bool(self.lines or self.tables)
@@ -80,16 +115,35 @@ class View:
         self.shows_latest_only = comparisons is None and shows_latest_only(report)
         if self.shows_latest_only:
             report = _latest(report)
-        self.results = {result.id: result for result in report.results}
         self.report, self.comparisons, self.folder = report, comparisons, folder or Path()
-        self.measured = [result for result in report.results if result.speed]
-        # One result for each kind, where the run has one for each node or device.
-        self.by_kind = [result for result in by_kind(report.results) if result.speed]
-        tried = [result for result in report.results if result.status != "skipped"]
-        self.names = words.names(report.results) | words.names(tried)
-        self.labels = {result: name.without() for result, name in self.names.items()}
-        self.peer_groups = [] if report.runs else peer_groups(self.measured, report.kinds)
-        self.has_several_places = len({words.where(result) for result in self.measured}) > 1
+        self.names = Names(report.results)
+        self.labels = Labels(self.names)
+
+    @cached_property
+    def results(self) -> dict[str, Result]:
+        return {result.id: result for result in self.report.results}
+
+    @cached_property
+    def measured(self) -> list[Result]:
+        return [result for result in self.report.results if result.speed]
+
+    @cached_property
+    def by_kind(self) -> list[Result]:
+        """One result for each kind, where the run has one for each node or device."""
+        return [result for result in by_kind(self.report.results) if result.speed]
+
+    @cached_property
+    def size_families(self) -> list[list[Result]]:
+        return size_families(self.by_kind)
+
+    @cached_property
+    def peer_groups(self) -> list[list[Result]]:
+        return [] if self.report.runs else peer_groups(self.measured, self.report.kinds)
+
+    @cached_property
+    def has_several_places(self) -> bool:
+        first = words.where(self.measured[0]) if self.measured else None
+        return any(words.where(result) != first for result in self.measured)
 
     def place(self, result: Result) -> str:
         """For a column that is left out where it would say the same in every row."""

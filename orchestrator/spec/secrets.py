@@ -8,6 +8,7 @@ import itertools
 import os
 import re
 from collections.abc import Callable, Iterable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -41,10 +42,17 @@ def home() -> str:
 
 
 def without_home(text: str, replacement: str = "~") -> str:
-    for path in dict.fromkeys((os.path.normpath(home()), os.path.realpath(home()))):
-        if path != "/" and path in text:
+    for path in _home_paths(os.environ.get("HOME")):
+        if path in text:
             text = re.sub(rf"(?<![\w.-]){re.escape(path)}(?![\w.-])", replacement, text)
     return text
+
+
+@cache
+def _home_paths(_: str | None) -> list[str]:
+    """As it is written and as it resolves, for one value of HOME."""
+    paths = dict.fromkeys((os.path.normpath(home()), os.path.realpath(home())))
+    return [path for path in paths if path != "/"]
 
 
 class Secrets:

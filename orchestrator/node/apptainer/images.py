@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -34,6 +35,10 @@ def base_of(environment: Environment) -> str:
 
 def _home(key: str) -> Path:
     return cache_folder() / "apptainer" / hashlib.sha256(key.encode()).hexdigest()[:12]
+
+
+def unpacked() -> Iterator[Path]:
+    return (path.with_name("root") for path in cache_folder().glob("apptainer/*/digest"))
 
 
 def obtain(name: str, file: str | None, say: Say) -> Image:

@@ -1,6 +1,7 @@
 """The Apptainer runtime: a worker is a child process in a container, and needs no root."""
 
 import hashlib
+import itertools
 import os
 import subprocess
 import tempfile
@@ -29,9 +30,10 @@ _START = (
 
 
 def _why_unusable() -> Problem | None:
-    """The node's own root serves as the image."""
+    """Any image that has been unpacked will do. With none, it cannot be tried."""
     try:
-        Exec(Path("/"))
+        for image in itertools.islice(images.unpacked(), 1):
+            Exec(image)
     except OrchestrateError as error:
         return Problem(cause=str(error).rstrip("."), remedy="or use --runtime process")
     return None
@@ -53,6 +55,7 @@ class ApptainerRuntime:
         elif thorough:
             version = subprocess.run([path, "version"], capture_output=True, text=True).stdout
             text = f"version {version.strip()}; built: {', '.join(built) or 'none'}"
+            text += "" if any(images.unpacked()) else "; no image is here to try it with"
             checks.append(("ok", "Apptainer", text))
         return RuntimeHealth(
             runs_images=True,
