@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from orchestrator.planning.allocations import cpu_allocation, gpu_allocations
@@ -63,9 +63,16 @@ def _groups(count: int, width: int) -> Groups:
 
 def many_pairs(count: int) -> Groups:
     """With changing partners, a slow link shows whose it is."""
-    for a, b in itertools.combinations(range(count), 2):
-        if count <= MAX_NODES_ALL_PAIRED or min(b - a, count - b + a) <= PARTNERS // 2:
-            yield (a, b), False
+    reach = count if count <= MAX_NODES_ALL_PAIRED else PARTNERS // 2 + 1
+    for pair in sorted(_pairs_apart(count, range(1, reach))):
+        yield pair, False
+
+
+def _pairs_apart(count: int, distances: Iterable[int]) -> set[tuple[int, ...]]:
+    """Of positions around a ring."""
+    return {
+        tuple(sorted((a, (a + distance) % count))) for distance in distances for a in range(count)
+    }
 
 
 def ring_with_spares(count: int) -> Groups:
@@ -76,9 +83,10 @@ def ring_with_spares(count: int) -> Groups:
     )
     regular = {tuple(sorted(pair)) for pair in itertools.pairwise([*ring, ring[0]])}
     distances = {count // 4, count // 3, count // 8 + 1, 3 * count // 8 + 1}
-    for a, b in itertools.combinations(range(count), 2):
-        if (a, b) in regular or count <= PARTNERS or min(b - a, count - b + a) in distances:
-            yield (a, b), (a, b) not in regular
+    for pair in sorted(
+        regular | _pairs_apart(count, distances if count > PARTNERS else range(1, count))
+    ):
+        yield pair, pair not in regular
 
 
 def divide(

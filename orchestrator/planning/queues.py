@@ -8,15 +8,14 @@ from typing import NamedTuple
 
 from orchestrator.planning.case_state import CaseState
 from orchestrator.planning.pools import Pool, Target
-from orchestrator.planning.resources import ResourceTracker
+from orchestrator.planning.resources import Claim, ResourceTracker
 from orchestrator.records.hardware import target_name
 from orchestrator.records.trial import Purpose, Trial
 
 
 class Option(NamedTuple):
     target: Target
-    # In the resource tracker.
-    claim: int
+    claim: Claim
     # Its GPUs, or else its nodes.
     name: str
 
@@ -47,6 +46,9 @@ class PendingTrial:
 @dataclass(eq=False)
 class TrialQueue:
     targets: int = 0
+    # Of all its targets, and whether it has a choice between them.
+    nodes: frozenset[str] = frozenset()
+    has_choice: bool = False
     # A heap.
     waiting: list[PendingTrial] = field(default_factory=list)
 
@@ -56,7 +58,11 @@ class TrialQueues:
         self._resources = resources
         self._queues: dict[tuple[Pool, frozenset[str]], TrialQueue] = {}
         self._by_node: dict[str, dict[TrialQueue, list[Option]]] = defaultdict(dict)
+        # By node: its queues that also have other nodes.
+        self._spanning: dict[str, list[TrialQueue]] = defaultdict(list)
         self._gone: set[str] = set()
+        # The nodes on which something may start that could not before.
+        self.changed: set[str] = set()
 
     def push(self, pending: PendingTrial, avoid: frozenset[str] = frozenset()) -> None:
         """The nodes to `avoid` are used only if there are no others."""
@@ -64,13 +70,30 @@ class TrialQueues:
         if key not in self._queues:
             self._queues[key] = TrialQueue()
             self._list_targets(*key)
+        if not self._queues[key].waiting:
+            self.changed |= self._queues[key].nodes
         heapq.heappush(self._queues[key].waiting, pending)
 
     def drop(self, node: str) -> None:
         self._gone.add(node)
         self._by_node.clear()
+        self._spanning.clear()
         for key in self._queues:
             self._list_targets(*key)
+
+    def change_all(self) -> None:
+        self.changed |= self._by_node.keys()
+
+    def take_changed(self) -> tuple[set[str], set[str]]:
+        """The nodes to look at, and those that share a trial with them and may hold them up.
+
+        Looking at no others keeps the time for a trial the same in a cluster of any size.
+        """
+        changed, partners = self.changed, set[str]()
+        self.changed = set()
+        for queue in {queue for node in changed for queue in self._spanning[node] if queue.waiting}:
+            (changed if queue.has_choice else partners).update(queue.nodes)
+        return changed, partners - changed
 
     def touching(self, nodes: Iterable[str]) -> list[tuple[TrialQueue, list[Option]]]:
         """Each queue that has pending trials, with its targets that touch these nodes."""
@@ -85,6 +108,11 @@ class TrialQueues:
         queue = self._queues[pool, avoid]
         targets = pool.targets(avoid | self._gone) or pool.targets(self._gone)
         queue.targets = len(targets)
+        queue.nodes = frozenset(allocation.node for target in targets for allocation in target)
+        queue.has_choice = len(queue.nodes) > pool.nodes_per_target
+        self.changed |= queue.nodes
+        for node in queue.nodes if len(queue.nodes) > 1 else ():
+            self._spanning[node].append(queue)
         for target in targets:
             option = Option(
                 target, self._resources.claim_of(target, pool.is_exclusive), target_name(target)

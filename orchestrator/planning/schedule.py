@@ -17,7 +17,7 @@ from orchestrator.planning.forecast import seconds_left
 from orchestrator.planning.plan import Plan
 from orchestrator.planning.pools import Target
 from orchestrator.planning.queues import Option, PendingTrial, TrialQueue, TrialQueues
-from orchestrator.planning.resources import ResourceTracker
+from orchestrator.planning.resources import Claim, ResourceTracker, Taken
 from orchestrator.planning.retests import retests, spares_to_open
 from orchestrator.planning.searches import Searches
 from orchestrator.records.run import Ending, PlannedCase
@@ -69,10 +69,11 @@ class Schedule:
         self.stranded: dict[str, str] = {}
         # Nodes that take no trial for now.
         self.paused: set[str] = set()
+        self._was_paused: set[str] = set()
         self._budget, self._isolation = budget, isolation
         self._random = random.Random(seed)
         self._resources = ResourceTracker(plan.nodes, isolation)
-        self._running: dict[Assignment, tuple[PendingTrial, int]] = {}
+        self._running: dict[Assignment, tuple[PendingTrial, Claim]] = {}
         self._queues = TrialQueues(self._resources)
         self._kinds = plan.kinds
         # What follows when all else is done, in this order.
@@ -141,9 +142,18 @@ class Schedule:
         return started
 
     def _start(self, elapsed: float) -> list[Assignment]:
+        if not self._running or self.paused != self._was_paused:
+            self._queues.change_all()
+            self._was_paused = set(self.paused)
         started = []
-        held = self._resources.busy | self._resources.claim_of_nodes(self.paused)
-        queues = self._queues.touching(self._resources.with_room())
+        while self._queues.changed:
+            started += self._start_on(*self._queues.take_changed(), elapsed)
+        return started
+
+    def _start_on(self, nodes: set[str], partners: set[str], elapsed: float) -> list[Assignment]:
+        started, held = [], Taken(self._resources.busy)
+        held.add(self._resources.claim_of_nodes(self.paused))
+        queues = self._queues.touching(self._resources.with_room(nodes | partners))
         # Each queue's turn to start a trial, or else its later turn to hold devices for one.
         turns = [
             (head.priority, False, position)
@@ -156,23 +166,24 @@ class Schedule:
             queue, options = queues[position]
             if is_overdue:
                 # Keep the target that is closest to free, or small trials would starve a wide one.
-                held |= min(
-                    (option.claim for option in options), key=lambda c: (c & held).bit_count()
-                )
-            elif free := [option for option in options if not option.claim & held]:
-                pending = self._next_for(queue, free, elapsed)
-                option = self._least_used(pending.state, free)
-                started.append(self._assign(pending, option))
-                held |= option.claim
-                if head := self._head(queue, elapsed):
-                    heapq.heappush(turns, (head.priority, False, position))
-            else:
+                held.add(min((option.claim for option in options), key=held.clashes))
+                continue
+            free = [option for option in options if not held.clashes(option.claim)]
+            if not free or queue.nodes.isdisjoint(nodes):
                 heapq.heappush(turns, (priority + PATIENCE, True, position))
+                continue
+            pending = self._next_for(queue, free, elapsed)
+            option = self._least_used(pending.state, free)
+            started.append(self._assign(pending, option))
+            held.add(option.claim)
+            if head := self._head(queue, elapsed):
+                heapq.heappush(turns, (head.priority, False, position))
         return started
 
     def finish(self, assignment: Assignment, trial: Trial) -> None:
         pending, claim = self._running.pop(assignment)
-        self._resources.busy &= ~claim
+        self._resources.busy.remove(claim)
+        self._queues.changed.update(self._resources.nodes_under(claim))
         self.attempts += 1
         if trial.status == "ok":
             for node in trial.nodes:
@@ -326,12 +337,13 @@ class Schedule:
                     return queue.waiting[0]
                 self.out_of_budget = state.closed = True
             heapq.heappop(queue.waiting)
+            self._queues.changed |= queue.nodes  # it may have held them
         return None
 
     def _assign(self, pending: PendingTrial, option: Option) -> Assignment:
         state, is_timing = pending.state, pending.purpose == "timing"
         target, claim, used = option
-        self._resources.busy |= claim
+        self._resources.busy.add(claim)
         state.uses[used] += 1
         self._used.add(used)
         if is_timing and pending.attempt == 1:
