@@ -1,17 +1,21 @@
 import os
 import re
 import shutil
+import signal
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 from support.commands import MODELS, kill_leftovers
-from support.needs import need
+from support.needs import has_torch, need
 from support.workers import Interpreter
 
-from orchestrator.node.cache import cache_folder
 from orchestrator.node.environments import ENVIRONMENTS
 from orchestrator.node.installing import install
+
+# What the README's test command leaves out, besides the tests that run alone.
+HEAVY_FIXTURES = {"torch", "fashion", "kubectl"}
+SLOW = r"tests/(serving/test_(runs|figures)|commands/test_(resume|lifetime|privacy|docs_commands|installed|shipped_jobs)|gpus/test_simulated|node/test_cache|worker/test_(models|styles|data|contract))\.py"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -19,6 +23,8 @@ settings.load_profile("seeded")
 
 def pytest_configure():
     """Under xdist, each process keeps to a core of its own, so that no trial disturbs another's."""
+    # A shell starts a background job with SIGINT ignored, and the runs would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     if worker := os.environ.get("PYTEST_XDIST_WORKER"):
         cpus = sorted(os.sched_getaffinity(0))
         os.sched_setaffinity(0, [cpus[int(worker.removeprefix("gw")) % len(cpus)]])
@@ -30,6 +36,9 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if re.search("docker|container|three_nodes", item.nodeid):
             item.add_marker("alone")
+        is_heavy = item.get_closest_marker("alone") or HEAVY_FIXTURES & set(item.fixturenames)
+        if is_heavy or re.search(SLOW, item.nodeid):
+            item.add_marker("slow")
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -54,11 +63,8 @@ def mxnet():
 
 @pytest.fixture(scope="session")
 def torch():
-    """It is 5.5 GB, so a user's test run uses it only if a job has installed it already."""
-    environment = ENVIRONMENTS["torch"]
-    installed = (cache_folder() / "environments" / environment.folder_name).exists()
-    need(installed or os.environ.get("CI"), "the torch environment; set CI=1 to install it")
-    return Interpreter(install(environment, print))
+    need(has_torch(), "the torch environment; set CI=1 to install it")
+    return Interpreter(install(ENVIRONMENTS["torch"], print))
 
 
 @pytest.fixture(scope="session")

@@ -83,8 +83,10 @@ class Case(BaseModel):
     device: Annotated[Device, choice(Device, {"cuda": "gpu"})] = Field(
         "auto", description="auto: GPUs if the cluster has any, else the CPU."
     )
-    device_count: CountOrAll = Field(1, description="Devices on each node.")
-    nodes: CountOrAll = Field(1, description="Nodes that work together.")
+    device_count: CountOrAll = Field(
+        1, description="Devices on each node, or all. On the CPU, contexts that divide its cores."
+    )
+    nodes: CountOrAll = Field(1, description="Nodes that work together, or all.")
     duration: values.Seconds | None = Field(None, description="Load a whole node for this long.")
     profile: Flag = Field(False, description="Also profile operators, in a pass of its own.")
     image: Annotated[Text, Field(pattern=r"^[\w./~][\w./:@~+-]*$")] | None = Field(
@@ -92,7 +94,9 @@ class Case(BaseModel):
     )
     requirements: Requirements = Field([], description="More packages: a list, or a file's path.")
     python: Text | None = Field(None, description="An interpreter that each node has.")
-    env: dict[Variable, VariableValue] = Field({}, description="Extra environment variables.")
+    env: dict[Variable, VariableValue] = Field(
+        {}, description="Variables for the worker. Each value sweeps."
+    )
 
     if not TYPE_CHECKING:  # programs read `case.model`, while our own code has to use `params`
 

@@ -11,7 +11,9 @@ BANDWIDTH = Metric(name="bandwidth", unit="GB/s", title="Bandwidth", heading="GB
 
 
 class MessageParams(Params):
-    message_size: values.Bytes | None = param(None, "Of what one step moves.", "size")
+    message_size: values.Bytes | None = param(
+        None, "The bytes that one step moves, such as 64 MiB.", "size"
+    )
 
 
 M = TypeVar("M", bound=MessageParams)

@@ -58,8 +58,10 @@ class ModelParams(Params):
     model: Model = param(
         ..., "A built-in name, file.py:function, hf:ORG/NAME or an export.", "file"
     )
-    args: dict[str, JsonValue] = param({}, "Keyword arguments of a model function.", "arguments")
-    input: Input | None = param(None, "One sample's shape, or named inputs.")
+    args: dict[str, JsonValue] = param(
+        {}, "A model function's keyword arguments, or a command's values.", "arguments"
+    )
+    input: Input | None = param(None, "One sample's shape, such as 3x224x224, or named inputs.")
     dtype: Dtype = param("float32", "float32 has TF32 off; tf32 has it on where it can.", "method")
     kvstore: Annotated[Kvstore, choice(Kvstore)] | None = param(
         "auto", "How gradients are summed. auto suits the devices and nodes.", "parallelism"

@@ -57,11 +57,11 @@ class NetworkParams(ModelParams):
     api: Annotated[Api, choice(Api)] | None = param(
         None, "hybrid, cuda_graph or eager, as suits the model and the device.", "style"
     )
-    static_alloc: Flag | None = param(True, "The hybridize flag.", "style")
+    static_alloc: Flag | None = param(True, "MXNet's hybridize flag.", "style")
     static_shape: Flag | None = param(None, "Follows static_alloc unless given.", "style")
     optimizer: Annotated[Optimizer, choice(Optimizer)] | None = param("sgd", "For training.")
     learning_rate: Amount | None = param(0.001, "For training.")
-    momentum: Amount | None = param(0.0, "For sgd.")
+    momentum: Amount | None = param(0.0, "The momentum of sgd.")
     weight_decay: Amount | None = param(0.0, "For training.")
     data: Annotated[Text, AfterValidator(_data)] = param(
         "synthetic", "synthetic, mnist, or a folder of idx files or of images.", "source"

@@ -132,7 +132,9 @@ class ServingParams(Params):
         None, "Load levels within one trial: Poisson arrivals a second.", "method"
     )
     level_duration: Seconds | None = param(
-        None, "The least time that a level is timed for.", "method"
+        None, "The least time that a level is timed for: 20 s, or 5 s on a CPU.", "method"
     )
     stall_timeout: Seconds = param(60.0, "A request fails after this much silence.", "method")
-    client_cores: Count | None = param(None, "Of the trial's, for the load client.", "method")
+    client_cores: Count | None = param(
+        None, "The load client's cores: a quarter of the trial's, from 1 to 4.", "method"
+    )

@@ -43,7 +43,7 @@ def check_output(path: Path) -> None:
         raise InputError(
             f"{path.parent} is not a folder you can write in. Choose another --output."
         )
-    start = _SCRIPT.read_bytes()[:40]
+    start = _SCRIPT.read_bytes().partition(b"%")[0]
     if os.path.lexists(path) and not (path.is_file() and _start_of(path, len(start)) == start):
         raise InputError(f"{path} exists, and is not a bundle. Choose another --output.")
 

@@ -22,6 +22,7 @@ class Straggler(Record):
     results: list[str] = Field([], exclude=True)
     # As a share of its peers' median speed.
     deficit: float
+    # Of its retest.
     outcome: Retest
     # What may be the cause.
     findings: list[Finding]
@@ -67,9 +68,11 @@ class Sustained(Record):
     timeline: list[Moment]
     # The throughput that the rest is held against.
     start: float
-    # The last tenth of the time, and the slowest, against the start: -0.1 is 10% slower.
+    # The last tenth of the time against the start: -0.1 is 10% slower.
     change: float
+    # The same for the slowest tenth.
     worst: float
+    # Whether it is degraded.
     is_fading: bool
     lagging: list[Lag] = []
 
@@ -102,14 +105,18 @@ class Identity(Record):
 class Fault(Finding):
     """All that one cause accounts for. Its code and data are those of its most telling symptom."""
 
+    # A `slot` is one place in several nodes.
     scope: Scope
     subject: str
     # What its `part` is made of.
     parts: list[Part] = []
     # As a share of its peers' speed, or of its limit.
     shortfall: float | None = None
+    # Its symptoms, with the entries that show them.
     evidence: list[str]
+    # The likely one.
     cause: str | None = None
+    # Each card in it.
     devices: list[Identity] = []
 
     @computed_field  # type: ignore[prop-decorator]
@@ -123,9 +130,11 @@ class Acceptance(Record):
     # The computed fields are stored too, and are worked out anew when it is read.
     model_config = ConfigDict(extra="ignore")
 
+    # One for each cause.
     faults: list[Fault]
     # What keeps it from passing, though it is no fault of the hardware.
     doubts: list[Finding] = []
+    # What is worth knowing, and fails nothing.
     notes: list[Finding] = []
     # Whether each has all its trials and no fault, by a GPU's UUID or else a node's name.
     devices: dict[str, bool] = {}

@@ -37,8 +37,9 @@ class CaseSide(Record):
     host_bound: bool
     # How many different cards, or sets of cards, it ran on.
     targets: int
-    # Its first metric, and the same as a figure that is higher for better hardware.
+    # Its first metric.
     metric: MetricEstimate
+    # The same as a figure that is higher for better hardware.
     speed: Estimate
     # Of the GPUs alone, where its first metric counts tokens.
     kwh_per_million_tokens: float | None
@@ -47,8 +48,9 @@ class CaseSide(Record):
 
 class CaseComparison(Record):
     case: DocumentedCase
-    # Its entry's weight in the baseline's job, and the share of the baseline's time that it has.
+    # Its entry's weight in the baseline's job.
     weight: float
+    # Its share of the baseline's time.
     share: float
     baseline: CaseSide
     candidate: CaseSide
@@ -84,23 +86,28 @@ class Value(Record):
 class Comparison(Record):
     baseline: str
     candidate: str
+    # The baseline's device time for all of the work, over the candidate's.
     speedup: Estimate | None
     verdict: Verdict
-    # About how many more would decide it, and whether they must be on other cards.
+    # About how many more would decide it.
     more_trials: int | None
+    # Whether those must be on other cards.
     needs_more_cards: bool
     precisions: list[str]
     # The distinct cards behind each side, or nodes where there are no GPUs.
     cards: tuple[int, int]
+    # Sides that did not do all of the work.
     cannot_win: list[Which]
     # By entry: its share of the baseline's time, over the work that both sides did.
     weights: dict[str, float]
     # Whether the candidate's job has other weights, which are not used.
     has_other_weights: bool
+    # What else differs between the sides.
     differences: list[str]
     cautions: list[str]
     cases: list[CaseComparison]
     unmatched: list[Unmatched]
+    # With prices.
     value: Value | None = None
     sentence: str = ""
 
@@ -154,13 +161,16 @@ class Gate(Record):
 
 class Comparisons(Record):
     format: int = FORMAT
+    # What counts as the same.
     margin: float
     best_batch: bool
     best_way: bool
     max_latency_ms: float | None
-    # With prices: the name of the offer to take, if there is one, and all offers, cheapest first.
+    # With prices: the name of the offer to take, if there is one.
     recommendation: str | None = None
+    # Cheapest first.
     offers: list[Offer] = []
     purchase: Purchase | None = None
     comparisons: list[Comparison]
+    # With `--fail-if-slower`.
     gate: Gate | None = None

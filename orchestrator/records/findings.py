@@ -14,6 +14,7 @@ class Part(Record):
 
     nodes: tuple[str, ...]
     gpus: tuple[Whole, ...] = ()
+    # Whether it is their links that are meant.
     links: bool = False
 
     def __str__(self) -> str:
@@ -31,7 +32,9 @@ class Finding(Record):
     # The computed fields are stored too, and are worked out anew when it is read.
     model_config = ConfigDict(extra="ignore")
 
+    # Test this and `data`, since the wording of `text` may change.
     code: str
+    # The hardware that it concerns.
     part: Part | None = None
     # The id of the result that it is about, if any.
     result: str | None = None

@@ -27,9 +27,10 @@ class Change(Record):
 
     run: str
     started: datetime
-    # The first metric's median on each side, and the speed after over the speed before.
+    # The first metric's median before it, as `after` is from then on.
     before: float
     after: float
+    # The speed after over the speed before.
     speedup: float
     # What else changed at this run, or within two runs of it.
     also: list[Difference]

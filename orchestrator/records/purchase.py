@@ -25,8 +25,9 @@ class Way(Record):
     entry: str
     # The id of its result in the report.
     result: str
-    # The piece's share of the baseline's time, and the offer's time for it over the baseline's.
+    # The piece's share of the baseline's time.
     share: float
+    # The offer's device time for it, over the baseline's.
     relative_time: float
     batch_size: int | None
     precision: str | None
@@ -75,27 +76,35 @@ class Offer(Record):
     hardware: str
     # None if that depends on something that was not measured.
     eligible: bool | None
+    # With `servers`, `purchase` and `kw`: what to order.
     devices: int | float | None = None
+    # Null where their size is unknown.
     servers: int | float | None = None
     purchase: float | None = None
     kw: float | None = None
     yearly_cost: Estimate | None = None
+    # The parts of `yearly_cost`.
     costs: YearlyCosts | None = None
     # Its yearly cost over that of the cheapest offer.
     relative_cost: Estimate | None = None
+    # Null if it never pays back.
     payback_years: float | None = None
     # The amount at which it costs as much as the cheapest of the others.
     break_even: float | None = None
     # Below this utilisation, the cheapest on-demand rent costs less.
     break_even_utilisation: float | None = None
+    # Work that is beyond it.
     cannot: list[Gap]
+    # Work that it was not measured on.
     not_run: list[Gap]
-    # The limits of the demand that it breaks, and the figures that it has no measurement for.
+    # The limits of the demand that it breaks.
     ruled_out: list[str] = []
+    # The figures that it has no measurement for.
     unknown: list[str] = []
     # Whether some of its work was measured on only one card, set of cards or machine.
     single: Literal["card", "set of cards", "machine"] | None
     quote: Quote
+    # How it does each piece of the work.
     ways: list[Way]
 
 
@@ -109,6 +118,7 @@ class MixChange(Record):
 
 class Purchase(Record):
     outcome: Outcome
+    # The recommendation in words.
     sentence: str = ""
     currency: str
     baseline: str
@@ -122,9 +132,11 @@ class Purchase(Record):
     weights_from: Literal["job", "given", "rates"]
     # Runs whose job has other weights, which are not used.
     other_weights: list[str]
-    # How many of the baseline's devices the work keeps busy, and for what share of the time.
+    # How many of the baseline's devices the work keeps busy.
     baseline_devices: float
+    # For what share of the time.
     utilisation: float
+    # Whether a demand was given.
     is_sized: bool
     rates: dict[str, float]
     limits: dict[str, float]
@@ -134,6 +146,8 @@ class Purchase(Record):
     baseline_gaps: list[Gap]
     # Work that no side could be asked to do.
     left_out: list[Gap]
+    # Hardware that was measured and has no offer.
     unpriced: list[str]
+    # Of the price file, as are `unused_columns`.
     unused_rows: list[str]
     unused_columns: list[str]

@@ -72,50 +72,76 @@ class Result(PlacedCase):
     # Set where several runs are shown side by side.
     run: str | None = None
     runtime: RuntimeName | None = None
+    # Image or lock, versions, requirements, driver, threads, and hashes of the model and the data.
+    # Trials are pooled only where all agree.
     conditions: dict[str, str] = {}
     status: ResultStatus
+    # Why it has no figure.
     reason: str | None = None
+    # Of the trial that went wrong, in the run folder.
     log: str | None = None
+    # How many its figures come from.
     trials: int = 0
     # How many different devices, or groups of devices, the trials ran on.
     targets: int = 0
     missing_trials: int = 0
     # GPUs of its model in a node that it ran on.
     server_size: int = 1
+    # Whether the interval is as narrow as the job asked.
     within_tolerance: bool | None = None
     # Why the first metric is less sure than the job asked for.
     imprecision: Finding | None = Field(None, exclude=True)
+    # Trials that were left out, unsteady step times, throttling, and failed attempts.
     findings: list[Finding] = []
+    # Trainable weights. A BatchNorm's fixed scale and shift count, as in published figures.
     parameters: int | None = None
+    # What really ran.
     precision: Dtype | None = None
+    # On each device, as are `output_shapes`.
     input_shapes: list[list[int]] | None = None
     output_shapes: list[list[int]] | None = None
+    # By name. The first decides verdicts.
     metrics: dict[str, MetricEstimate] = {}
     # Each trial's first metric, or its reciprocal where lower is better, by the devices it ran on.
     trial_speeds: dict[str, list[float]] = {}
+    # A straggler's later trials.
     retest_speeds: list[float] = []
+    # Of a case with a `duration`.
     sustained: Sustained | None = None
     tokens_per_sample: int | None = None
+    # The first step, with `api: compile`.
     compile_seconds: float | None = None
+    # On a GPU, the most that PyTorch's tensors held, or all that MXNet had in use. On the CPU, the
+    # process's peak size less its libraries.
     peak_memory_mib: float | None = None
+    # Against the same case on one device.
     scaling: list[Scaling] | None = None
     telemetry: GpuUse | None = None
-    # The share of the window in which its least busy GPU worked, and whether that is too little.
+    # The share of the window in which its least busy GPU worked.
     busy_share: float | None = None
+    # Whether `busy_share` is under 90%.
     host_bound: bool = False
+    # Whether the figure comes from disturbed trials, for want of any others.
     disturbed: bool = False
     # Devices, as `trial_speeds` names them, on which every attempt was disturbed and left out.
     left_out: list[str] = []
     seconds_per_step: float | None = None
+    # Of a step, where each was waited for: the median over trials. A p99 needs a hundred steps to
+    # differ from the slowest one.
     latency_ms: Latency | None = None
+    # The share of the time that the devices stood idle for want of a batch.
     data_wait_share: float | None = None
     epochs: list[Epoch] | None = None
+    # The profile, over `profile_steps`.
     operators: list[Operator] | None = None
     profile_steps: int | None = None
+    # The profile's file for Perfetto, in the run folder.
     trace: str | None = None
     # Of a case that ran out of memory: the largest global batch that fitted.
     largest_batch: int | None = None
+    # The trials of `batch_size: auto`.
     searched: list[Searched] = []
+    # A server's figures at each load.
     levels: list[LevelResult] = []
     evidence: SkipValidation[tuple[Evidence, ...]] = Field((), exclude=True, repr=False)
 
@@ -133,6 +159,7 @@ class Result(PlacedCase):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def share_of_peak(self) -> float | None:
+        """The first metric over `peak`."""
         return self.figure.mean / self.peak if self.figure and self.peak else None
 
     def _documented(self, name: str, unit: str) -> Estimate | None:
@@ -145,16 +172,19 @@ class Result(PlacedCase):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def throughput(self) -> Estimate | None:
+        """The metric of that name, in samples/s over all devices."""
         return self._documented("throughput", SAMPLES)
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def tokens_per_second(self) -> Estimate | None:
+        """The metric of that name, if it is in tokens/s."""
         return self._documented("tokens_per_second", "tokens/s")
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def bandwidth(self) -> Estimate | None:
+        """The metric of that name, if it is in GB/s."""
         return self._documented("bandwidth", "GB/s")
 
     @computed_field  # type: ignore[prop-decorator]
@@ -165,16 +195,19 @@ class Result(PlacedCase):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def shortfall(self) -> str | None:
+        """Why the interval is wider than the job asked."""
         return self.imprecision.text if self.imprecision else None
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def notes(self) -> list[str]:
+        """The `findings` as text."""
         return [finding.text for finding in self.findings] if self.metrics else []
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def mishaps(self) -> list[str]:
+        """The notes on failed attempts and GPU errors."""
         return [finding.text for finding in self.findings if finding.severity == "fault"]
 
 
@@ -212,21 +245,28 @@ class Origin(Record):
 
 
 class Report(Record):
+    # Of a job with `expect`.
     acceptance: Acceptance | None = None
     format: int = FORMAT
     name: str
     version: str
     started: datetime
+    # The worst of its runs'. Null for one that still runs, or was killed.
     ending: Ending | None
+    # Their labels, where it has several.
     runs: list[str] = []
-    # In the order of `runs`, or the one run's.
+    # Each run's own ending, in the order of `runs`.
     origins: list[Origin]
     nodes: list[Node]
+    # The traits of each kind of hardware, by its name.
     kinds: dict[str, Traits]
+    # Why each quarantined node was, by its name.
     set_aside: dict[str, str]
     environments: list[NodeSoftware]
     heat_ups: list[Heated] = []
+    # Hardware that measured slower than its peers.
     suspects: list[Straggler] = []
+    # Each result over time, in a report of six runs or more.
     history: list[Series] = []
     results: list[Result]
 

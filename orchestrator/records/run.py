@@ -31,14 +31,17 @@ class PlacedCase(Record):
     model_config = ConfigDict(extra="ignore")
 
     id: str
+    # Its keys as they ran. One that has no effect is null.
     case: DocumentedCase
     measure: TrialMeasure
     # None where the cluster has no hardware of the sort that the case asks for.
     hardware: str | None
+    # With `gpus`: where it ran, if `placement` is narrower than a kind.
     node: str | None = None
     gpus: list[Whole] | None = None
-    # The weight of each entry that asked for it, by the entry's name, and the largest of those.
+    # The weight of each entry that asked for it, by the entry's name.
     entries: dict[str, NotNegative] = {}
+    # The largest of those.
     weight: NotNegative = 1
     required: bool = False
     # The worst that its first metric may be.
@@ -56,7 +59,9 @@ class PlacedCase(Record):
     # These come from its workload. A run stores `workload` once for each mode.
     workload: WorkloadSpec = Field(exclude=True, repr=False)
     label: Label = Label()
+    # Its global batch, or the size of its matrices or its message.
     size: Whole | None = None
+    # The most that the first metric can be, if the card is known.
     peak: Positive | None = None
     search: Search | None = None
     load_limits: LoadLimits | None = None
@@ -64,6 +69,7 @@ class PlacedCase(Record):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def min_throughput(self) -> float | None:
+        """`limit`, where higher is better."""
         return self.limit if self.metric.higher_is_better else None
 
     @property

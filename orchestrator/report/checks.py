@@ -11,6 +11,6 @@ def checks_text(checks: list[Check]) -> str:
     for node, of_node in groupby(checks, lambda check: check.node):
         lines += [
             node,
-            *(f"  {check.level:<4}  {check.subject:<7}  {check.text}" for check in of_node),
+            *(f"  {check.level:<4}  {check.subject:<9}  {check.text}" for check in of_node),
         ]
     return "".join(f"{printable(line)}\n" for line in lines)

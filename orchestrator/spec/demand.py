@@ -42,12 +42,20 @@ Positive = Annotated[float, BeforeValidator(positive_amount)]
 class Demand(BaseModel):
     model_config = values.STRICT
 
+    # The work that keeps this many of the baseline's GPUs busy.
     replace: Positive | None = None
+    # Each entry's share of that, such as `{chat: 70%, finetune: 30%}`. The job's weights unless
+    # given.
     mix: dict[str, Annotated[Weight, PlainValidator(weight)]] = {}
+    # Instead of both: each entry's rate in its first metric, such as `{chat: 40000}` tokens/s.
     rates: dict[str, Annotated[float, BeforeValidator(amount)]] = {}
+    # The share of the time that there is work, instead of the price file's.
     utilisation: Annotated[float, BeforeValidator(portion)] | None = None
+    # An offer that draws more is not eligible.
     max_kw: Annotated[float, BeforeValidator(_kilowatts)] | None = None
+    # An offer that costs more to buy is not eligible.
     max_purchase: Annotated[float, BeforeValidator(amount)] | None = None
+    # An offer that costs more a year is not eligible.
     max_yearly_cost: Positive | None = None
 
 

@@ -48,18 +48,32 @@ class Expect(BaseModel):
         "full", description="quick: one trial of each case, and two minutes of long load."
     )
     nodes: Annotated[int | list[str], BeforeValidator(_count_or_names)] | None = Field(
-        None, description="How many, or their names."
+        None, description="How many; or their names, which lets a missing one be named."
     )
-    gpus_per_node: values.CountFromZero | None = None
-    name: values.Text | None = Field(None, description="Of each GPU, such as H100 SXM.")
-    memory: Gigabytes | None = Field(None, description="Of each GPU, in GB as sold.")
-    power_limit: Watts | None = Field(None, description="Of each GPU.")
-    pcie_width: values.Count | None = Field(None, description="Of each GPU, under load.")
-    pcie_generation: values.Count | None = Field(None, description="Of each GPU, under load.")
-    adapters: values.Count | None = Field(None, description="Active RDMA ports on each node.")
-    port_rate: Gigabits | None = Field(None, description="Of each of those, in Gb/s.")
-    rdma: values.Flag = Field(False, description="Whether each node has an RDMA device.")
-    reference: values.Text | None = Field(None, description="A run of this job on good hardware.")
+    gpus_per_node: values.CountFromZero | None = Field(None, description="Exactly this many.")
+    name: values.Text | None = Field(
+        None, description="Each GPU's name, such as H100 SXM. All must be the same part."
+    )
+    memory: Gigabytes | None = Field(
+        None, description="Each GPU's, in GB as sold. A card may show a tenth less."
+    )
+    power_limit: Watts | None = Field(None, description="The least for each GPU.")
+    pcie_width: values.Count | None = Field(None, description="The least for each GPU, under load.")
+    pcie_generation: values.Count | None = Field(
+        None, description="The least under load. The best of card and slot, unless given."
+    )
+    adapters: values.Count | None = Field(
+        None, description="Active RDMA ports on each node. What most nodes have, unless given."
+    )
+    port_rate: Gigabits | None = Field(
+        None, description="Their Gb/s. What most nodes have, unless given."
+    )
+    rdma: values.Flag = Field(
+        False, description="Whether NCCL must use RDMA. adapters and port_rate imply it."
+    )
+    reference: values.Text | None = Field(
+        None, description="A run of this job on good hardware, to come within margin of."
+    )
     margin: values.Share = Field(
         0.05, description="Allowed below the reference, and for degradation under load."
     )

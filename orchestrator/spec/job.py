@@ -35,12 +35,12 @@ class TrialMeasure(BaseModel):
         "auto", description="Untimed steps. auto: until step time is steady."
     )
     steps: values.CountOrAuto = Field(
-        "auto", description="Timed steps. auto: enough for a stable window."
+        "auto", description="Timed steps, or with epochs the most in each. auto: about 2 s."
     )
     sync: Annotated[Sync, choice(Sync)] = Field(
         "window", description="step: training waits after every step."
     )
-    timeout: values.Seconds = Field(600.0, description="For one trial.")
+    timeout: values.Seconds = Field(600.0, description="The most time for one trial.")
 
     @property
     def max_trials(self) -> int:
@@ -52,11 +52,15 @@ class TrialMeasure(BaseModel):
 
 
 class Measure(TrialMeasure):
-    budget: values.Seconds | None = Field(None, description="For the run.")
+    budget: values.Seconds | None = Field(
+        None, description="From the first trial on. None starts that would end after it."
+    )
     heat_up: values.Seconds | None = Field(
         None, description="The most time to bring each GPU to a stable temperature, once."
     )
-    max_wait: values.Seconds = Field(6 * 3600.0, description="For devices that are in use.")
+    max_wait: values.Seconds = Field(
+        6 * 3600.0, description="The most time to wait for devices that another run holds."
+    )
 
 
 def axis(item: Any, may_be_null: bool = False) -> Any:
@@ -107,13 +111,19 @@ class Entry(Sweep):
     exclude: list[Sweep] = Field(
         [], description="Leave out cases that match all of an item's keys."
     )
-    measure: TrialMeasure | None = None
+    measure: TrialMeasure | None = Field(
+        None, description="For this entry alone, but for budget, heat_up and max_wait."
+    )
     weight: values.Amount = Field(1, description="Its share of your time, in a comparison.")
-    min_throughput: values.Amount | None = Field(None, description="Below it, the run fails.")
+    min_throughput: values.Amount | None = Field(
+        None, description="The least that its first metric may be. Below it, the run fails."
+    )
     limit: values.Amount | None = Field(
         None, description="The worst that its first metric may be, whichever way is better."
     )
-    required: values.Flag = Field(False, description="Hardware that cannot run it cannot win.")
+    required: values.Flag = Field(
+        False, description="A side that lacks it cannot win, and a budget must reach it."
+    )
 
 
 if TYPE_CHECKING:
@@ -150,7 +160,7 @@ class Job(BaseModel):
     isolation: Annotated[Isolation, choice(Isolation)] = Field(
         "device", description="node: nothing else runs on a trial's node."
     )
-    only: Only = Field(default_factory=Only)
+    only: Only = Field(default_factory=Only, description="The nodes and GPUs to keep to.")
     expect: Expect | None = Field(None, description="What a delivery should have.")
     files: list[values.Text] = Field(
         [], description="Files that model code reads but does not import; * matches."
@@ -159,8 +169,10 @@ class Job(BaseModel):
         [], description="Variables that workers get from your environment. They are never stored."
     )
     defaults: Sweep = Field(default_factory=Sweep, description="Case keys shared by every entry.")
-    benchmarks: list[Entry] = Field(min_length=1)
-    measure: Measure = Field(default_factory=Measure)
+    benchmarks: list[Entry] = Field(
+        min_length=1, description="The entries. Each is a sweep of cases."
+    )
+    measure: Measure = Field(default_factory=Measure, description="How trials are taken.")
 
     def measure_of(self, entry: Entry) -> TrialMeasure:
         given = entry.measure.model_dump(exclude_unset=True) if entry.measure else {}

@@ -66,27 +66,49 @@ Once = Annotated[Charge, PlainValidator(lambda value: _charge(value, is_yearly=F
 class Price(BaseModel):
     model_config = values.STRICT
 
+    # The card, or a run folder's name.
     name: values.Text
+    # The card, if `name` does not say.
     hardware: values.Text | None = None
+    # Its GB, if `name` does not say.
     memory: Gigabytes | None = None
+    # Shown with the costs. It tells offers of one name apart.
     vendor: values.Text | None = None
+    # To buy. 0 is hardware that you own.
     price: Quantity | None = None
+    # To rent, with electricity included.
     hourly: Rent | None = None
+    # To rent, paid for every hour.
     monthly: Rent | None = None
+    # Whether `hourly` is paid for every hour. Otherwise only the hours used are.
     committed: Annotated[values.Flag, BeforeValidator(_commitment)] | None = None
+    # What the amounts are for. It is `device` where that is plain.
     per: Per | None = None
+    # GPUs in a server. As on the measured nodes, if those have more than one.
     devices: values.Count | None = None
+    # How many you own.
     quantity: values.Count | None = None
+    # A quote's total, which must be price times quantity.
     total: Quantity | None = None
+    # Over which `price` is spread.
     lifetime_years: Annotated[float, BeforeValidator(_years)] = 3
+    # The share of the time that it works: the baseline's, or else 100%.
     utilisation: Annotated[float, BeforeValidator(portion)] | None = None
+    # For a year. Or write `350/month`, or `5%` of the price.
     support: Yearly | None = None
+    # Written as `support` is.
     hosting: Yearly | None = None
+    # At the end of its life, as an amount or a percentage. If you own it, today.
     resale: Once | None = None
+    # For a kWh.
     electricity: Annotated[float, BeforeValidator(_for_a_kwh)] | None = None
+    # A server without its GPUs. For a CPU case, all of it.
     host_watts: Watts | None = None
+    # The data centre's overhead.
     pue: Annotated[Quantity, AfterValidator(_overhead)] = 1
+    # Shown with the costs. A file has only one.
     currency: str | None = None
+    # Shown with the costs.
     note: str | None = None
 
     @property

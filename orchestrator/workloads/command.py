@@ -41,6 +41,7 @@ class Reading(BaseModel):
     )
     file: values.Text | None = Field(None, description="A JSON file that the command writes.")
     key: values.Text | None = Field(None, description="In that file, such as jobs.0.read.iops.")
+    # Shown with the figure.
     unit: values.Text
     higher_is_better: values.Flag | None = Field(None, description="True, unless it is a time.")
 

@@ -16,7 +16,7 @@ HostMemory = Literal["pinned", "pageable"]
 
 class HostTransferParams(MessageParams):
     direction: Annotated[Direction, choice(Direction, {"h2d": "to_device", "d2h": "to_host"})] = (
-        param("to_device", "Of a host_transfer.")
+        param("to_device", "Which way a host_transfer copies.")
     )
     host_memory: Annotated[HostMemory, choice(HostMemory)] = param(
         "pinned", "pageable memory goes through a buffer of the driver's."

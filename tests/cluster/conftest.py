@@ -9,14 +9,18 @@ import subprocess
 import pytest
 from support.commands import MODELS, ROOT, until
 from support.docker import built, docker
-from support.needs import need
+from support.needs import has_torch, need
+
+from orchestrator.node.environments import ENVIRONMENTS
+from orchestrator.node.installing import install
 
 PROJECT = "orchestratetest"
 
 
 class Cluster:
     def __init__(self, image, extra):
-        self._extra = extra
+        self._extra = ["--file", extra] if extra else []
+        self.has_torch = bool(extra)
         self._env = os.environ | {
             "ORCHESTRATE_NODE_IMAGE": image,
             "RAY_AUTH_TOKEN": secrets.token_hex(32),
@@ -28,7 +32,7 @@ class Cluster:
 
     def compose(self, *arguments):
         file = ROOT / "docker" / "compose.yaml"
-        files = ["--file", file, "--file", self._extra]
+        files = ["--file", file, *self._extra]
         command = [*self._compose, "--project-name", PROJECT, *files, *arguments]
         return subprocess.run(
             command, env=self._env, check=True, stdout=subprocess.PIPE, text=True
@@ -83,16 +87,18 @@ class Cluster:
         return [int(line.split()[0]) for line in lines if "/opt/environments/" in line]
 
 
-def with_torch(torch, folder):
+def with_torch(folder):
     """A Compose file that lends the workers this machine's PyTorch, which is slow to bake in."""
-    packages = torch.folder / "lib" / "python3.11"
-    need(packages.is_dir(), "a torch environment on Python 3.11, as the node image has")
+    torch = install(ENVIRONMENTS["torch"], print) if has_torch() else folder
+    packages = torch / "lib" / "python3.11"
+    if not packages.is_dir():  # the node image has that Python
+        return None
     venv = folder / "venv"
     for part in ("bin", "lib/python3.11"):
         (venv / part).mkdir(parents=True)
     (venv / "bin" / "python").symlink_to("/usr/bin/python3")
     (venv / "pyvenv.cfg").write_text("home = /usr/bin\n")
-    place = f"/opt/environments/{torch.folder.name}"
+    place = f"/opt/environments/{torch.name}"
     lent = {"volumes": [f"{venv}:{place}:ro", f"{packages}:{place}/lib/python3.11:ro"]}
     (folder / "torch.json").write_text(
         json.dumps({"services": {"worker-1": lent, "worker-2": lent}})
@@ -101,9 +107,9 @@ def with_torch(torch, folder):
 
 
 @pytest.fixture(scope="package")
-def cluster(torch, tmp_path_factory):
+def cluster(tmp_path_factory):
     folder = tmp_path_factory.mktemp("cluster")
-    cluster = Cluster(built("node"), with_torch(torch, folder))
+    cluster = Cluster(built("node"), with_torch(folder))
     cluster.compose("down", "--volumes", "--timeout", "0")
     try:
         cluster.compose("up", "--detach")
@@ -114,3 +120,9 @@ def cluster(torch, tmp_path_factory):
         yield cluster
     finally:
         cluster.compose("down", "--volumes", "--timeout", "0")
+
+
+@pytest.fixture
+def torch_cluster(cluster):
+    need(cluster.has_torch, "the torch environment on Python 3.11; set CI=1 to install it")
+    return cluster

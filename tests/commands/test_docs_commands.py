@@ -8,7 +8,7 @@ import subprocess
 import pytest
 from support.commands import ROOT, orchestrate, standing_ray
 from support.docker import IMAGES, base, built
-from support.manual import PAGES, commands
+from support.manual import PAGES, commands, page_name
 from support.simulated import Simulation, node, steady, with_power
 
 SMALL = ["api=hybrid", "batch_size=1", "input=3x80x80", "measure.repeats=1", "measure.steps=2"]
@@ -61,18 +61,20 @@ def run_orchestrate(words):
         address, env = standing_ray()
         words[words.index("--address") + 1] = address.partition("=")[2]
     if words[0] == "submit":
+        words[1] = str(ROOT / words[1]) if words[1].startswith("jobs/") else words[1]
         words += [f"--set={one}" for one in SMALL]
     done = orchestrate(*words, env=env)
-    # This machine is not the delivery that the example expects.
-    assert done.returncode == ("acceptance.yaml" in words), done.stdout + done.stderr
+    assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout + done.stderr
 
 
-@pytest.mark.parametrize("page", [path.stem for path in PAGES if to_run(path.stem)])
+@pytest.mark.parametrize(
+    "page", [name for name in map(page_name, PAGES) if to_run(name) and "tutorials/" not in name]
+)
 def test_a_pages_commands_run(page, folder, mxnet):
     for command in to_run(page):
         program, *words = shlex.split(command)
-        if program == "orchestrate":
+        if program.removeprefix(".venv/bin/") == "orchestrate":
             assert run_orchestrate(words) or "--output" in words
             continue
         assert program == "python", f"nothing runs {command}"

@@ -10,6 +10,8 @@ from support.commands import ROOT
 from support.needs import need
 from uv import find_uv_bin
 
+from orchestrator.api.examples import examples
+
 
 def call(*command, cwd):
     done = subprocess.run(list(map(str, command)), cwd=cwd, capture_output=True, text=True)
@@ -17,7 +19,7 @@ def call(*command, cwd):
     return done.stdout
 
 
-@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.large)])
+@pytest.mark.parametrize("source", ["wheel", "git"])
 def test_an_installed_package_runs_a_job(mxnet, tmp_path, source):
     uv = find_uv_bin()
     if source == "wheel":
@@ -32,8 +34,15 @@ def test_an_installed_package_runs_a_job(mxnet, tmp_path, source):
 
     command = tmp_path / "env" / "bin" / "orchestrate"
     assert call(command, "--version", cwd=tmp_path).startswith("orchestrate 0.")
-    call(command, "init", "profile", cwd=tmp_path)
-    small = ["data=synthetic", "device=cpu", "profile=no", "measure.repeats=1", "measure.steps=2"]
-    call(command, "submit", "profile.yaml", *(f"--set={one}" for one in small), cwd=tmp_path)
-    (report,) = tmp_path.glob("runs/profile-*/report.json")
-    assert json.loads(report.read_text())["results"][0]["throughput"]["mean"] > 0
+    names = [line.split()[0] for line in call(command, "init", "--list", cwd=tmp_path).splitlines()]
+    assert set(names) == set(examples())
+    for name in names:
+        call(command, "init", name, cwd=tmp_path)
+        written = tmp_path / examples()[name].name
+        assert written.read_text().endswith(examples()[name].read_text())
+
+    small = ["input=3x32x32", "device_count=1", "measure.repeats=1", "measure.steps=2"]
+    call(command, "submit", "resnet.yaml", *(f"--set={one}" for one in small), cwd=tmp_path)
+    (report,) = tmp_path.glob("runs/resnet-*/report.json")
+    measured = [one for one in json.loads(report.read_text())["results"] if one["throughput"]]
+    assert {one["case"]["mode"] for one in measured} == {"inference", "training"}

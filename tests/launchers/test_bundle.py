@@ -55,6 +55,7 @@ def test_it_runs_with_its_code_data_and_requirements_and_notices_damage(home, ve
         f"benchmarks: [{{data: {fashion}}}, {{requirements: [humanize]}}]\n" + QUICK
     )
     file = vendor / "for vendor.run"
+    file.write_text("#!/bin/sh\n# A bundle of orchestrate 0.2.0, which may be replaced")
     made = orchestrate("bundle", "job.yaml", "--output", file, "--set=batch_size=5")
     with file.open("rb") as content:
         assert made.stdout.split()[0] == hashlib.file_digest(content, "sha256").hexdigest()

@@ -18,7 +18,6 @@ ROOT = Path(__file__).parents[2]
 MODELS = ROOT / "tests" / "models"
 COMMAND = [sys.executable, "-m", "orchestrator"]
 QUICK = "measure: {repeats: 1, warmup: 1, steps: 3}\n"
-_started = []
 
 
 def orchestrate(*arguments, env=None, cwd=None, prefix=(), timeout=900):
@@ -35,7 +34,7 @@ def orchestrate(*arguments, env=None, cwd=None, prefix=(), timeout=900):
 
 
 def start(*arguments, env=None):
-    run = subprocess.Popen(
+    return subprocess.Popen(
         [*COMMAND, *map(str, arguments)],
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
@@ -43,16 +42,15 @@ def start(*arguments, env=None):
         env=os.environ | (env or {}),
         start_new_session=True,
     )
-    _started.append(run)
-    return run
 
 
 def kill_leftovers():
     """A run that a failed test left would hold its locks against the tests after it."""
-    while _started:
-        run = _started.pop()
-        run.kill()
-        run.wait()
+    for process in psutil.Process().children():
+        with contextlib.suppress(psutil.Error):
+            if {"submit", "resume"} & set(process.cmdline()):
+                process.kill()
+                process.wait()
 
 
 def node_actor(run):

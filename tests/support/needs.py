@@ -2,6 +2,9 @@ import os
 
 import pytest
 
+from orchestrator.node.environments import ENVIRONMENTS
+from orchestrator.node.installing import installed_at
+
 
 def need(present, what):
     """Skips for a user who lacks something. CI has everything, so there it fails."""
@@ -11,3 +14,8 @@ def need(present, what):
 
 def need_index():
     need(os.environ.get("CI"), "a package index; set CI=1 to use it")
+
+
+def has_torch():
+    """It is 5.5 GB, so a user's test run uses it only if a job has installed it already."""
+    return bool(os.environ.get("CI")) or installed_at(ENVIRONMENTS["torch"]).exists()
