@@ -73,9 +73,9 @@ def history(folder: Path, nights: int) -> Timings:
 
 
 def serving(folder: Path, requests: int) -> Timings:
-    """The server sets the pace, at 2,500 requests a second."""
-    entry = {"mode": "serving", "server": f"python {HERE}/by_hand/fast_server.py {{port}} 2500"}
-    load = {"input_tokens": 8, "output_tokens": 1, "concurrency": 256, "python": sys.executable}
+    """The server sets the pace, at 1,500 requests a second."""
+    entry = {"mode": "serving", "server": f"python {HERE}/by_hand/fast_server.py {{port}} 1500"}
+    load = {"input_tokens": 8, "output_tokens": 1, "concurrency": 128, "python": sys.executable}
     measure = {"repeats": 1, "steps": requests, "timeout": "1h"}
     (folder / "job.yaml").write_text(json.dumps({"benchmarks": [entry | load], "measure": measure}))
     return {"command": timed([ORCHESTRATE, "submit", "job.yaml"], folder)}

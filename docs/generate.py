@@ -99,8 +99,8 @@ def keys_page() -> str:
         **{title: _keys_of(model) for title, model in _KEY_GROUPS.items()},
     }
     opening = (
-        "# Keys\n\n[Job files](../jobs.md) says how keys sweep. A time is in seconds, or is written "
-        "like `10m`.\nA share is a fraction, or is written like `2%`.\n"
+        "# Keys\n\n[Job files](../jobs.md) says how keys sweep. A time is in seconds, or is "
+        "written like `10m`.\nA share is a fraction, or is written like `2%`.\n"
     )
     return (
         _NOTICE + opening + "".join(f"\n## {title}\n\n{text}" for title, text in sections.items())

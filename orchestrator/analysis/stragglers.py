@@ -35,13 +35,22 @@ def find_stragglers(results: list[Result], kinds: dict[str, Traits]) -> list[Str
             Straggler(
                 part=outlier.part,
                 result=result.id,
-                results=list(outlier.usual),
+                results=_showing(outlier, speeds),
                 deficit=1 - math.exp(-gap),
                 outcome=outcome,
                 findings=list(_causes(result, peers, kinds)),
             )
         )
     return stragglers
+
+
+def _showing(outlier: Outlier, speeds: dict[str, list[float]]) -> list[str]:
+    """Of the results that were pooled, those that are slow themselves."""
+    return [
+        name
+        for name, usual in outlier.usual.items()
+        if name == outlier.id or usual - fmean(map(math.log, speeds[name])) > outlier.gap / 2
+    ]
 
 
 def _retested(outlier: Outlier, results: dict[str, Result]) -> tuple[Retest, float]:

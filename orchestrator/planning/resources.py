@@ -1,4 +1,4 @@
-"""Which devices and cores are taken. Each is one bit of its machine's mask, so a clash is an `&`."""
+"""Which devices and cores are taken. Each is one bit of its machine's mask."""
 
 from collections import defaultdict
 from collections.abc import Iterable

@@ -6,11 +6,11 @@ Rounds are priorities: nothing waits for a round to end.
 
 import heapq
 import itertools
-import math
 import random
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 
 from orchestrator.planning.case_state import CaseState
 from orchestrator.planning.forecast import seconds_left
@@ -20,6 +20,7 @@ from orchestrator.planning.queues import Option, PendingTrial, TrialQueue, Trial
 from orchestrator.planning.resources import Claim, ResourceTracker, Taken
 from orchestrator.planning.retests import retests, spares_to_open
 from orchestrator.planning.searches import Searches
+from orchestrator.planning.spreading import cover_every_target, least_used, take_next
 from orchestrator.records.run import Ending, PlannedCase
 from orchestrator.records.trial import (
     ERRORS,
@@ -33,7 +34,6 @@ from orchestrator.spec.job import Isolation
 
 # Faults in a row that are a node's own, after which it is quarantined.
 MAX_FAILURES_IN_A_ROW = 3
-LOOK_AHEAD = 8
 # The part of a round by which others may pass a trial, before devices stand idle to wait for it.
 PATIENCE = 0.4
 
@@ -85,7 +85,7 @@ class Schedule:
             for case in plan.cases
             if case.id in plan.pools
         }
-        self._cover_every_target()
+        cover_every_target(self._states.values())
         self._searches = Searches(self._states.values(), self._queues, stored, retaken)
         families = defaultdict(list)
         for state in self._states.values():
@@ -172,8 +172,8 @@ class Schedule:
             if not free or queue.nodes.isdisjoint(nodes):
                 heapq.heappush(turns, (priority + PATIENCE, True, position))
                 continue
-            pending = self._next_for(queue, free, elapsed)
-            option = self._least_used(pending.state, free)
+            pending = take_next(queue, free, partial(self._head, elapsed=elapsed))
+            option = least_used(pending.state, free, self._used, self._random)
             started.append(self._assign(pending, option))
             held.add(option.claim)
             if head := self._head(queue, elapsed):
@@ -220,39 +220,6 @@ class Schedule:
             ):
                 self.stranded[name] = f"{node} was quarantined: {reason}"
                 state.closed = True
-
-    def _cover_every_target(self) -> None:
-        """Where a pool has more targets than trials, `auto` gives the idle ones a trial too."""
-        by_pool = defaultdict(list)
-        for state in self._states.values():
-            by_pool[state.pool].append(state)
-        for pool, members in by_pool.items():
-            targets = len(pool.targets())
-            for state in members:
-                state.insist_on(math.ceil(targets / len(members)))
-
-    def _least_used(self, state: CaseState, free: list[Option]) -> Option:
-        """By this case. Among equals, one that the run has not used at all."""
-        options = [option for option in free if option.name not in self._used] or free
-        fewest = min(state.uses[option.name] for option in options)
-        return self._random.choice(
-            [option for option in options if state.uses[option.name] == fewest]
-        )
-
-    def _next_for(self, queue: TrialQueue, free: list[Option], elapsed: float) -> PendingTrial:
-        """Of the first few pending trials, one whose case has not run on a free target yet."""
-        passed: list[PendingTrial] = []
-        while len(passed) < LOOK_AHEAD and self._head(queue, elapsed):
-            passed.append(heapq.heappop(queue.waiting))
-            uses = passed[-1].state.uses
-            if len(uses) >= queue.targets or any(option.name not in uses for option in free):
-                break
-        else:
-            passed.reverse()
-        chosen = passed.pop()
-        for pending in passed:
-            heapq.heappush(queue.waiting, pending)
-        return chosen
 
     def _open_spares(self) -> None:
         for state in spares_to_open(self._states, self._kinds):

@@ -23,7 +23,7 @@ class _Formatted(BaseModel):
 
 
 def parse_run(text: str, shared: Shared) -> tuple[int, Any]:
-    """Its format, and its fields. A case that is not valid is left as it is, for `Run` to refuse."""
+    """Its format, and its fields. An invalid case is left as it is, for `Run` to refuse."""
 
     def as_case(fields: dict[str, Any]) -> Any:
         if "is_spare" not in fields or "workload_name" not in fields:

@@ -299,3 +299,11 @@ def test_spare_ports_do_not_make_up_for_one_that_is_down():
 def test_a_rate_in_bytes_is_not_read_as_bits():
     with pytest.raises(InputError, match="port_rate"):
         deliver(NODES, settings=["expect.port_rate=50 GB/s"])
+
+
+def test_a_faults_evidence_names_only_the_benchmarks_that_show_it():
+    slow = ("n02", 5, "memory speed")
+    delivery = deliver(h100_nodes(4), lambda *part: 0.85 if part == slow else 1)
+    (fault,) = delivery.report().acceptance.faults
+    assert "[memory speed]" in fault.text
+    assert "arithmetic" not in fault.text

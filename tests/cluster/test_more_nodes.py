@@ -10,6 +10,7 @@ from support.docker import built, docker
 pytestmark = pytest.mark.large
 
 
+@pytest.mark.usefixtures("torch_cluster")
 def test_all_reduce_runs_over_every_pair_of_three_workers(cluster):
     third = cluster.compose("run", "--detach", "--no-deps", "worker-1").strip()
     try:

@@ -61,6 +61,7 @@ def test_a_sweep_over_each_node_and_across_both(cluster):
     assert_idle(cluster, *WORKERS)
 
 
+@pytest.mark.usefixtures("torch_cluster")
 def test_a_torchrun_script_runs_unchanged_over_two_nodes(cluster):
     job = r"""
     defaults: {mode: command, nodes: 2}
@@ -74,6 +75,7 @@ def test_a_torchrun_script_runs_unchanged_over_two_nodes(cluster):
     assert_idle(cluster, *WORKERS)
 
 
+@pytest.mark.usefixtures("torch_cluster")
 def test_acceptance_names_a_slow_node_after_a_retest_and_a_missing_one(cluster):
     job = """
     placement: each_node

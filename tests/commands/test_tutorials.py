@@ -44,8 +44,8 @@ def simulated(home, words):
         run = on_a_card((home / words[1]).read_text(), out)
     else:
         settings = words[words.index("--set") + 1 :][:1] if "--set" in words else []
-        slow = ("n02", 5, "memory speed") if out == "delivery" else None
-        run = deliver(h100_nodes(4), lambda *part: 0.85 if part == slow else 1, settings=settings)
+        slow = {("n02", 5): 0.95} if out == "delivery" else {}
+        run = deliver(h100_nodes(4), lambda *card: slow.get(card[:2], 1), settings=settings)
     return orchestrate("report", run.store(home / out), "--format=text").stdout
 
 
