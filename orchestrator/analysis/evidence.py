@@ -8,7 +8,7 @@ from orchestrator.analysis.completeness import lacks_profile, missing_trials, wh
 from orchestrator.analysis.conditions import Conditions
 from orchestrator.analysis.sustained import sustained
 from orchestrator.analysis.telemetry import gpu_load, harmful_throttling
-from orchestrator.core.bulk import NONE, Shared, unchecked
+from orchestrator.core.bulk import NONE, NOTHING, Shared, unchecked
 from orchestrator.records.evidence import Evidence, NoFigure, Observation, Searched, UnderLoad
 from orchestrator.records.findings import Finding, Part, distinct, finding
 from orchestrator.records.run import PlannedCase, Run
@@ -17,7 +17,6 @@ from orchestrator.spec.expect import Expect
 
 # The link of a GPU that is less busy than this may be asleep.
 MIN_LOADED = 0.5
-_NOTHING: dict[str, Any] = {}
 _DEFAULT_MARGIN: float = Expect.model_fields["margin"].default
 
 
@@ -72,12 +71,12 @@ def evidence_of(planned: PlannedCase, attempts: list[Trial], facts: RunFacts) ->
             a.target for a in attempts if a.disturbed and a.purpose != "search"
         ),
         setup=_lean(timed[0].setup, shared) if timed and timed[0].setup else None,
-        built=timed[0].built or _NOTHING if timed else _NOTHING,
+        built=timed[0].built or NOTHING if timed else NOTHING,
         sizing=next((t.sizing for t in trials if t.purpose == "timing"), None),
         searched=searched or NONE,
         profile=next((trial.profile for trial in reversed(trials) if trial.profile), None),
         retests=[trial.values[planned.metric.name] for trial in retests] or NONE,
-        loads=_loads(contexts) if run.expect else _NOTHING,
+        loads=_loads(contexts) if run.expect else NOTHING,
         sustained=sustained(timed, attempts, planned.metric, margin),
         server_size=max(
             [1] + [facts.gpu_counts[c.node, gpu.name] for c in contexts for gpu in c.gpus]

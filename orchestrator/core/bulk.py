@@ -4,15 +4,30 @@ import contextlib
 import gc
 from collections.abc import Callable, Iterator
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from pydantic import BaseModel
 
 Model = TypeVar("Model", bound=BaseModel)
 Value = TypeVar("Value")
-# An empty list for frozen records to share.
-NONE: list[Any] = []
 _set = object.__setattr__
+
+
+def _refuse(*_: object) -> NoReturn:
+    raise TypeError("a record's parts are shared and read-only; change a copy")
+
+
+class _EmptyList(list[Any]):
+    append = extend = insert = __iadd__ = __setitem__ = _refuse
+
+
+class _EmptyDict(dict[str, Any]):
+    update = setdefault = __ior__ = __setitem__ = _refuse  # type: ignore[assignment]
+
+
+# For all frozen records to share.
+NONE: list[Any] = _EmptyList()
+NOTHING: dict[str, Any] = _EmptyDict()
 
 
 @contextlib.contextmanager
@@ -33,6 +48,9 @@ def _blank(kind: type[BaseModel]) -> tuple[dict[str, Any], set[str]]:
     defaults = {
         name: None if field.is_required() else field.default for name, field in fields.items()
     }
+    for name, default in defaults.items():
+        if default in ([], {}):
+            defaults[name] = NONE if default == [] else NOTHING
     return defaults, set(fields)
 
 

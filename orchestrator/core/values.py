@@ -73,9 +73,9 @@ def whole(least: int, word: str | None = None) -> BeforeValidator:
 
 
 def _amount(value: Any) -> float:
-    if (number := _number(value)) >= 0:
+    if 0 <= (number := _number(value)) <= 1e15:
         return number
-    raise ValueError("will not do. Write a number that is not negative, such as 0.01 or 1e-2.")
+    raise ValueError("will not do. Write a number from 0 to 1e15, such as 0.01 or 1e-2.")
 
 
 def _flag(value: Any) -> bool:

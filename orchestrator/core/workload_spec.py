@@ -1,6 +1,5 @@
 """What a run stores about each of its workloads, so that a reader needs no workload's code."""
 
-from functools import cached_property
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
@@ -73,13 +72,7 @@ class WorkloadSpec(BaseModel):
     links: Literal["gpus", "nodes"] | None = None
 
     def keys(self, *roles: Role) -> list[str]:
-        if roles not in self._keys:
-            self._keys[roles] = [key for key, role in self.roles.items() if role in roles]
-        return self._keys[roles]
-
-    @cached_property
-    def _keys(self) -> dict[tuple[Role, ...], list[str]]:
-        return {}
+        return [key for key, role in self.roles.items() if role in roles]
 
 
 class Label(BaseModel):

@@ -87,7 +87,7 @@ class TrialQueues:
     def take_changed(self) -> tuple[set[str], set[str]]:
         """The nodes to look at, and those that share a trial with them and may hold them up.
 
-        Looking at no others keeps the time for a trial the same in a cluster of any size.
+        Where each result is about one node, a trial so costs the same in a cluster of any size.
         """
         changed, partners = self.changed, set[str]()
         self.changed = set()

@@ -195,7 +195,9 @@ class RunFolder:
         path = self.file("run.json")
         try:
             text = path.read_text(encoding="utf-8-sig")
-            stored, fields = parse_run(text, shared or Shared())
+            if run := parse_run(text, shared or Shared()):
+                return run
+            stored = _Formatted.model_validate_json(text).format
             if stored == 1:
                 return run_from_format_1(json.loads(text), self._stored_job())
             if stored != FORMAT:
@@ -203,7 +205,7 @@ class RunFolder:
                     f"{path} has format {stored}, and this release reads up to format {FORMAT}. "
                     "Upgrade orchestrate."
                 )
-            return Run.model_validate(fields)
+            return Run.model_validate_json(text)
         except DAMAGE as error:
             raise InputError(
                 f"{path} is damaged: {first_problem(error)}. Copy the run again."

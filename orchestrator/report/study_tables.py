@@ -1,5 +1,7 @@
 """The sections that look inside a case: API styles, epochs, operators and shapes."""
 
+from operator import attrgetter
+
 from orchestrator.analysis.rankings import Rank, style_rankings
 from orchestrator.records.result import Result
 from orchestrator.records.trial import Operator
@@ -113,11 +115,13 @@ def shapes(view: View) -> Section:
             *(figure(result.peak_memory_mib), figure(result.compile_seconds)),
         ]
 
+    built = attrgetter("parameters", "input_shapes", "output_shapes")
+
     def key(result: Result) -> object:
         """Kinds share a row unless they have figures of their own."""
         if result.peak_memory_mib or result.compile_seconds:
             return result.id
-        return hash((result.case.key(), result.measure.sync, result.parameters))
+        return hash(f"{result.case.key()} {result.measure.sync} {built(result)}")
 
     distinct = {key(result): result for result in view.by_kind if result.input_shapes}
     headings = [

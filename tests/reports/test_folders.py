@@ -225,3 +225,26 @@ def test_output_may_be_a_stream_and_a_full_or_closed_one_is_told_apart():
     with subprocess.Popen(command, stdout=subprocess.PIPE) as closed:
         closed.stdout.close()
     assert closed.returncode == 0
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda text: json.dumps({k: v for k, v in json.loads(text).items() if k != "workloads"}),
+        lambda text: text.replace('"args":{}', '"args":{"a":' + "[" * 300 + "]" * 300 + "}"),
+        lambda text: text.replace('"args":{}', '"args":' + "[" * 100_000),
+        lambda text: text.replace('"name":"job"', '"name":"\\ud800"'),
+    ],
+)
+def test_a_damaged_plan_is_named_and_the_trials_are_not_blamed(tmp_path, damage):
+    path = Simulation("benchmarks: [{model: vgg11}]", [node()]).store(tmp_path / "run") / "run.json"
+    path.write_text(damage(path.read_text()))
+    with pytest.raises(InputError, match=r"run\.json is damaged"):
+        load_report(path.parent)
+
+
+def test_what_results_share_cannot_be_changed_by_mistake():
+    (result,) = Simulation("benchmarks: [{model: vgg11}]", [node()]).report().results
+    for shared in (result.left_out, result.levels):
+        with pytest.raises(TypeError, match="read-only"):
+            shared.append(1)

@@ -62,6 +62,7 @@ BAD = [
     ),
     (entry("batch_size: yes"), "job.yaml:3: batch_size: 'yes' will not do. Write a whole number"),
     (entry("batch_size:\n      - 2\n      - 0"), "job.yaml:5: batch_size: '0' will not do"),
+    (entry("weight: 1e308"), "job.yaml:3: weight: '1e308' will not do. Write a number from 0"),
     (entry("batch_size: 1,024"), "a list needs brackets"),
     (entry("batch_size:"), "job.yaml:3: batch_size: has no value"),
     (entry("batch_size: []"), "job.yaml:3: batch_size: has no value"),
