@@ -23,7 +23,7 @@ from measuring import HERE, RUNTIMES, TIMED_ENGINES
 from orchestrator.choices import RuntimeName
 from orchestrator.core.engines import ENGINES
 from orchestrator.node.inventory import take_inventory
-from orchestrator.node.locks import Owner
+from orchestrator.node.owner import Owner
 from orchestrator.node.runtime import WORKER, Launch, Runtime, runtime_named
 from orchestrator.node.supervise import supervise
 from orchestrator.planning.allocations import cpu_allocation

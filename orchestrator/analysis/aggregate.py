@@ -22,6 +22,8 @@ from orchestrator.records.trial import Epoch, Latency
 MIN_BUSY_SHARE = 0.9
 _PLACED = tuple(PlacedCase.model_fields)
 _PERCENTILES = tuple(Latency.model_fields)
+# A result leaves out these conditions where they have these values.
+_WHEN_UNSET = {"niceness": "0", "NCCL settings": "none"}
 _FROM_SETUP = ("parameters", "precision", "input_shapes", "output_shapes", "tokens_per_sample")
 
 
@@ -111,6 +113,8 @@ def _joined_conditions(evidence: Sequence[Evidence]) -> tuple[dict[str, str], li
     for part in evidence:
         for key, value in part.conditions.items():
             values[key].add(value)
+    for key in values.keys() & _WHEN_UNSET.keys():
+        values[key] |= {p.conditions.get(key, _WHEN_UNSET[key]) for p in evidence if p.observations}
     joined = {key: ", ".join(sorted(seen)) for key, seen in values.items()}
     return joined, [key for key, seen in values.items() if len(seen) > 1]
 
@@ -186,7 +190,8 @@ def _cautions(
     yield from (finding("worker_note", text=note) for note in dict.fromkeys(notes))
     taken = sum(part.taken for part in evidence)
     if causes := [cause for part in evidence for cause in part.disturbances]:
-        code = "disturbed_left_out" if len(trials) < taken else "disturbed"
+        are_left_out = len(trials) < taken and not any(trial.is_disturbed for trial in trials)
+        code = "disturbed_left_out" if are_left_out else "disturbed"
         yield finding(code, causes[0].part, count=len(causes), total=taken, cause=causes[0].text)
     if unsteady := sum(trial.is_unsteady for trial in trials):
         yield finding("unsteady", count=unsteady, total=len(trials))

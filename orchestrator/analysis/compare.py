@@ -13,7 +13,7 @@ from orchestrator.analysis.purchase import Tender
 from orchestrator.analysis.question import Question, Weigher
 from orchestrator.analysis.sides import Side, baseline_of, match_ups, sides_of
 from orchestrator.analysis.speedup import Speedup, speedup
-from orchestrator.analysis.weights import job_weights, summed
+from orchestrator.analysis.weights import differ, job_weights, summed
 from orchestrator.core.bulk import unchecked
 from orchestrator.records.comparison import (
     CaseComparison,
@@ -103,10 +103,7 @@ def _comparison(
     if set(favoured.get(verdict, ())).intersection(match.cannot_win):
         verdict = "undecided"
     ours, theirs = (job_weights(side.results) for side in sides)
-    cards = [
-        {c for pair in pairs for target in pair[side].trial_speeds for c in target.split()}
-        for side in (0, 1)
-    ]
+    cards = [{c for pair in pairs for c in pair[side].devices_used} for side in (0, 1)]
     return Comparison(
         baseline=sides[0].name,
         candidate=sides[1].name,
@@ -121,8 +118,7 @@ def _comparison(
         cards=(len(cards[0]), len(cards[1])),
         cannot_win=match.cannot_win,
         weights=summed([item for by_entry in match.shares for item in by_entry.items()]),
-        has_other_weights=not question.sets_weights
-        and any(ours.get(entry, weight) != weight for entry, weight in theirs.items()),
+        has_other_weights=not question.sets_weights and differ(ours, theirs),
         differences=differences(pairs, report.kinds, any_way),
         cautions=_cautions(sides, pairs),
         cases=[

@@ -165,7 +165,7 @@ def _observation(trial: Trial) -> Observation:
         at_level = whole._replace(
             values=level.values,
             load=whole.load and whole.load._replace(power_w=power),
-            busy_share=min(map(float, filter(None, shares)), default=None),
+            busy_share=min((float(share) for share in shares if share is not None), default=None),
         )
         levels.append((level, at_level))
     return whole._replace(levels=tuple(levels))

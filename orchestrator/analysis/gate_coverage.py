@@ -8,6 +8,7 @@ from orchestrator.analysis.sides import Side
 from orchestrator.records.comparison import Alarm, Comparison, alarm
 from orchestrator.records.result import Origin, Report, Result
 from orchestrator.records.run import FINISHED
+from orchestrator.records.trial import ERRORS
 
 Compared = tuple[Comparison, tuple[Side, Side], list[Pair]]
 
@@ -32,7 +33,7 @@ def coverage(report: Report, sides: list[Side], compared: list[Compared]) -> lis
 
 def _unfinished_cases(comparison: Comparison, pairs: list[Pair]) -> Iterator[Alarm]:
     for case in comparison.unmatched:
-        went_wrong = case.status in ("failed", "timeout")
+        went_wrong = case.status in ERRORS
         if case.lacking == "candidate" and (case.other_finished or case.required or went_wrong):
             yield alarm("case_unfinished", comparison.candidate, case.result, reason=case.reason)
     if not pairs and any(case.other_finished for case in comparison.unmatched):
@@ -46,9 +47,9 @@ def _cases_with_no_baseline(
     name = comparison.candidate
     for case in comparison.unmatched:
         is_unknown = case.other_finished and case.status != "out_of_memory"
-        if case.lacking == "baseline" and (is_unknown or case.status in ("failed", "timeout")):
+        if case.lacking == "baseline" and (is_unknown or case.status in ERRORS):
             yield alarm("no_baseline_figure", name, case.result, reason=case.reason)
-    measured = {card for _, after in pairs for card in _cards(after)}
+    measured = {card for _, after in pairs for card in after.devices_used}
     for target in dict.fromkeys(target for _, after in pairs for target in after.left_out):
         if not measured.issuperset(target.split()):
             yield alarm("candidate_disturbed", name, target=target)
@@ -116,7 +117,7 @@ def _missing_devices(
     for (before, after, device), members in groups.items():
         had, has = (origins[run].devices.get(device, 0) for run in (before, after))
         pairs = [pair for *_, paired in members for pair in paired]
-        used, uses = ({c for pair in pairs for c in _cards(pair[side])} for side in (0, 1))
+        used, uses = ({c for pair in pairs for c in pair[side].devices_used} for side in (0, 1))
         # An idle card is always chosen before a card is used twice for one case.
         ran_out = any(b.trials > len(uses) for _, b in pairs)
         sampled_less = sum(b.trials - a.trials for a, b in pairs) < 0
@@ -129,10 +130,6 @@ def _missing_devices(
         yield from _cases_on_fewer_devices(name, members)
         if len(uses) < has:
             yield alarm("sampled_devices", name, count=len(uses), total=has)
-
-
-def _cards(result: Result) -> list[str]:
-    return [card for target in result.trial_speeds for card in target.split()]
 
 
 def _cases_on_fewer_devices(name: str, members: list[Compared]) -> Iterator[Alarm]:

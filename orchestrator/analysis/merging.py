@@ -10,7 +10,7 @@ from orchestrator.analysis.aggregate import aggregate
 from orchestrator.analysis.history import followed, series_of
 from orchestrator.analysis.scaling import with_scaling
 from orchestrator.core.bulk import NONE, changed
-from orchestrator.records.acceptance import Acceptance, Fault
+from orchestrator.records.acceptance import Acceptance, Fault, Straggler
 from orchestrator.records.findings import finding, part
 from orchestrator.records.kinds import Traits, kind_name
 from orchestrator.records.result import Report, Result
@@ -67,13 +67,12 @@ def merge(reports: dict[str, Report], keep_apart: bool = False, takes_over: bool
     for index, (*_, last) in enumerate(sightings):
         latest = renamed[last.run][last.result.id].id
         history[index] = history[index].model_copy(update={"result": shown_as.get(latest, latest)})
-    shown = {result.id for result in results}
-    suspects = [
-        straggler.model_copy(update={"result": f"{number}-{straggler.result}"})
-        for number, report in enumerate(reports.values())
-        for straggler in report.suspects
-        if f"{number}-{straggler.result}" in shown
-    ]
+    suspects: dict[object, Straggler] = {}
+    for number, report in enumerate(reports.values()):
+        for straggler in report.suspects:
+            own_id = f"{number}-{straggler.result}"
+            shown = straggler.model_copy(update={"result": shown_as.get(own_id, own_id)})
+            suspects.setdefault((shown.part, shown.result), shown)
     return Report(
         name=" + ".join(dict.fromkeys(report.name for report in reports.values())),
         version=", ".join(dict.fromkeys(report.version for report in reports.values())),
@@ -87,7 +86,7 @@ def merge(reports: dict[str, Report], keep_apart: bool = False, takes_over: bool
         environments=_distinct([entry for r in reports.values() for entry in r.environments]),
         heat_ups=[heated for report in reports.values() for heated in report.heat_ups],
         acceptance=_acceptance(reports),
-        suspects=suspects,
+        suspects=list(suspects.values()),
         history=history,
         results=results if keep_apart else with_scaling(results),
     )
@@ -128,7 +127,9 @@ def _acceptance(reports: dict[str, Report]) -> Acceptance | None:
 
 def by_kind(results: list[Result]) -> list[Result]:
     """As if the placement had been `each_kind`."""
-    return [whole for whole, _ in kinds_and_parts(results)]
+    wholes = [whole for whole, _ in kinds_and_parts(results)]
+    has_parts = any(result.node for result in results)
+    return with_scaling(list(map(changed, wholes))) if has_parts else wholes
 
 
 def kinds_and_parts(results: list[Result]) -> Iterator[tuple[Result, list[Result]]]:
@@ -169,7 +170,6 @@ def pooled(results: Sequence[Result]) -> Result:
     # What the report has added to the trials since.
     update = {
         "run": first.run,
-        "scaling": first.scaling,
         "trace": next((result.trace for result in measured if result.trace), None),
         "missing_trials": sum(result.missing_trials for result in results),
     }

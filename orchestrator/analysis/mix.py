@@ -6,7 +6,7 @@ from typing import Literal
 
 from orchestrator.analysis.sides import Side
 from orchestrator.analysis.speedup import device_time
-from orchestrator.analysis.weights import Weighting, divided, job_weights, summed
+from orchestrator.analysis.weights import Weighting, differ, divided, job_weights, summed
 from orchestrator.analysis.work import Choice, Work, work_key
 
 
@@ -65,7 +65,4 @@ class Mix:
 
     def ignores_weights_of(self, side: Side) -> bool:
         """Whether its job has other weights than those in use."""
-        return self.source == "job" and any(
-            self._of_the_job.get(entry, weight) != weight
-            for entry, weight in job_weights(side.results).items()
-        )
+        return self.source == "job" and differ(self._of_the_job, job_weights(side.results))

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import PurePath
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic_core import to_json
 
@@ -14,6 +14,7 @@ from orchestrator.core.workload_spec import METHODS
 from orchestrator.records.kinds import Traits
 from orchestrator.records.result import Result
 
+Item = TypeVar("Item")
 Pair = tuple[Result, Result]
 
 # Of the keys that all cases have: how one is run, rather than what it computes.
@@ -72,11 +73,17 @@ def pair_up(
 ) -> tuple[list[Pair], list[Result], list[Result]]:
     """The pairs, and what is left on each side."""
     matched = matched_indexes(baseline, candidate, any_batch)
+    pairs = [(baseline[ours], candidate[theirs]) for ours, theirs in matched.items()]
+    return pairs, *left_over(baseline, candidate, matched)
+
+
+def left_over(
+    ours: list[Item], theirs: list[Item], matched: dict[int, int]
+) -> tuple[list[Item], list[Item]]:
     taken = set(matched.values())
     return (
-        [(baseline[ours], candidate[theirs]) for ours, theirs in matched.items()],
-        [result for index, result in enumerate(baseline) if index not in matched],
-        [result for index, result in enumerate(candidate) if index not in taken],
+        [item for index, item in enumerate(ours) if index not in matched],
+        [item for index, item in enumerate(theirs) if index not in taken],
     )
 
 

@@ -16,6 +16,8 @@ from orchestrator.records.result import Heated, NodeSoftware, Origin, Report, Re
 from orchestrator.records.run import PlannedCase, Run
 from orchestrator.records.trial import TrialsOf
 
+NOT_TRIED = "not tried"
+
 
 @without_collection()
 def summarise(run: Run, trials_of: TrialsOf, folder: str = "RUN") -> Report:
@@ -105,9 +107,8 @@ def _with_memory_limits(cases: list[PlannedCase], results: list[Result]) -> list
                 too_large = too_large or result.size
                 results[index] = result.model_copy(update=update)
             elif too_large and result.status == "skipped":
-                reason = (
-                    f"not tried: {result.workload.size_name} {too_large} already ran out of memory"
-                )
+                size = f"{result.workload.size_name} {too_large}"
+                reason = f"{NOT_TRIED}: {size} already ran out of memory"
                 update |= {"status": "out_of_memory", "reason": reason, "missing_trials": 0}
                 results[index] = result.model_copy(update=update)
     return results

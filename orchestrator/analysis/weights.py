@@ -127,3 +127,8 @@ def summed(shares: Sequence[tuple[str, float]]) -> dict[str, float]:
 def _normalised(weights: Mapping[str, float]) -> dict[str, float]:
     total = math.fsum(weights.values()) or 1
     return {name: weight / total for name, weight in weights.items()}
+
+
+def differ(ours: Mapping[str, float], theirs: Mapping[str, float]) -> bool:
+    """In an entry that both have."""
+    return any(ours.get(entry, weight) != weight for entry, weight in theirs.items())

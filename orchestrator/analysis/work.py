@@ -12,11 +12,12 @@ from statistics import fmean
 from typing import Literal
 
 from orchestrator.analysis.batches import answers_in_time
-from orchestrator.analysis.pairing import matched_indexes, way_keys
+from orchestrator.analysis.pairing import left_over, matched_indexes, way_keys
 from orchestrator.analysis.sides import Side
 from orchestrator.analysis.speedup import device_time
 from orchestrator.records.purchase import Gap
 from orchestrator.records.result import Result
+from orchestrator.records.trial import ERRORS
 
 # What a side is free to choose.
 Freedom = Literal["nothing", "batch", "way"]
@@ -177,11 +178,7 @@ def _meet(
     matched = matched_indexes(examples[0], examples[1], freedom != "nothing", freedom == "way")
     for ours, theirs in matched.items():
         known[ours].ways |= new[theirs].ways
-    taken = set(matched.values())
-    return (
-        [piece for index, piece in enumerate(known) if index not in matched],
-        [piece for index, piece in enumerate(new) if index not in taken],
-    )
+    return left_over(known, new, matched)
 
 
 def _name(pieces: list[Piece]) -> None:
@@ -197,7 +194,7 @@ def is_open(result: Result) -> bool:
     """Whether a run that went better could give it a figure."""
     if result.status == "skipped":
         return result.missing_trials > 0
-    return result.status in ("failed", "timeout")
+    return result.status in ERRORS
 
 
 def _was_wanted(piece: Piece) -> bool:

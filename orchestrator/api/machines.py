@@ -10,7 +10,7 @@ from orchestrator.errors import InputError, OrchestrateError
 from orchestrator.node.environments import ENVIRONMENTS
 from orchestrator.node.health import check_health
 from orchestrator.node.inventory import take_inventory
-from orchestrator.node.locks import Owner, scratch_folder
+from orchestrator.node.owner import Owner, scratch_folder
 from orchestrator.planning.diagnosis import diagnose
 from orchestrator.records.health import Check
 from orchestrator.records.run import Software

@@ -100,7 +100,7 @@ def _announce(plan: Plan, watcher: Watcher) -> None:
         log.debug("Case %s: %s on %s.", planned.id, names[planned.id], where(planned))
     if nice := [node for node in plan.nodes if node.niceness > 0]:
         log.warning("On %s, %s.", some([node.name for node in nice], 8), low_priority(nice[0]))
-    watcher.planned(plan.regular)
+    watcher.planned(plan.cases)
 
 
 def _provision(fleet: "Fleet", job: LoadedJob, plan: Plan) -> "Provision":

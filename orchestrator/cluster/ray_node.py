@@ -22,8 +22,8 @@ from orchestrator.cluster.addresses import LOOPBACK, address_towards, interface_
 from orchestrator.cluster.node_setup import MARK, NodeSetup
 from orchestrator.cluster.ray_settings import home_settings
 from orchestrator.errors import OrchestrateError
-from orchestrator.node.locks import Owner, scratch_folder, sweep_abandoned
 from orchestrator.node.nvml.inventory import inventory
+from orchestrator.node.owner import Owner, scratch_folder, sweep_abandoned
 from orchestrator.node.slurm_share import keep_to_share
 
 _OBJECT_STORE_BYTES = 128 * 2**20

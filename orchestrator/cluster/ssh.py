@@ -56,7 +56,6 @@ _REMEDIES = {
 
 
 class _Host(NamedTuple):
-    architecture: str
     # Its boot id and its network namespace: hosts with the same have one loopback.
     machine: str
     # The one that SSH came in on, and that trials across nodes use.
@@ -135,6 +134,7 @@ def _run(name: str, script: str, source: IO[bytes] | None, timeout: float | None
         raise OrchestrateError(f"it did not answer in {timeout} s.") from None
     if done.returncode or _MARK not in done.stdout:
         said = " ".join((done.stderr or done.stdout).strip().splitlines()[-2:])[-400:]
+        said = said or f"ssh ended with code {done.returncode} and no output."
         raise OrchestrateError(f"{said} {_remedy(said)}".strip())
     return done.stdout.rpartition(_MARK)[2]
 
@@ -149,7 +149,7 @@ def _look_at(name: str) -> _Host:
             f"it is {architecture}, and this machine's Python is for {platform.machine()}. "
             f"Run the command on a machine that is {architecture}."
         )
-    return _Host(architecture, machine, address, present)
+    return _Host(machine, address, present)
 
 
 def _look_at_all(names: list[str]) -> dict[str, _Host]:

@@ -22,12 +22,15 @@ def placeholders(text: str) -> set[str]:
     return set(filter(None, _PLACEHOLDER.findall(text)))
 
 
-def _command_line(text: str) -> str:
+def words_in(text: str) -> list[str]:
     try:
-        words = shlex.split(text)
+        return shlex.split(text)
     except ValueError as error:
         raise ValueError(f"cannot be split into words: {error}. Check its quotes.") from None
-    if not words:
+
+
+def _command_line(text: str) -> str:
+    if not (words := words_in(text)):
         raise ValueError("is empty. Write a program and its arguments.")
     unquoted = re.sub(r"""'[^']*'|"[^"]*"|\\.|<(home|secret:\w+)>""", "_", text)
     if operator := re.search("[|;&<>]", unquoted):

@@ -1,13 +1,12 @@
 """The keys of `mode: serving`."""
 
 import re
-import shlex
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, JsonValue
 
 from orchestrator.core import values
-from orchestrator.core.command_lines import CommandLine, placeholders
+from orchestrator.core.command_lines import CommandLine, placeholders, words_in
 from orchestrator.core.dtypes import Dtype
 from orchestrator.core.models import Model
 from orchestrator.core.values import Count, Flag, LatencySeconds, Seconds, Text, choice
@@ -54,10 +53,7 @@ def _server(line: str) -> str:
 
 
 def _flags(text: str) -> str:
-    try:
-        words = shlex.split(text)
-    except ValueError as error:
-        raise ValueError(f"cannot be split into words: {error}. Check its quotes.") from None
+    words = words_in(text)
     if not words or not words[0].startswith("-"):
         raise ValueError("does not begin with a flag. Write one text, like --max-num-seqs 512.")
     names = {word.partition("=")[0].replace("_", "-") for word in words}

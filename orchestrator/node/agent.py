@@ -14,7 +14,8 @@ from orchestrator.node.health import check_health
 from orchestrator.node.inbox import Inbox, Piece
 from orchestrator.node.inventory import take_inventory
 from orchestrator.node.launch import make_launch, worker_request
-from orchestrator.node.locks import MachineLocks, Owner, scratch_folder
+from orchestrator.node.locks import MachineLocks
+from orchestrator.node.owner import Owner, scratch_folder
 from orchestrator.node.stock import Stock
 from orchestrator.node.supplies import begin_run, keep_if_current
 from orchestrator.node.telemetry import Sampler

@@ -33,6 +33,8 @@ class DataFolder:
             files = sorted(_data_files(str(self._path), folders, self._names, self._depth))
             if self._path.suffix in MODEL_FILES and self._path.is_file():
                 files = folders
+            elif not files and (self._path / "config.json").is_file():  # a model's folder
+                files = sorted(str(f) for f in self._path.iterdir() if f.suffix in MODEL_FILES)
             names = [*folders, *files[:: _stride(files, MAX_FILES_READ)]]
             watched = {path: _stamp(path) for path in names}
             digest = self._hash(files) if files else None

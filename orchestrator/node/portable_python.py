@@ -20,7 +20,7 @@ OWN_VERSION = f"{sys.version_info.major}.{sys.version_info.minor}"
 _COPIED = "copied"
 _DESCRIBE = (
     "import json, sys, sysconfig; print(json.dumps([sys.base_prefix, sys._base_executable,"
-    " *map(sysconfig.get_path, ('stdlib', 'include')), '%d.%d' % sys.version_info[:2]]))"
+    " *map(sysconfig.get_path, ('stdlib', 'include'))]))"
 )
 _UNWANTED = shutil.ignore_patterns(
     "site-packages", "test", "__pycache__", "config-*", "idlelib", "*tkinter*", "*.a"
@@ -72,7 +72,7 @@ class PortablePython:
 
     def fetch(self, folder: Path, say: Say) -> None:
         described = subprocess.check_output([find_python(self.version), "-I", "-c", _DESCRIBE])
-        prefix, program, stdlib, include = map(Path, json.loads(described)[:4])
+        prefix, program, stdlib, include = map(Path, json.loads(described))
         place = folder / stdlib.relative_to(prefix)
         shutil.copytree(stdlib, place, ignore=_UNWANTED, ignore_dangling_symlinks=True)
         if include.is_dir():  # Triton and torch.compile need the headers

@@ -8,8 +8,8 @@ from orchestrator.node.environments import ENVIRONMENTS, Environment
 from orchestrator.node.environments.integrity import damage
 from orchestrator.node.fabric import verbs_checks
 from orchestrator.node.installing import install, installed_at
-from orchestrator.node.locks import Owner
 from orchestrator.node.own_python import own_python
+from orchestrator.node.owner import Owner
 from orchestrator.node.portable_python import library_path
 from orchestrator.node.process_worker import ProcessWorker
 from orchestrator.node.relay import Say

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Protocol
 
 from orchestrator.choices import RuntimeName
-from orchestrator.node.locks import Owner
+from orchestrator.node.owner import Owner
 from orchestrator.node.relay import Say
 from orchestrator.records.hardware import Allocation, Node
 from orchestrator.records.health import RuntimeHealth

@@ -9,8 +9,8 @@ from orchestrator.node import hub, layers
 from orchestrator.node.cache import cache_folder
 from orchestrator.node.environments import CLIENT_LOCK
 from orchestrator.node.launch import Prepared
-from orchestrator.node.locks import Owner
 from orchestrator.node.mnist import fetch_mnist
+from orchestrator.node.owner import Owner
 from orchestrator.node.runtime import Runtime, runtime_named
 from orchestrator.records.run import HubModel, Software
 from orchestrator.records.trial import TrialRequest

@@ -1,6 +1,5 @@
 """What the kernel tells of this machine, and of the control group that this process is in."""
 
-import math
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -17,17 +16,23 @@ def read_text(path: str | Path) -> str:
         return ""
 
 
+def _own_groups() -> list[Path]:
+    """On cgroup v2, each group around this process."""
+    own = Path(read_text(OWN_CGROUP).rpartition("0::/")[2])
+    return [CGROUPS / path for path in (own, *own.parents)]
+
+
 def cpu_quota() -> int | None:
     """A container's CPU limit. More threads than that would be throttled, mid-step."""
     old = [read_text(CGROUPS / f"cpu/cpu.cfs_{name}_us") for name in ("quota", "period")]
-    quota, period = read_text(CGROUPS / "cpu.max").split() or old
-    return max(1, math.floor(int(quota) / int(period))) if quota.isdigit() else None
+    limits = [read_text(group / "cpu.max").split() or old for group in _own_groups()]
+    cores = [max(1, int(quota) // int(period)) for quota, period in limits if quota.isdigit()]
+    return min(cores, default=None)
 
 
 def _memory_limits() -> Iterator[tuple[Path, int]]:
-    """On cgroup v2, each group around this process that has a limit, with its bytes."""
-    own = Path(read_text(OWN_CGROUP).rpartition("0::/")[2])
-    for group in (CGROUPS / path for path in (own, *own.parents)):
+    """Each group that has a limit, with its bytes."""
+    for group in _own_groups():
         if (limit := read_text(group / "memory.max")).isdigit():
             yield group, int(limit)
 

@@ -47,7 +47,8 @@ def plan_after_repair(
         if pool and (old := before.get(_place(planned))):
             own = {"reference_parameters", "chosen", "entries"}
             planned = planned.model_copy(update=old.model_dump(include={"id", *own}))
-            if old.id not in unplaced and not any(_touches(planned, item) for item in again):
+            stands = old.id not in unplaced and old.build == planned.build
+            if stands and not any(_touches(planned, item) for item in again):
                 kept.add(old.id)
         cases.append(planned)
         plan.pools |= {planned.id: pool} if pool else {}

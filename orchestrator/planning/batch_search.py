@@ -73,7 +73,7 @@ def next_batch(probes: Sequence[Probe], limits: Search) -> int | None:
         return None if tried[0].batch == 1 else 1
     if len(tried) >= MAX_TRIALS:
         return None
-    return _larger(good, tried, limits) or _between(good)
+    return _larger(good, tried, limits) or _between(good, tried)
 
 
 def _is_in_doubt(probes: Sequence[Probe], limits: Search) -> bool:
@@ -123,7 +123,7 @@ def _larger(good: list[Probe], tried: list[Probe], limits: Search) -> int | None
     return None
 
 
-def _between(good: list[Probe]) -> int | None:
+def _between(good: list[Probe], tried: list[Probe]) -> int | None:
     """Throughput may peak and then fall, as caches or workspaces run out."""
     best = max(good, key=lambda probe: probe.rate)
     promises = []
@@ -141,7 +141,8 @@ def _between(good: list[Probe]) -> int | None:
         and good[1].rate < best.rate / (1 + MIN_GAIN)
     ):
         promises.append((math.inf, max(1, best.batch // 4)))
-    promise, batch = max(promises, default=(0, None))
+    known = {probe.batch for probe in tried}
+    promise, batch = max((one for one in promises if one[1] not in known), default=(0, None))
     return batch if promise > (1 + MIN_GAIN) * best.rate else None
 
 

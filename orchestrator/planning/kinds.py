@@ -50,12 +50,7 @@ def by_model(kinds: list[Kind]) -> list[Kind]:
         groups[kind.traits["device"], kind.traits["memory"]].append(kind)
     joined = []
     for first, *others in groups.values():
-        traits = {
-            key: " / ".join(
-                sorted({t for kind in (first, *others) for t in kind.traits[key].split(" / ")})
-            )
-            for key in first.traits
-        }
+        traits = _joined([kind.traits for kind in (first, *others)])
         members = [member for kind in (first, *others) for member in kind.members]
         members.sort(key=lambda member: member[0].name)
         name = f"{traits['device']} [{traits['memory']}, unlike nodes]"
@@ -69,8 +64,11 @@ def _groups(node: Node, together: bool) -> Iterator[tuple[Traits, list[Gpu]]]:
         traits = traits_of(node, gpu)
         groups[(traits["device"], traits["memory"]) if together else str(traits)].append(gpu)
     for gpus in groups.values():
-        each = [traits_of(node, gpu) for gpu in gpus]
-        yield (
-            {key: " / ".join(sorted({described[key] for described in each})) for key in each[0]},
-            gpus,
-        )
+        yield _joined([traits_of(node, gpu) for gpu in gpus]), gpus
+
+
+def _joined(each: list[Traits]) -> Traits:
+    return {
+        key: " / ".join(sorted({word for traits in each for word in traits[key].split(" / ")}))
+        for key in each[0]
+    }

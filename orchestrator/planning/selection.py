@@ -2,6 +2,7 @@
 
 from fnmatch import fnmatchcase
 
+from orchestrator.core.values import some
 from orchestrator.errors import InputError
 from orchestrator.planning.kinds import Kind
 from orchestrator.records.hardware import Node
@@ -9,9 +10,7 @@ from orchestrator.spec.job import Only
 
 
 def chosen_nodes(nodes: list[Node], only: Only, all_must_exist: bool = True) -> list[Node]:
-    names = ", ".join(node.name for node in nodes[:10])
-    if len(nodes) > 10:
-        names += ", ..."
+    names = some([node.name for node in nodes], 10)
     for pattern in (only.nodes or ()) if all_must_exist else ():
         if not any(fnmatchcase(node.name, pattern) for node in nodes):
             raise InputError(f"only.nodes: no node is named {pattern}. There are: {names}.")

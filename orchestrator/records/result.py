@@ -7,6 +7,7 @@ from pydantic import ConfigDict, Field, SkipValidation, computed_field
 
 from orchestrator.choices import RuntimeName
 from orchestrator.core.dtypes import Dtype
+from orchestrator.core.workload_spec import TOKENS
 from orchestrator.records.acceptance import Acceptance, Straggler, Sustained
 from orchestrator.records.base import FORMAT, Record
 from orchestrator.records.estimate import Estimate, MetricEstimate
@@ -175,11 +176,15 @@ class Result(PlacedCase):
         """The metric of that name, in samples/s over all devices."""
         return self._documented("throughput", SAMPLES)
 
+    @property
+    def devices_used(self) -> set[str]:
+        return {name for target in self.trial_speeds for name in target.split()}
+
     @computed_field  # type: ignore[prop-decorator]
     @property
     def tokens_per_second(self) -> Estimate | None:
         """The metric of that name, if it is in tokens/s."""
-        return self._documented("tokens_per_second", "tokens/s")
+        return self._documented("tokens_per_second", TOKENS)
 
     @computed_field  # type: ignore[prop-decorator]
     @property

@@ -71,12 +71,11 @@ class Charts:
         by_metric = defaultdict(list)
         for family in self._view.size_families:
             by_metric[words.title(family[0].metric)].append(family)
-        return {
-            **{title: self._figures(families) for title, families in by_metric.items()},
-            "Latency": self._latency(),
-            "Scaling efficiency": self._scaling(),
-            "Energy": self._energy(),
-        }
+        charts = {"Latency": self._latency(), "Scaling efficiency": self._scaling()}
+        charts["Energy"] = self._energy()
+        for title, families in by_metric.items():  # a command's metric may have such a name
+            charts[title] = self._figures(families) + charts.get(title, [])
+        return charts
 
     def _point(self, result: Result, figure: Estimate, **more: Any) -> Point:
         name = self._view.names[result.id]
@@ -113,7 +112,7 @@ class Charts:
         ]
         is_searched = any(family[0].search for family in families)
         at_best = (bool(swept) or is_searched) and workload.size_is_batch
-        unit = metric.unit if metric.higher_is_better else f"{metric.unit} (lower is better)"
+        unit = words.unit_of(metric)
         return [
             *self._by_mode(
                 overview,

@@ -4,6 +4,7 @@ from orchestrator.records.history import Series
 from orchestrator.report.charts import COLOURS, Chart, Point, titled
 from orchestrator.report.history import series_names
 from orchestrator.report.view import View
+from orchestrator.report.words import unit_of
 
 MAX_SERIES, MAX_UNFOLDED = 60, 6
 _WHEN = {"field": "when", "type": "temporal", "title": None, "scale": {"type": "utc"}}
@@ -25,8 +26,7 @@ def history_charts(view: View) -> list[Chart]:
 
 
 def _design(view: View, series: Series, name: str) -> Point:
-    metric = view.results[series.result].metric
-    unit = metric.unit if metric.higher_is_better else f"{metric.unit} (lower is better)"
+    unit = unit_of(view.results[series.result].metric)
     y = {"type": "quantitative", "title": unit, "scale": {"zero": False}, "axis": {"tickCount": 4}}
     points = [{"when": point.started.isoformat(), **dict(point.figure)} for point in series.points]
     changes = [

@@ -19,7 +19,12 @@ def markdown(view: View) -> str:
     blocks = [f"# {_plain(view.report.name)}"]
     for section in outline(view):
         lines = "\n".join(f"- {_plain(line)}" for line in section.lines)
-        blocks += [f"## {_plain(section.title)}", _plain(section.lead), section.about, lines]
+        blocks += [
+            f"## {_plain(section.title)}",
+            _plain(section.lead),
+            _plain(section.about),
+            lines,
+        ]
         for table in section.tables:
             blocks += [table.title and f"### {_plain(table.title)}", _table(table)]
             blocks += map(_plain, table.notes)

@@ -36,6 +36,7 @@ class PlainProgress(Watcher):
     def planned(self, cases: list[PlannedCase]) -> None:
         planned = [case for case in cases if case.status == "planned"]
         self._cases, self._labels = {case.id: case for case in planned}, labels(planned)
+        planned = [case for case in planned if not case.is_spare]
         places = {words.where(case) for case in planned}
         self._has_several_places = len(places) > 1
         if planned:

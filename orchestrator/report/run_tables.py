@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
+from orchestrator.analysis.results import NOT_TRIED
 from orchestrator.core.values import some
 from orchestrator.report import words
 from orchestrator.report.view import Section, Table, View
@@ -56,7 +57,7 @@ def not_measured(view: View) -> Section:
     report, untried = view.report, 0
     lines = [f"Quarantined {node}: {reason}." for node, reason in report.set_aside.items()]
     for result in report.results:
-        if result.status == "out_of_memory" and not result.log:
+        if result.status == "out_of_memory" and (result.reason or "").startswith(NOT_TRIED):
             untried += 1
         elif result.status not in ("ok", "skipped"):
             fitted = result.largest_batch

@@ -24,6 +24,7 @@ from orchestrator.report.words import (
     plural,
     precisions,
     shares,
+    unit_of,
 )
 
 MAX_SHARES = 20
@@ -134,8 +135,7 @@ def _section(view: View, comparison: Comparison, comparisons: Comparisons) -> Se
         return f"{text}, host-bound" if side.host_bound else text
 
     def unit(case: CaseComparison) -> str:
-        metric = case.baseline.metric
-        return metric.unit if metric.higher_is_better else f"{metric.unit} (lower is better)"
+        return unit_of(case.baseline.metric)
 
     def name(case: CaseComparison) -> str:
         ours, theirs = case.baseline, case.candidate

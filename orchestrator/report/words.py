@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from orchestrator.core.case import Case
 from orchestrator.core.values import some
 from orchestrator.core.workload_spec import Metric
-from orchestrator.records.estimate import Estimate
+from orchestrator.records.estimate import Estimate, MetricEstimate
 from orchestrator.records.hardware import gpu_label
 from orchestrator.records.result import Result
 from orchestrator.records.run import PlacedCase, PlannedCase
@@ -30,9 +30,13 @@ def interval(estimate: Estimate | None) -> str:
         return MISSING
     half = estimate.high - estimate.mean
     if 0 < half < estimate.mean / 20 and estimate.mean < 1000:
-        decimals = min(4, max(0, 3 - math.floor(math.log10(estimate.mean))))
+        decimals = max(0, 3 - math.floor(math.log10(estimate.mean)))
         return f"{estimate.low:,.{decimals}f} to {estimate.high:,.{decimals}f}"
     return f"{figure(estimate.low)} to {figure(estimate.high)}"
+
+
+def unit_of(metric: Metric | MetricEstimate) -> str:
+    return metric.unit if metric.higher_is_better else f"{metric.unit} (lower is better)"
 
 
 def percent(share: float | None) -> str:

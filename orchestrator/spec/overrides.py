@@ -22,9 +22,9 @@ def override(document: Located, setting: str) -> Located:
     if path[0] == "defaults" and len(path) > 1:
         path = path[1:]
     if path[0] in Measure.model_fields:
-        raise InputError(f"{origin}: {path[0]} belongs under measure. Write measure.{setting}.")
+        raise InputError(f"{origin}: {path[0]} belongs under measure. Write measure.{key}={shown}.")
     if path[0] == "benchmarks" and len(path) > 1:
-        raise InputError(f"{origin}: a case key overrides every entry. Write {path[-1]}={text}.")
+        raise InputError(f"{origin}: a case key overrides every entry. Write {path[-1]}={shown}.")
     if len(path) > 1 and path[0] in FIELDS.keys() - {"args", "env", "input"}:
         raise InputError(f"{origin}: {path[0]} has no keys of its own. Write {path[0]}=VALUE.")
     # YAML would take a pattern that begins with * for an alias.

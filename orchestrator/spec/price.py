@@ -14,7 +14,11 @@ AMOUNT_KEYS = ("price", "hourly", "monthly")
 HOURS_A_YEAR = 8760
 _PERIODS_A_YEAR = {None: 1, "year": 1, "month": 12, "hour": HOURS_A_YEAR}
 COMMITTED = re.compile(r"commit|reserv|contract|savings plan|\d ?-?(y|mo)", re.IGNORECASE)
-ON_DEMAND = re.compile(r"on.?demand|spot|pay.as.you.go|payg|none", re.IGNORECASE)
+ON_DEMAND = re.compile(
+    r"on.?demand|spot|pay.as.you.go|payg|none"
+    r"|\b(no|not|non|un|without)[- ]?(commit|reserv|contract)",
+    re.IGNORECASE,
+)
 
 
 class Charge(NamedTuple):

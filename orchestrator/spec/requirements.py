@@ -1,5 +1,6 @@
 """A case's `requirements`: the packages that it needs beside its engine's."""
 
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -19,7 +20,7 @@ def expanded(lines: list[str], folder: Path, depth: int = 0) -> Iterator[str]:
     """With each `-r FILE` replaced by its lines, so that a stored case needs no file."""
     for line in lines:
         if include := _INCLUDE.fullmatch(line):
-            path = folder / Path(include[1]).expanduser()
+            path = folder / os.path.expanduser(include[1])  # noqa: PTH111 (it does not raise)
             if depth == MAX_INCLUDES:
                 raise InputError(f"{path} includes itself. Remove that -r line.")
             yield from expanded(_lines_of(read_text(path)), path.parent, depth + 1)

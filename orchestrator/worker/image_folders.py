@@ -53,7 +53,7 @@ def find_layout(path: Path) -> Layout:
     if not (whole.images or whole.with_images):
         raise CaseError(f"data: {path} holds neither idx files nor images")
     top = _unwrapped(whole)
-    split = next((part for part in top.with_images if _TRAINING.fullmatch(part.path.name)), None)
+    split = _training_split(top)
     notes = []
     training = _classes(split or top)
     if not training:
@@ -68,6 +68,16 @@ def find_layout(path: Path) -> Layout:
         image for classes in (training, validation) for each in classes.values() for image in each
     }
     return Layout(training, validation, notes + _unused(whole, used, top if split else whole))
+
+
+def _training_split(top: Folder) -> Folder | None:
+    """A class may be called train too. It has no class folders, and other classes beside it."""
+    parts = top.with_images
+    held_out = sum(any(name.fullmatch(part.path.name) for name in _HELD_OUT) for part in parts)
+    for part in parts:
+        if _TRAINING.fullmatch(part.path.name) and (part.with_images or held_out + 1 == len(parts)):
+            return part
+    return None
 
 
 def _read(path: Path, depth: int) -> Folder:

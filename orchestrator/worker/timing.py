@@ -88,17 +88,19 @@ def measure(
         windows, epochs = _train_epochs(workload, request, wait_each, clock, gather)
     elif request.duration:
         windows = _sustain(workload, request.duration, warm.step_seconds, wait_each, clock)
-        workload.verify()
     else:
         window, warm = _steady_window(workload, request, warm, wait_each, clock)
-        workload.verify()
         windows = [window]
+    # Read before the check, which takes memory of its own.
+    own_peak_mib = workload.peak_memory_mib()
+    if not epochs:
+        workload.verify()
 
     steps = sum(window.steps for window in windows)
     seconds = sum(window.seconds for window in windows)
     foreign = max(0, sum(window.foreign_seconds for window in windows))
     waits = [window.data_wait for window in windows if window.data_wait is not None]
-    peak_mib = max(gather(workload.peak_memory_mib() or 0)) or None
+    peak_mib = max(gather(own_peak_mib or 0)) or None
     is_heating = heated and heated["celsius"] is not None and not heated["is_stable"]
     # After an epoch, the data has run out.
     is_traced = request.device == "gpu" and not epochs

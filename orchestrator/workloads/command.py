@@ -61,7 +61,7 @@ def _readings(given: Any) -> dict[str, dict[str, Any]]:
     for name, keys in given.items():
         if not re.fullmatch(r"\w{1,60}", name) or name == WALL_TIME.name:
             raise ValueError(f"cannot be called {name!r}. Use another name, of letters and _.")
-        if not isinstance(keys, dict) or ("pattern" in keys) == ("file" in keys):
+        if not isinstance(keys, dict) or bool(keys.get("pattern")) == bool(keys.get("file")):
             raise ValueError(f"{name} needs a unit, and either a pattern or a file.")
         reading = Reading.model_validate(keys)
         is_time = _TIME.fullmatch(re.split(r"/| per | a ", reading.unit)[0].strip())

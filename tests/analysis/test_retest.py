@@ -12,7 +12,10 @@ from support.faults import (
 )
 from support.simulated import Simulation, node
 
+from orchestrator.api.running import _announce
 from orchestrator.planning.after_repair import plan_after_repair, repairs
+from orchestrator.planning.plan import make_plan
+from orchestrator.report.progress import PlainProgress
 
 
 def test_a_retest_takes_a_new_cards_own_work_and_what_it_shares_in():
@@ -59,3 +62,21 @@ def test_each_pair_keeps_the_limit_that_a_reference_gave_it():
     ]
     plan, _ = plan_after_repair(run.run, run.job, [], [node("new", 3)])
     assert [case.limit for case in plan.cases] == [10, 11, 12]
+
+
+def test_a_retest_keeps_no_trial_of_another_build():
+    run = deliver(NODES[:2], settings=QUICK)
+    cases = [case.model_copy(update={"build": "torch-cu12"}) for case in run.run.cases]
+    before = run.run.model_copy(update={"cases": cases})
+    assert plan_after_repair(before, run.job, [], NODES[:2])[1] == set()
+
+
+def test_progress_can_name_the_spare_pairs_that_a_bad_link_opens(capsys):
+    run = deliver(NODES, link=between(0.3, lambda names: "n06" in names), settings=QUICK)
+    spares = {case.id for case in run.run.cases if case.is_spare}
+    assert spares & {trial.case_id for trial in run.trials}
+    watcher = PlainProgress()
+    _announce(make_plan(run.job, NODES), watcher)
+    for trial in run.trials:
+        watcher.finished(trial)
+    assert f"Measuring {len(run.run.cases) - len(spares):,} cases" in capsys.readouterr().err

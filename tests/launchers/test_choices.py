@@ -108,6 +108,16 @@ def test_a_trial_is_killed_before_its_pod_would_be(tmp_path, monkeypatch, cached
     worker.close()
 
 
+def test_the_least_cpu_quota_of_any_group_around_it_counts(tmp_path, monkeypatch):
+    (tmp_path / "a" / "b").mkdir(parents=True)
+    files = {"a/cpu.max": "350000 100000", "a/b/cpu.max": "max 100000", "own": "0::/a/b"}
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    monkeypatch.setattr(system, "CGROUPS", tmp_path)
+    monkeypatch.setattr(system, "OWN_CGROUP", tmp_path / "own")
+    assert system.cpu_quota() == 3
+
+
 def test_a_supply_arrives_whole(tmp_path, monkeypatch):
     monkeypatch.setenv("ORCHESTRATE_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr("orchestrator.node.inbox.PARCEL_BYTES", 4)

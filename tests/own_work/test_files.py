@@ -3,6 +3,7 @@
 import pytest
 
 from orchestrator import InputError, load_job
+from orchestrator.node.data_folders import DataFolder
 from orchestrator.worker.failures import CaseError
 from orchestrator.worker.image_folders import find_layout
 
@@ -161,3 +162,20 @@ def test_an_input_may_be_one_value_in_each_sample(home):
         home, {"net.py": "", "job.yaml": "benchmarks: [{model: 'net.py:net', input: {user: []}}]"}
     )
     assert load_job("job.yaml").cases[0].case.input["user"]["shape"] == ""
+
+
+@pytest.mark.parametrize("name", ["train", "bullet_train"])
+def test_a_class_called_train_is_no_training_split(tmp_path, name):
+    for label in ("apple", name, "whale"):
+        (tmp_path / label).mkdir()
+        (tmp_path / label / "0.png").touch()
+    assert list(find_layout(tmp_path).training) == ["apple", name, "whale"]
+
+
+def test_the_weights_in_a_models_folder_are_hashed(tmp_path):
+    (tmp_path / "config.json").write_text("{}")
+    digests = set()
+    for weights in ("one", "two"):
+        (tmp_path / "model.safetensors").write_text(weights)
+        digests.add(DataFolder(tmp_path).digest())
+    assert len(digests - {None}) == 2

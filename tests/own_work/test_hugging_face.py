@@ -97,6 +97,7 @@ def test_each_architecture_runs_by_id_in_the_modes_that_it_allows(the_hub, trial
         assert mode not in modes or reply["setup"]["parameters"] == parameters
     assert replies["training"]["setup"]["output_shapes"][0] == []  # its own loss
     if "decode" in modes:
+        assert replies["prefill"]["setup"]["tokens_per_sample"] == (1 if "whisper" in name else 8)
         setup = replies["decode"]["setup"]
         assert (setup["tokens_per_sample"], setup["output_shapes"][0][:2]) == (1, [2, 1])
 

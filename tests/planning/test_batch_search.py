@@ -11,6 +11,8 @@ from support.simulated import Simulation, by_case, case_of, node, plan, trial
 
 from orchestrator import InputError, compare, load_report
 from orchestrator.analysis.results import summarise
+from orchestrator.core.workload_spec import Search
+from orchestrator.planning.batch_search import Probe, next_batch
 from orchestrator.planning.plan import replan
 from orchestrator.planning.schedule import Schedule
 from orchestrator.spec.job import Only
@@ -154,3 +156,12 @@ def test_real_trials(home, mxnet):
     assert (result["case"]["batch_size"], result["trials"]) == (10, 1)
     assert "inference, batch 10" in run.done.stdout
     assert "64: out of memory" in (run.folder / "report.html").read_text()
+
+
+def test_a_batch_that_fails_between_two_that_work_is_not_tried_for_ever():
+    probes = [Probe(8, 0.8), Probe(64, 6.3), Probe(65)]
+    for _ in range(40):
+        if (batch := next_batch(probes, Search())) is None:
+            break
+        probes.append(Probe(batch, went_wrong=True))
+    assert (batch, [probe.batch for probe in probes[3:]]) == (None, [22, 22])

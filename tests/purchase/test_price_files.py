@@ -89,6 +89,7 @@ def test_the_shared_sheets(cards, sheet, expected, unused):
             "name,hourly,term\nA100,1.5,on-demand\nH100,3,1 year",
             [RENTS[0], ("H100", "committed", 3)],
         ),
+        ("name,hourly,term\nA100,1.5,No commitment\nH100,3,uncommitted", RENTS),
         (
             "Product,Server price\nSupermicro HGX A100,120000\nDell XE9680 8x H100 2TB RAM,265k",
             A_SERVER,

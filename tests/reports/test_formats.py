@@ -12,7 +12,9 @@ from support.commands import orchestrate, submit
 from support.needs import need
 from support.simulated import Simulation, node, steady, with_power
 
-from orchestrator import load_report, render
+from orchestrator import InputError, compare, load_report, render
+from orchestrator.records.result import Estimate
+from orchestrator.report import words
 
 EVIL = "=1+1 <img src=x onerror=alert(1)> [a](javascript:b) | </svg>[red]\x1b[2J"
 JOB = f"""
@@ -121,3 +123,23 @@ def test_two_real_runs_with_a_known_difference_compare_as_that(mxnet, home):
     assert orchestrate("compare", "slow", "fast", "--fail-if-slower", "5%").returncode == 0
     assert orchestrate("compare", "fast", "slow", "--fail-if-slower", "5%").returncode == 1
     assert "nothing to compare" in orchestrate("compare", "slow").stderr
+
+
+def test_the_interval_of_a_small_figure_holds_its_mean():
+    small = Estimate(mean=0.00278, low=0.002752, high=0.002808)
+    assert words.interval(small) == "0.002752 to 0.002808"
+
+
+def test_a_workloads_own_text_stays_text_in_markdown(tmp_path):
+    path = Simulation("benchmarks: [{model: vgg11}]", [node()]).store(tmp_path / "run") / "run.json"
+    path.write_text(path.read_text().replace('"about":"', '"about":"<img src=x>'))
+    text = render(load_report(path.parent), "markdown")
+    assert "img src=x" in text
+    assert "<img" not in text
+
+
+def test_compare_refuses_a_csv_and_a_limit_that_is_no_share(home):
+    run = Simulation("benchmarks: [{model: vgg11}]", [node()]).store(home / "run")
+    assert "has no CSV" in orchestrate("compare", "run", "--output=x.csv").stderr
+    with pytest.raises(InputError, match="Give a share"):
+        compare(load_report(run), fail_if_slower=5)

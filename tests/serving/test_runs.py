@@ -44,6 +44,11 @@ def test_llama_server(home):
     assert not list(run.folder.rglob("*.gguf"))
 
 
+def test_it_says_when_the_client_gets_fewer_cores_than_asked(home):
+    run = submit(home, job(MOCK, "concurrency: 1, client_cores: 9999"), standing=True)
+    assert "of its 9999 client_cores" in json.dumps(run.results)
+
+
 def test_transformers_serve_in_the_shipped_job(home, torch):
     need_index()
     settings = ["--set=measure={repeats: 1, steps: 2}", "--set=output_tokens=4"]

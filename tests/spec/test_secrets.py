@@ -172,3 +172,10 @@ def test_a_report_of_the_first_releases_folder_leaves_its_secrets_out(tmp_path):
     (folder / "job.yaml").write_text("benchmarks: [{model: vgg11, env: {HF_TOKEN: hf_stored}}]")
     resume(folder)
     assert "hf_stored" not in (folder / "report.json").read_text()
+
+
+def test_a_refused_setting_does_not_repeat_its_secret(home):
+    (home / "job.yaml").write_text("benchmarks: [{model: vgg11}]")
+    with pytest.raises(InputError) as refused:
+        load_job("job.yaml", ["benchmarks.0.env.HF_TOKEN=hf_abcdefgh12345678"])
+    assert "abcdefgh" not in str(refused.value)

@@ -8,7 +8,7 @@ import pytest
 from support.workers import model
 
 from orchestrator.core.engines import ENGINES
-from orchestrator.node.locks import Owner
+from orchestrator.node.owner import Owner
 from orchestrator.node.process import ProcessRuntime
 from orchestrator.node.runtime import Launch
 from orchestrator.node.supervise import supervise

@@ -77,13 +77,9 @@ def _faults(
     return [*unplaced(rest, places), *Faults(run.nodes, by_part)]
 
 
-def _used(result: Result) -> set[str]:
-    return {name for target in result.trial_speeds for name in target.split()}
-
-
 def _untested(run: Run, results: list[Result]) -> Iterator[Finding]:
     """`each_kind` takes a sample of the devices, and a sample accepts nothing."""
-    used = set().union(*map(_used, results))
+    used = {name for result in results for name in result.devices_used}
     for node in run.nodes:
         if node.name not in run.set_aside:
             idle = [part(node.name, gpu.index) for gpu in node.gpus if gpu.uuid not in used]
@@ -105,10 +101,12 @@ def _without_limits(results: list[Result]) -> tuple[list[str], list[str]]:
     bounded: dict[tuple[str, bool] | None, set[str]] = defaultdict(set)
     for result in results:
         if result.limit:
-            bounded[subject(result)] |= _used(result)
-            bounded[None] |= set() if result.workload.links else _used(result)
+            bounded[subject(result)] |= result.devices_used
+            bounded[None] |= set() if result.workload.links else result.devices_used
     unbounded = [result for result in results if result.speed and not result.limit]
-    unverified = [result for result in unbounded if not _used(result) <= bounded[subject(result)]]
+    unverified = [
+        result for result in unbounded if not result.devices_used <= bounded[subject(result)]
+    ]
     return _entries(unverified), _entries(unbounded)
 
 

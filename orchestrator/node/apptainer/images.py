@@ -108,11 +108,7 @@ def is_built(environment: Environment) -> bool:
 
 def install(environment: Environment, base: Image, container: Exec, python: str, say: Say) -> Path:
     """As the Dockerfile does, but into a folder that is mounted over the base."""
-    if python not in environment.pythons:
-        raise OrchestrateError(
-            f"The base has Python {python}, and {environment.name} needs "
-            f"{' or '.join(environment.pythons)}. Set ORCHESTRATE_BASE_IMAGE to another."
-        )
+    environment.check_base(python, "Set ORCHESTRATE_BASE_IMAGE to another.")
 
     def make(folder: Path) -> None:
         wheels = Wheels.of(environment, python)

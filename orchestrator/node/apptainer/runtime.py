@@ -12,7 +12,7 @@ from orchestrator.node.apptainer import images
 from orchestrator.node.apptainer.command import NOT_INSTALLED, Exec, mount, program, variables
 from orchestrator.node.cache import cache_folder
 from orchestrator.node.environments import ENVIRONMENTS
-from orchestrator.node.locks import Owner
+from orchestrator.node.owner import Owner
 from orchestrator.node.process_worker import ProcessWorker
 from orchestrator.node.relay import Say
 from orchestrator.node.runtime import HOST, WORKER, Launch

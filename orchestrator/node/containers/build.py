@@ -110,12 +110,7 @@ def python_in(client: Any, image: str, module: str = "sys") -> str | None:
 
 
 def _wheels(environment: Environment, python: str, place: str, say: Say) -> Context:
-    if python not in environment.pythons:
-        raise OrchestrateError(
-            f"The base has Python {python}, and {environment.name} needs "
-            f"{' or '.join(environment.pythons)}. Choose another --base."
-        )
-
+    environment.check_base(python, "Choose another --base.")
     wheels = Wheels.of(environment, python)
     folder = online_or_supplied(wheels, lambda: fetched(wheels, say), Path)
     return {f"wheels/{place}": folder}

@@ -17,7 +17,7 @@ from orchestrator.node.containers import engine, images
 from orchestrator.node.containers.build import build_engine, python_in
 from orchestrator.node.containers.mounts import Mounts, is_hidden_from_root
 from orchestrator.node.environments import ENVIRONMENTS
-from orchestrator.node.locks import Owner, is_abandoned
+from orchestrator.node.owner import Owner, is_abandoned
 from orchestrator.node.relay import Say
 from orchestrator.node.runtime import HOST, SIGNALLED, WORKER, Exit, Launch
 from orchestrator.node.supplies import is_offline

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from orchestrator.errors import OrchestrateError
+
 FOLDER = Path(__file__).parent
 LINK_LIBRARIES = FOLDER / "link_libraries.py"
 # Packages that our own workloads add to a torch environment, each with its lock.
@@ -45,6 +47,13 @@ class Environment:
     @cached_property
     def digest(self) -> str:
         return hashlib.sha256(self.lock.read_bytes() + LINK_LIBRARIES.read_bytes()).hexdigest()
+
+    def check_base(self, python: str, remedy: str) -> None:
+        if python not in self.pythons:
+            raise OrchestrateError(
+                f"The base has Python {python}, and {self.name} needs "
+                f"{' or '.join(self.pythons)}. {remedy}"
+            )
 
 
 _TORCH_PYTHONS = ("3.11", "3.12", "3.13")

@@ -80,8 +80,8 @@ def _wrong_package(environment: Environment, packages: Path) -> str | None:
     def spelt(name: str, version: str) -> str:
         return f"{re.sub(r'[-_.]+', '-', name).lower()} {version}"
 
-    pins = re.findall(r"^([\w.-]+)==([^\s;]+)", environment.lock.read_text(), re.MULTILINE)
-    locked = {spelt(*pin) for pin in pins}
+    pins = pins_in(environment.lock.read_text())
+    locked = {spelt(*pin.split("==")) for pin in pins if "==" in pin}
     installed = {spelt(*path.stem.rpartition("-")[::2]) for path in packages.glob("*.dist-info")}
     if missing := locked - installed:
         return f"{min(missing)} is missing"

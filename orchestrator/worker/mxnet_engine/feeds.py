@@ -15,10 +15,12 @@ class DeviceBatch(NamedTuple):
     labels: list[Any]
 
 
-def input_dtype(spec: InputSpec, request: NetworkRequest) -> str:
-    if spec.dtype != "float":
-        return spec.dtype
+def float_dtype(request: NetworkRequest) -> str:
     return "float16" if request.dtype == "float16" else "float32"
+
+
+def input_dtype(spec: InputSpec, request: NetworkRequest) -> str:
+    return float_dtype(request) if spec.dtype == "float" else spec.dtype
 
 
 def input_symbols(names: list[str], request: NetworkRequest) -> list[Any]:

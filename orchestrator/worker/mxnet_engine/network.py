@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Sequence
@@ -19,7 +18,7 @@ from ..user_code import Supplied, against_the_target, call_model_function
 from ..workloads.network import NetworkRequest
 from . import graphs, weights
 from .catalog import built_in
-from .feeds import input_symbols, random_inputs
+from .feeds import float_dtype, input_symbols, random_inputs
 from .objective import Output
 
 
@@ -138,8 +137,7 @@ def prepare(model: Any, request: NetworkRequest, device: Any) -> PreparedModel:
         for name, parameter in block.collect_params().items()
         if parameter.grad_req != "null" and weights.ready(parameter)
     ]
-    used = filter(weights.ready, block.collect_params().values())
-    count = sum(math.prod(parameter.shape) for parameter in filter(weights.is_counted, used))
+    count = weights.count(block)
     network = PreparedModel(
         block, names, outputs, trainable, count, *_try_tracing(block, names), notes
     )
@@ -164,7 +162,7 @@ def as_block(
 
     symbol = graphs.without_labels(model)
     names = graphs.input_names(symbol, request.inputs)
-    dtype = "float16" if request.dtype == "float16" else "float32"
+    dtype = float_dtype(request)
     symbol, states = graphs.with_zero_states(symbol, names, request.inputs, dtype)
     notes = [f"the job gives no input for {', '.join(states)}, so zeros are fed"] if states else []
     if request.dtype == "amp":
@@ -227,7 +225,7 @@ def _is_plain(outputs: Any) -> bool:
 
 def _confirm_precision(network: PreparedModel, request: NetworkRequest) -> None:
     """A model that fixes its own types would be reported in a precision that it does not have."""
-    wanted = "float16" if request.dtype == "float16" else "float32"
+    wanted = float_dtype(request)
     for name, parameter in network.parameters.items():
         actual = parameter.data().dtype.__name__
         if name in network.trainable and len(parameter.shape) > 1 and actual != wanted:

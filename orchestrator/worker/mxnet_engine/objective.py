@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Iterable
 
 import numpy as np
+
+from ..workloads.network import NetworkRequest
 
 
 @dataclass(frozen=True)
@@ -55,3 +57,8 @@ def loss(F: Any, kinds: list[Output], outputs: list[Any], labels: list[Any], hal
         per_sample = int(np.prod(kind.label_shape[1:]))
         terms.append(F.sum(errors) if per_sample == 1 else F.sum(errors) / per_sample)
     return terms[0] if len(terms) == 1 else F.add_n(*terms)
+
+
+def check_finite(arrays: Iterable[Any], request: NetworkRequest) -> None:
+    if not all(np.isfinite(array.asnumpy()).all() for array in arrays):
+        raise request.not_finite()

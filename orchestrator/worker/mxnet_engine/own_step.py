@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import mxnet as mx
-import numpy as np
 from mxnet import autograd, gluon
 
 from ..calls import call_with_batch
@@ -88,17 +86,15 @@ class OwnStep(Stepped):
         mx.nd.waitall()
 
     def verify(self) -> None:
-        if not all(np.isfinite(array.asnumpy()).all() for array in graphs.flatten(self._last)):
-            raise self._request.not_finite()
+        objective.check_finite(graphs.flatten(self._last), self._request)
 
     def peak_memory_mib(self) -> float | None:
         return devices.peak_memory_mib([self._device])
 
     def describe(self) -> dict[str, Any]:
-        used = filter(weights.ready, self._block.collect_params().values())
         return {
             "api": self._request.api or "imperative",
-            "parameters": sum(math.prod(item.shape) for item in filter(weights.is_counted, used)),
+            "parameters": weights.count(self._block),
             "precision": self._request.dtype,
             "input_shapes": self._input_shapes,
             "output_shapes": [output.shape for output in self._outputs] or None,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
+from itertools import chain
 from typing import Any, Callable
 
 import mxnet as mx
@@ -63,14 +64,6 @@ class MxnetNetwork(Network):
             if device.device_type == "gpu":
                 device.empty_cache()
 
-    @property
-    def steps_per_epoch(self) -> int | None:
-        return self._feeder.steps_per_epoch if self._feeder else None
-
-    @property
-    def data_wait(self) -> float | None:
-        return self._feeder.waited if self._feeder else None
-
     def describe(self) -> dict[str, Any]:
         notes = self._network.notes + (self._feeder.notes if self._feeder else [])
         described = describe(self._network, self._request)
@@ -106,10 +99,7 @@ class MxnetNetwork(Network):
         mx.nd.waitall()
 
     def verify(self) -> None:
-        if not all(
-            np.isfinite(array.asnumpy()).all() for outputs in self.last for array in outputs
-        ):
-            raise self._request.not_finite()
+        objective.check_finite(chain(*self.last), self._request)
 
     def weight_sums(self) -> list[float]:
         by_device = zip(*self.style.weights().values())

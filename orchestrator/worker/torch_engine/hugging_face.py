@@ -58,7 +58,9 @@ class HuggingFaceTask(Task):
         self._length = self._sequence_length()
         self._specs = [self._main_input()]
         if self._main == "input_ids" or self._has_decoder:
-            self.tokens_per_sample = 1 if request.decodes else self._length
+            # Whisper's prompt is audio, so its prefill has only the decoder's first token.
+            has_one = request.decodes or (request.has_cache and self._main != "input_ids")
+            self.tokens_per_sample = 1 if has_one else self._length
         self._saved: list[tuple[Any, dict[str, Any]]] = []
         self._lengths: list[tuple[Any, Any]] = []
 

@@ -93,14 +93,6 @@ class TorchNetwork(Network):
             self._replay = cuda_graph.captured(self._launch_step)
             self._graph_mib = devices.peak_memory_mib(device)
 
-    @property
-    def steps_per_epoch(self) -> int | None:
-        return self._feeder.steps_per_epoch if self._feeder else None
-
-    @property
-    def data_wait(self) -> float | None:
-        return self._feeder.waited if self._feeder else None
-
     def describe(self) -> dict[str, Any]:
         task = self._task.describe()
         return {
@@ -187,8 +179,10 @@ class TorchNetwork(Network):
 
     def verify(self) -> None:
         # A loss scale that has sunk this far shows that every step overflows, and none is applied.
-        # Minus infinity is how scores are masked.
-        is_finite = all((t.isfinite() | (t == -math.inf)).all() for t in tensors(self._last))
+        # Minus infinity is how scores are masked, but it is no loss.
+        is_loss = self._request.has_backward and not self._task.supplied.step
+        masked = math.nan if is_loss else -math.inf
+        is_finite = all((t.isfinite() | (t == masked)).all() for t in tensors(self._last))
         if self._task.supplied.step and self._optimizer:  # it need not return its loss
             is_finite = is_finite and all(weight.isfinite().all() for weight in self._trainable)
         if self._scaler.get_scale() < 1 or not is_finite:

@@ -38,11 +38,11 @@ class Command(SelfTimed):
         started, here = group.clock(), time.monotonic()
         child = Child(self._words, self._folder, _variables(self._request, self._path))
         _, status, usage = os.wait4(child.process.pid, 0)
-        text = child.finish()
         if code := -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status):
-            raise _failure(f"the command {how_it_ended(code)}", text)
+            raise _failure(f"the command {how_it_ended(code)}", child.finish())
         seconds = group.clock() - started
         foreign = processes.foreign_seconds() - foreign
+        text = child.finish()
         readings = {name: self._figure(name, text, group) for name in self._metrics}
         # On a GPU, the node's telemetry tells.
         is_on_cpu = self._request.device == "cpu"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import chain
 from typing import Any
 
 import mxnet as mx
@@ -9,6 +10,7 @@ import numpy as np
 
 from ..mxnet_engine.devices import contexts, peak_memory_mib
 from ..mxnet_engine.network import load_model, prepare
+from ..mxnet_engine.objective import check_finite
 from ..mxnet_engine.servers import start_servers
 from ..mxnet_engine.workload import describe
 from ..request import Request
@@ -28,7 +30,8 @@ class Exchange(Stepped):
         # What one device pushes, and pulls again.
         self.work = 2 * sum(array.size * array.dtype().itemsize for array in weights)
         self._pushed = [[array.copyto(device) for device in devices] for array in weights]
-        self._pulled = [[array.copyto(device) for device in devices] for array in weights]
+        # Only a pull makes them finite.
+        self._pulled = [[array * np.nan for array in pushed] for pushed in self._pushed]
         self._store = mx.kv.create(request.kvstore)
         self._store.init(list(range(len(weights))), weights)
         self.synchronize()
@@ -42,8 +45,7 @@ class Exchange(Stepped):
         mx.nd.waitall()
 
     def verify(self) -> None:
-        if not all(np.isfinite(array.asnumpy()).all() for array in self._pulled[0]):
-            raise self._request.not_finite()
+        check_finite(chain(*self._pulled), self._request)
 
     def peak_memory_mib(self) -> float | None:
         return peak_memory_mib(contexts(self._request))

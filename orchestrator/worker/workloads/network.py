@@ -5,11 +5,14 @@ from __future__ import annotations
 import importlib
 import math
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..failures import CaseError
 from ..request import Request
 from ..stepped import Learner, Stepped
+
+if TYPE_CHECKING:
+    from ..feeding import Feeder
 
 
 @dataclass(frozen=True)
@@ -145,6 +148,8 @@ class Counts:
 class Network(Learner):
     """What both engines' networks have in common."""
 
+    _feeder: Feeder | None
+
     def __init__(self, request: NetworkRequest) -> None:
         self._request = request
         self.work, self.epochs = request.global_batch_size, request.epochs
@@ -152,6 +157,14 @@ class Network(Learner):
         self.waits_each_step = not request.has_optimizer
         self.has_replicas = request.has_optimizer and request.device_count * request.nodes > 1
         self.replicas_agree = request.kvstore != "dist_async"
+
+    @property
+    def steps_per_epoch(self) -> int | None:
+        return self._feeder.steps_per_epoch if self._feeder else None
+
+    @property
+    def data_wait(self) -> float | None:
+        return self._feeder.waited if self._feeder else None
 
 
 def build(request: Request) -> Stepped:

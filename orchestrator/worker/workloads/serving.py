@@ -60,7 +60,10 @@ class Serving(SelfTimed):
         }
 
     def measure(self, group: Group) -> dict[str, Any]:
-        cores, server_cpus = clients.split_cores(self._params.get("client_cores"))
+        wanted = self._params.get("client_cores")
+        cores, server_cpus = clients.split_cores(wanted)
+        if wanted and len(cores) < wanted:
+            self._notes.append(f"the load client got {len(cores)} of its {wanted} client_cores")
         if set(cores[0]) & set(server_cpus):
             self._notes.append("it had one core, which the load client shared with the server")
         clients.allow_many_sockets()
@@ -86,7 +89,7 @@ class Serving(SelfTimed):
             words = vllm_engine.command(request, self._folder, port, longest)
         else:
             values = {"port": port, "host": HOST, "model": str(self._folder), "threads": threads}
-            values.update(device_count=request.device_count, **params.get("args", {}))
+            values.update({"device_count": request.device_count, **params.get("args", {})})
             words = words_of(params["server"], values)
         parts = (word.rpartition("=") for word in words[1:])
         return [
