@@ -15,7 +15,16 @@ from orchestrator.node.installing import install
 
 # What the README's test command leaves out, besides the tests that run alone.
 HEAVY_FIXTURES = {"torch", "fashion", "kubectl"}
-SLOW = r"tests/(serving/test_(runs|figures)|commands/test_(resume|lifetime|privacy|docs_commands|installed|shipped_jobs)|gpus/test_simulated|node/test_cache|worker/test_(models|styles|data|contract))\.py"
+SLOW_FILES = {
+    "commands": "resume|lifetime|privacy|docs_commands|installed|shipped_jobs",
+    "gpus": "simulated",
+    "node": "cache",
+    "own_work": "requirements",
+    "serving": "runs|figures",
+    "worker": "models|styles|data|contract",
+    "workloads": "new_workload",
+}
+SLOW = "|".join(rf"tests/{folder}/test_({names})\.py" for folder, names in SLOW_FILES.items())
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")

@@ -37,6 +37,7 @@ def job(expect="{}", entry=""):
     return f"{EACH}expect: {expect}\nbenchmarks: [{{model: vgg11, {entry}}}]"
 
 
+@pytest.mark.slow
 def test_one_slow_device_among_64_is_found_and_a_healthy_fleet_raises_no_alarm():
     found, false_alarms = rates(60)
     assert found >= 0.95

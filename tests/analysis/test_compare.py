@@ -20,6 +20,7 @@ def runs(*simulations, keep_apart=True):
 
 
 @pytest.mark.parametrize("trials", [5, 8])
+@pytest.mark.slow
 def test_equal_kinds_are_rarely_called_different_and_a_small_gain_is_found(trials):
     equal = verdicts(0, trials, 1200)
     assert equal["faster"] + equal["slower"] <= 0.05

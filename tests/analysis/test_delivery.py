@@ -172,6 +172,7 @@ FAULTS = {
 
 @pytest.mark.parametrize("level", ["quick", "full"])
 @pytest.mark.parametrize("name", FAULTS)
+@pytest.mark.slow
 def test_one_cause_gives_one_line(name, level):
     keys, line, passing = FAULTS[name]
     settings = [f"expect.level={level}", *keys.get("settings", ())]

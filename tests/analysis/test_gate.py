@@ -47,6 +47,7 @@ def reasons(found):
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_an_unchanged_fleet_passes(fleet, runs):
     assert fleet.outcomes(FAULTS["unchanged"], runs)["passed"] >= 0.95 * runs
 

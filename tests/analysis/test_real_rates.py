@@ -39,6 +39,7 @@ def test_any_card_that_is_made_3_percent_slower_is_named_alone(card, repeats):
     assert faults(card, repeats) == [f"a GPU {card}"]
 
 
+@pytest.mark.slow
 def test_a_healthy_fleet_of_1024_with_their_spread_has_no_suspect():
     suspects = large_fleet(18)
     assert [suspects(seed, 0) for seed in range(5)] == [set()] * 5

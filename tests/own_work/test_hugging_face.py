@@ -162,5 +162,5 @@ def test_an_unknown_id_is_named(the_hub):
 def test_with_no_network_it_says_what_to_do(home, torch):
     env = {"HF_HUB_OFFLINE": "1", "HF_HOME": str(home / "empty"), "HF_TOKEN": "hf_" + "x" * 30}
     run = submit(home, "secrets: [HF_TOKEN]\nbenchmarks: [{model: 'hf:a/b'}]", env=env, code=1)
-    assert "write hf:./folder" in run.done.stderr
+    assert "use orchestrate bundle" in run.done.stderr
     assert env["HF_TOKEN"] not in run.done.stderr

@@ -195,6 +195,7 @@ def test_two_devices(torch, function, args, expected):
 
 
 @pytest.mark.parametrize("name", MXNET)
+@pytest.mark.slow
 def test_mxnet(mxnet, name):
     function, keys, expected = MXNET[name]
     request = {"model": f"{MODELS}/as_written_for_mxnet.py:{function}", "input": "8"} | keys

@@ -146,6 +146,7 @@ def test_a_latency_limit_needs_auto():
         plan("benchmarks: [{model: vgg11, max_latency: 5ms}]", node())
 
 
+@pytest.mark.slow
 def test_real_trials(home, mxnet):
     job = """
     benchmarks: [{model: "delay.py:up_to", args: {largest: 10}, input: 8, batch_size: auto}]

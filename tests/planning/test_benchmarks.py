@@ -3,6 +3,7 @@
 import subprocess
 import sys
 
+import pytest
 from makespan import makespan
 from support.commands import ROOT
 
@@ -12,6 +13,7 @@ def test_a_mixed_sweep_leaves_few_gpus_idle():
     assert least <= planned <= 1.05 * least
 
 
+@pytest.mark.slow
 def test_auto_spends_under_half_of_a_fixed_count():
     command = [sys.executable, "benchmarks", "repeats"]
     said = subprocess.check_output(command, cwd=ROOT, text=True)

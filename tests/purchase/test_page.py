@@ -76,6 +76,7 @@ def test_one_run_is_enough_to_choose_between_buying_and_renting(folder):
 
 
 @pytest.mark.parametrize("prices", ["prices.yaml", "many.csv"])
+@pytest.mark.slow
 def test_the_first_page_has_it_all_on_screen_and_in_print(folder, prices, tmp_path):
     browser = shutil.which("chromium") or shutil.which("google-chrome")
     need(browser, "Chromium")

@@ -123,6 +123,7 @@ def test_the_speedup_and_the_cost_cannot_disagree(speeds, prices):
 
 
 @pytest.mark.parametrize("setting", purchase_errors.SETTINGS[1::4], ids=str)
+@pytest.mark.slow
 def test_intervals_cover_the_truth_and_equal_offers_rarely_get_a_winner(setting):
     covered, won = purchase_errors.rates(setting, 120)
     assert (covered >= 0.94, won <= 0.05) == (True, True)

@@ -108,6 +108,7 @@ def test_a_copy_of_a_run_is_not_more_evidence(run, tmp_path):
     assert twice.stdout == orchestrate("report", run, "--format", "json").stdout
 
 
+@pytest.mark.slow
 def test_two_real_runs_with_a_known_difference_compare_as_that(mxnet, home):
     job = """
     benchmarks: [{model: delay.py:net, input: 8, device: cpu}]
