@@ -37,7 +37,8 @@ def compare(report: Report, question: Question) -> Comparisons:
     sides = sides_of(report)
     if not sides:
         limit = question.fail_if_slower
-        return comparisons.model_copy(update={"gate": limit and gate(report, [], [], limit)})
+        failed = None if limit is None else gate(report, [], [], limit)
+        return comparisons.model_copy(update={"gate": failed})
     baseline = baseline_of(sides, report.kinds, question.baseline)
     weigher = Weigher(question, [baseline, *sides])
     compared = _compare_sides(report, sides, baseline, question, weigher)

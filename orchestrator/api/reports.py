@@ -125,7 +125,7 @@ def compare(
     """Compares a report's kinds of hardware, or the runs that it keeps apart."""
     if demand is not None and prices is None:
         raise InputError("--demand needs --prices. `orchestrate init prices` writes an example.")
-    if fail_if_slower is not None and not 0 < fail_if_slower < 1:
+    if fail_if_slower is not None and not 0 <= fail_if_slower < 1:
         raise InputError(f"fail_if_slower is {fail_if_slower}. Give a share, such as 0.05 for 5%.")
     question = Question(
         margin=margin,
