@@ -16,7 +16,7 @@ def test_one_command_measures_on_both_and_the_next_copies_nothing(hosts):
     )
     (hosts.work / "hostfile").write_text("# DeepSpeed's\r\nn1 slots=8\r\ntester@n2 slots=8\r\n")
     said = hosts.run("orchestrate", "submit", "job.yaml", "--hosts=hostfile", "--out=run")
-    assert "Sending the wheels of mxnet-cpu to n1, n2" in said
+    assert "Sending the wheels of mxnet-cpu to n1, n2" in said, said
     results = json.loads((hosts.work / "run" / "report.json").read_text())["results"]
     assert {(result["node"], result["status"]) for result in results} == {
         (node, "ok") for node in ("n1", "n2", "n1+n2")
@@ -36,7 +36,8 @@ def test_ray_is_on_loopback_and_nothing_outlives_a_killed_driver(hosts):
     )
     started = hosts.start("orchestrate", "submit", "long.yaml", "--hosts=n1,n2", "--out=long")
     until(lambda: len({trial["case_id"] for trial in trials_in(hosts.work / "long")}) == 2, 200)
-    listening = [line.split()[3] for line in hosts.run("ssh", "n1", "ss", "-Hltn").splitlines()]
+    sockets = hosts.run("ssh", "-oClearAllForwardings=yes", "n1", "ss", "-Hltn")
+    listening = [line.split()[3] for line in sockets.splitlines()]
     assert len(listening) > 10
     assert [one for one in listening if "127.0.0.1" not in one and not one.endswith(":22")] == []
     raylet = next(process for process in hosts.processes() if process.name() == "raylet")

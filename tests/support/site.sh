@@ -1,8 +1,8 @@
 #!/bin/bash
-# Usage: site.sh FOLDER slurm|ssh [HIDDEN...], in network, mount, host-name and PID namespaces.
+# Usage: site.sh FOLDER slurm|ssh CHECKOUT HOME, in network, mount, host-name and PID namespaces.
 # Makes a login machine and its nodes on a bridge with no way out, and runs until its input ends.
 set -euo pipefail
-site=$1 kind=$2
+site=$1 kind=$2 checkout=$3
 shift 2
 cd "$site"
 
@@ -24,8 +24,12 @@ node() {
   ip -n "n$1" link set bridge0 up
   ip -n "n$1" link set lo up
   mkdir -m 1777 "tmp-n$1"
+  local shared=
+  if [[ $kind = slurm && $checkout = /tmp/* ]]; then
+    shared="mount --bind --mkdir '$checkout' 'tmp-n$1${checkout#/tmp}';"
+  fi
   nsenter --net="/run/netns/n$1" unshare --uts --mount taskset -c "$2" \
-    bash -ec "hostname n$1; mount --bind tmp-n$1 /tmp; $3" </dev/null >"n$1.log" 2>&1 &
+    bash -ec "hostname n$1; $shared mount --rbind tmp-n$1 /tmp; $3" </dev/null >"n$1.log" 2>&1 &
 }
 
 if [ "$kind" = slurm ]; then
