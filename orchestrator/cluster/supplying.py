@@ -57,7 +57,11 @@ class Supplier:
         self._folders[supply.place] = folder
         stamp = stamp_of(folder)
         if lacking := self._lacking(supply, stamp, names):
-            log.info("Sending %s to %s, which cannot download it.", supply.title, some(lacking, 8))
+            log.info(
+                "Sending %s to %s, which cannot download it.",
+                supply.title,
+                some(sorted(lacking), 8),
+            )
         for start in range(0, len(lacking), _NODES_AT_ONCE):
             actors = {name: self._fleet.actors[name] for name in lacking[start:][:_NODES_AT_ONCE]}
             for parcel in itertools.chain(parcels(folder), [None]):
