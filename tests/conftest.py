@@ -18,8 +18,8 @@ HEAVY_FIXTURES = {"torch", "fashion", "kubectl"}
 SLOW_FILES = {
     "commands": "resume|lifetime|privacy|docs_commands|installed|shipped_jobs",
     "gpus": "simulated",
-    "node": "cache",
-    "own_work": "requirements",
+    "node": "cache|workers",
+    "own_work": "command|requirements",
     "serving": "runs|figures",
     "worker": "models|styles|data|contract",
     "workloads": "new_workload",

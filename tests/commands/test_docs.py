@@ -60,6 +60,7 @@ def test_every_link_leads_somewhere():
             ], (page, anchor)
 
 
+@pytest.mark.slow
 def test_the_python_example(mxnet, home):
     (example,) = blocks(PAGES[ROOT / "docs" / "python.md"], "python")
     shutil.copytree(ROOT / "jobs", home / "jobs")

@@ -19,7 +19,7 @@ def call(*command, cwd):
     return done.stdout
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.large)])
 def test_an_installed_package_runs_a_job(mxnet, tmp_path, source):
     uv = find_uv_bin()
     if source == "wheel":

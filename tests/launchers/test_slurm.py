@@ -88,6 +88,7 @@ def test_a_warning_signal_stops_it_and_is_no_trials_fault(slurm, name):
     assert {trial["status"] for trial in trials_in(slurm.work / name)} == {"ok"}
 
 
+@pytest.mark.large
 def test_a_requeued_job_resumes(slurm):
     (slurm.work / "again.yaml").write_text(LONG)
     job = sbatch(slurm, "orchestrate submit again.yaml --slurm", "-N2", "--open-mode=append")

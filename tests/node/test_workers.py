@@ -160,7 +160,6 @@ def test_what_a_model_writes_beside_itself_reaches_no_later_trial(trial):
 
 
 @pytest.mark.parametrize("what", ["trial", "all"])
-@pytest.mark.slow
 def test_a_stop_inside_the_window_disturbs_a_trial(trial, what):
     keys = {"model": "delay.py:net", "args": {"ms": 20}}
     with ThreadPoolExecutor() as pool:
