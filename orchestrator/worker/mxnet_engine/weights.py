@@ -43,10 +43,10 @@ def ready(parameter: Any) -> bool:
 
 def count(block: Any) -> int:
     used = filter(ready, block.collect_params().values())
-    return sum(math.prod(parameter.shape) for parameter in filter(_is_counted, used))
+    return sum(math.prod(parameter.shape) for parameter in filter(is_counted, used))
 
 
-def _is_counted(parameter: Any) -> bool:
+def is_counted(parameter: Any) -> bool:
     """Trainable, or the fixed scale or shift of a BatchNorm, which published counts include."""
     fixed_norm = parameter.name.endswith(("gamma", "beta")) and not parameter._differentiable
     return bool(parameter.grad_req != "null" or fixed_norm)
