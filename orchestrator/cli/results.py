@@ -94,13 +94,15 @@ def compare(
     output: OutputFile = None,
 ) -> None:
     """Compare hardware with hardware, or run with run."""
-    from orchestrator.core.values import latency_seconds, share
+    from orchestrator.core.values import duration, share
     from orchestrator.report.terminal import comparison_text
     from orchestrator.report.view import View
 
     if (chosen := format or _format_of(output)) == "csv":
         raise InputError("A comparison has no CSV. Name a .json, .html, .md or .txt file.")
-    latency = parsed("--max-latency", max_latency, latency_seconds)
+    if max_latency and not max_latency.strip()[-1:].isalpha():
+        raise InputError(f"--max-latency {max_latency} has no unit. Write it like 50ms.")
+    latency = parsed("--max-latency", max_latency, duration)
     same = parsed("--margin", margin, share) or 0
     limit = parsed("--fail-if-slower", fail_if_slower, share)
     weights = dict(map(_entry_and_weight, weight or ()))

@@ -112,7 +112,7 @@ def duration(value: Any) -> float:
     raise ValueError("is not a length of time. Write it like 90s, 10m or 1h30m.")
 
 
-def latency_seconds(value: Any) -> float:
+def _latency(value: Any) -> float:
     """People mean milliseconds by some whole numbers and seconds by others."""
     if str(value).strip().isdecimal():
         raise ValueError(f"needs a unit. Write {value}ms or {value}s.")
@@ -147,6 +147,6 @@ Flag = Annotated[bool, BeforeValidator(_flag)]
 Text = Annotated[str, BeforeValidator(_text), NUMBER_OR_TEXT]
 Share = Annotated[float, BeforeValidator(share), NUMBER_OR_TEXT]
 Seconds = Annotated[float, BeforeValidator(duration), NUMBER_OR_TEXT]
-LatencySeconds = Annotated[float, BeforeValidator(latency_seconds), NUMBER_OR_TEXT]
+LatencySeconds = Annotated[float, BeforeValidator(_latency), NUMBER_OR_TEXT]
 Bytes = Annotated[int, BeforeValidator(_size), NUMBER_OR_TEXT]
 Shape = Annotated[str, BeforeValidator(shape), NUMBER_OR_TEXT]

@@ -144,3 +144,7 @@ def test_compare_refuses_a_csv_and_a_limit_that_is_no_share(home):
     assert "has no CSV" in orchestrate("compare", "run", "--output=x.csv").stderr
     with pytest.raises(InputError, match="Give a share"):
         compare(load_report(run), fail_if_slower=5)
+
+
+def test_a_latency_limit_needs_its_unit(home):
+    assert "has no unit" in orchestrate("compare", "run", "--max-latency=7.5").stderr
