@@ -1,6 +1,5 @@
 """Jobs in real Apptainer containers, made from the tests' Docker base."""
 
-import json
 import os
 import shutil
 import signal
@@ -10,6 +9,7 @@ import psutil
 import pytest
 from support.commands import QUICK, assert_gone, orchestrate, start, submit, trials_in, until
 from support.docker import base_archive
+from support.isolation import assert_isolated
 from support.needs import need
 
 
@@ -32,15 +32,7 @@ def test_auto_takes_it_once_built_and_a_trial_can_do_nothing_else(home, env, fas
     assert "apptainer (it has the image)" in run.done.stderr
     assert (run.results[0]["status"], run.results[0]["runtime"]) == ("ok", "apptainer")
     log = (run.folder / run.trials[0]["log"]).read_text()
-    seen = json.loads(log.partition("SEEN ")[2].splitlines()[0])
-    assert seen.pop("shared_mib") > 1000
-    assert seen == {
-        "uid": os.getuid(),
-        "capabilities": 0,
-        "no_new_privileges": "1",
-        "networks": ["lo"],
-        "read_only": [True, True],
-    }
+    assert_isolated(log)
     assert "built: mxnet-cpu" in orchestrate("doctor", env=env).stdout
 
 

@@ -1,6 +1,5 @@
 """Jobs in real containers."""
 
-import json
 import os
 import signal
 
@@ -8,6 +7,7 @@ import pytest
 from support.commands import QUICK, node_actor, orchestrate, start, submit, trials_in, until
 from support.docker import IMAGES, built, docker, trial_containers
 from support.fake_gpus import build_libcuda, gpu, nvml
+from support.isolation import assert_isolated
 
 SMALL = "benchmarks: [{model: small.py:dense, input: 8, device: cpu}]\n" + QUICK
 
@@ -37,15 +37,7 @@ def test_a_users_model_learns_real_data_in_a_container_that_can_do_nothing_else(
     assert docker("inspect", "-f", "{{.Id}}", image) in (run.folder / "trials.jsonl").read_text()
 
     log = (run.folder / "logs" / f"{learnt['id']}-1.log").read_text()
-    seen = json.loads(log.partition("SEEN ")[2].splitlines()[0])
-    assert seen.pop("shared_mib") > 1000
-    assert seen == {
-        "uid": os.getuid(),
-        "capabilities": 0,
-        "no_new_privileges": "1",
-        "networks": ["lo"],
-        "read_only": [True, True],
-    }
+    assert_isolated(log)
     assert not trial_containers("--all")
 
 
