@@ -3,7 +3,9 @@
 import random
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 from orchestrator.analysis.compare import verdict_of
 from orchestrator.analysis.intervals import estimate
@@ -39,12 +41,12 @@ def _side(draw: random.Random, name: str, speed: float, trials: int) -> list[Res
     for _ in range(CASES):
         cards = draw.sample(list(effects), trials)
         values = [effects[card] * draw.gauss(1, BETWEEN_TRIALS) for card in cards]
-        figure = dict(estimate(values, cards, _MEASURE))
-        figures = {
+        figure = asdict(estimate(values, cards, _MEASURE))
+        figures: dict[str, Any] = {
             "metrics": {"throughput": MetricEstimate(**figure, unit="", higher_is_better=True)},
             "trial_speeds": {card: [value] for card, value in zip(cards, values, strict=True)},
         }
-        results.append(_BLANK.model_copy(update=figures | {"trials": trials, "targets": trials}))
+        results.append(replace(_BLANK, **figures, trials=trials, targets=trials))
     return results
 
 

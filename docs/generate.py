@@ -8,14 +8,16 @@ import json
 import re
 import types
 from collections.abc import Iterable, Iterator
+from dataclasses import is_dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from orchestrator.core.case import Case
 from orchestrator.core.serving_params import Slo
+from orchestrator.records.base import adapter
 from orchestrator.records.comparison import Comparisons
 from orchestrator.records.result import Report
 from orchestrator.spec.demand import Demand
@@ -45,13 +47,13 @@ def _table(headings: list[str], rows: Iterable[Iterable[str]]) -> str:
     return "".join(lines)
 
 
-def meaning(model: type[BaseModel], name: str) -> str:
-    if (field := model.model_fields.get(name)) and field.description:
-        return field.description
+def meaning(model: type, name: str) -> str:
+    if (field := getattr(model, "model_fields", {}).get(name)) and field.description:
+        return str(field.description)
     for owner in (owner for owner in model.__mro__ if owner.__module__.startswith("orchestrator")):
-        if isinstance(member := vars(owner).get(name), property) and member.__doc__:
+        if isinstance(member := getattr(owner, name, None), property) and member.__doc__:
             return " ".join(member.__doc__.split())
-        source = inspect.getsource(owner) if issubclass(owner, BaseModel) else ""
+        source = inspect.getsource(owner)
         if above := re.search(rf"((?:^    # .*\n)+)    {name}:", source, re.MULTILINE):
             return " ".join(line[6:] for line in above[1].splitlines())
     return ""
@@ -107,7 +109,7 @@ def keys_page() -> str:
     )
 
 
-def _type(annotation: Any, found: list[type[BaseModel]]) -> str:
+def _type(annotation: Any, found: list[type]) -> str:
     """Adds the models that it mentions to `found`."""
     origin, parts = get_origin(annotation), get_args(annotation)
     if origin is Annotated:
@@ -122,19 +124,28 @@ def _type(annotation: Any, found: list[type[BaseModel]]) -> str:
         return f"map to {_type(parts[1], found)}"
     if annotation in (Case, TrialMeasure):
         return "[keys](keys.md)"
-    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+    if isinstance(annotation, type) and (
+        issubclass(annotation, BaseModel) or is_dataclass(annotation)
+    ):
         found += [annotation] if annotation not in found else []
         return f"[{annotation.__name__}](#{annotation.__name__.lower()})"
     return _NAMES.get(annotation, "text")
 
 
-def json_fields() -> Iterator[tuple[type[BaseModel], list[list[str]]]]:
-    models: list[type[BaseModel]] = [Report, Comparisons]
+def _written(model: type) -> dict[str, Any]:
+    """The type of each field that JSON has."""
+    kinds = get_type_hints(model, include_extras=True)
+    schema = adapter(model).json_schema(mode="serialization")
+    return {
+        name: kinds.get(name) or get_type_hints(getattr(model, name).fget)["return"]
+        for name in schema["properties"]
+    }
+
+
+def json_fields() -> Iterator[tuple[type, list[list[str]]]]:
+    models: list[type] = [Report, Comparisons]
     for model in models:  # it grows
-        model.model_rebuild()
-        kinds = {name: f.annotation for name, f in model.model_fields.items() if not f.exclude}
-        for name, computed in model.model_computed_fields.items():
-            kinds[name] = inspect.get_annotations(computed.wrapped_property.fget)["return"]  # type: ignore[arg-type]
+        kinds = _written(model)
         yield (
             model,
             [[f"`{n}`", _type(kind, models), meaning(model, n)] for n, kind in kinds.items()],
@@ -147,7 +158,9 @@ def json_page() -> str:
         "[Comparisons](#comparisons).\nA figure that was not measured is null.\n"
     )
     for model, rows in json_fields():
-        about = f"{' '.join(model.__doc__.split())}\n\n" if model.__doc__ else ""
+        # A dataclass with no docstring has its signature there.
+        has_about = model.__doc__ and not model.__doc__.startswith(f"{model.__name__}(")
+        about = f"{' '.join(str(model.__doc__).split())}\n\n" if has_about else ""
         text += f"\n## {model.__name__}\n\n{about}{_table(['field', 'type', 'meaning'], rows)}"
     return _NOTICE + text
 

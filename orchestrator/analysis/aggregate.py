@@ -2,17 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import astuple, fields
 from functools import lru_cache
+from operator import attrgetter
 from statistics import fmean, median
-from typing import Any
 
 from orchestrator.analysis.estimates import estimates
 from orchestrator.analysis.intervals import estimate, mean_of_targets
 from orchestrator.analysis.levels import REQUESTS_FOR_P99, at_best_level, why_none
 from orchestrator.analysis.telemetry import NOTABLE_THROTTLING, gpu_use
-from orchestrator.core.bulk import NONE, unchecked
 from orchestrator.records.estimate import MetricEstimate
-from orchestrator.records.evidence import Evidence, Observation
+from orchestrator.records.evidence import Evidence, NoFigure, Observation
 from orchestrator.records.findings import Finding, distinct, finding
 from orchestrator.records.result import GpuUse, LevelResult, Result
 from orchestrator.records.run import PlacedCase
@@ -20,94 +20,65 @@ from orchestrator.records.trial import Epoch, Latency
 
 # With its GPU busy for less of the window than this, a figure says much about the host.
 MIN_BUSY_SHARE = 0.9
-_PLACED = tuple(PlacedCase.model_fields)
-_PERCENTILES = tuple(Latency.model_fields)
+_placed_fields = attrgetter(*(field.name for field in fields(PlacedCase)))
 # A result leaves out these conditions where they have these values.
 _WHEN_UNSET = {"niceness": "0", "NCCL settings": "none"}
-_FROM_SETUP = ("parameters", "precision", "input_shapes", "output_shapes", "tokens_per_sample")
 
 
 def aggregate(placed: PlacedCase, evidence: Sequence[Evidence]) -> Result:
     """If any part of the evidence gives no figure, neither does the result."""
-    if sizing := evidence[0].sizing:
-        case = placed.case.with_params(placed.case.params | sizing.params)
-        placed = placed.model_copy(
-            update={"case": case, "size": sizing.size, "label": sizing.label}
-        )
-    trials = [trial for part in evidence for trial in part.observations]
-    mishaps = distinct([mishap for part in evidence for mishap in part.mishaps])
     conditions, differing = _joined_conditions(evidence)
-    known = vars(placed)
-    fields: dict[str, Any] = {
-        **{key: known[key] for key in _PLACED},
-        "conditions": conditions,
-        "runtime": evidence[0].runtime,
-        "findings": mishaps,
-        "trials": len(trials),
-        "targets": len({trial.target for trial in trials}),
-        "missing_trials": sum(part.missing_trials for part in evidence),
-        "searched": next((part.searched for part in evidence if part.searched), NONE),
-        "evidence": tuple(evidence),
-    }
+    result = Result(
+        *_placed_fields(placed),
+        status="ok",
+        conditions=conditions,
+        runtime=evidence[0].runtime,
+        evidence=tuple(evidence),
+    )
+    if sizing := evidence[0].sizing:
+        result.case = placed.case.with_params(placed.case.params | sizing.params)
+        result.size, result.label = sizing.size, sizing.label
+    trials: list[Observation] = []
+    no_figure = None
     for part in evidence:
-        if part.no_figure:
-            return unchecked(Result, fields | part.no_figure._asdict())
+        trials += part.observations
+        result.findings += part.mishaps
+        result.missing_trials += part.missing_trials
+        if not result.searched:
+            result.searched += part.searched
+        no_figure = no_figure or part.no_figure
+    if result.findings:
+        result.findings = distinct(result.findings)
+    result.trials, result.targets = len(trials), len({trial.target for trial in trials})
 
-    if placed.load_limits:
-        fields["levels"], trials = at_best_level(placed, trials)
+    if result.load_limits and not no_figure:
+        result.levels, trials = at_best_level(result, trials)
         if not trials:
-            reason = why_none(placed, fields["levels"])
-            return unchecked(Result, fields | {"status": "skipped", "reason": reason})
+            no_figure = NoFigure("skipped", why_none(result, result.levels))
+    if no_figure := no_figure or _too_slow(result, trials):
+        result.status, result.reason, result.log = no_figure
+        return result
 
-    step_fields, limit = _step_fields(trials), placed.search and placed.search.max_latency_ms
-    p99 = step_fields["latency_ms"].p99 if "latency_ms" in step_fields else 0
-    if limit and p99 > limit and sizing and sizing.batch == 1:
-        reason = f"no batch size answers within {limit:g} ms: batch 1 takes {p99:.3g} ms"
-        return unchecked(Result, fields | {"status": "skipped", "reason": reason})
+    _add_figures(result, trials)
+    _add_step_figures(result, trials)
+    _add_from_parts(result)
+    _add_findings(result, trials, differing)
+    return result
 
-    metrics, use = estimates(placed, trials), gpu_use(trials, placed.metric)
-    metric, speeds = placed.metric, dict[str, list[float]]()
-    for trial in trials:
-        speeds.setdefault(trial.target, []).append(metric.speed(trial.values[metric.name]))
-    left_out = sorted({name for part in evidence for name in part.disturbed_targets} - set(speeds))
-    cut_short = next((part.cut_short for part in evidence if part.cut_short), None)
-    imprecision = _imprecision(placed, trials, metrics[placed.metric.name], cut_short)
 
-    findings = [finding("target_left_out", target=target) for target in left_out]
-    if cut_short and not imprecision:
-        findings.append(finding("fewer_trials", cause=cut_short))
-    findings += [*mishaps, *_cautions(evidence, trials, use), *_of_levels(fields.get("levels", []))]
-    if limit and p99 > limit:
-        findings.append(finding("over_latency", p99=p99, limit=limit))
-    busy = step_fields.get("busy_share", 1)
-    if host_bound := placed.workload.can_be_host_bound and busy < MIN_BUSY_SHARE:
-        findings.append(finding("host_bound", share=busy))
-    if placed.peak and (share := metrics[placed.metric.name].mean / placed.peak) > 1:
-        findings.append(finding("above_peak", share=share))
-    findings += [finding("nodes_differ", condition=key) for key in differing]
-
-    loads = [part.sustained for part in evidence if part.sustained]
-    measured = {
-        "status": "ok",
-        "host_bound": host_bound,
-        "metrics": metrics,
-        "findings": findings or NONE,
-        "imprecision": imprecision,
-        "within_tolerance": not imprecision,
-        "trial_speeds": speeds,
-        "retest_speeds": [metric.speed(v) for part in evidence for v in part.retests] or NONE,
-        "left_out": left_out or NONE,
-        "disturbed": any(trial.is_disturbed for trial in trials),
-        "telemetry": use,
-        "server_size": max(part.server_size for part in evidence),
-        "sustained": min(loads, key=lambda load: load.rank) if loads else None,
-    }
-    return unchecked(Result, fields | _as_built(placed, evidence) | step_fields | measured)
+def _too_slow(result: Result, trials: list[Observation]) -> NoFigure | None:
+    """Whether a search found that even one sample takes longer than its limit."""
+    limit, sizing = result.search and result.search.max_latency_ms, result.evidence[0].sizing
+    latency = _median_latency(trials) if limit and sizing and sizing.batch == 1 else None
+    if limit and latency and latency.p99 > limit:
+        reason = f"no batch size answers within {limit:g} ms: batch 1 takes {latency.p99:.3g} ms"
+        return NoFigure("skipped", reason)
+    return None
 
 
 def _joined_conditions(evidence: Sequence[Evidence]) -> tuple[dict[str, str], list[str]]:
     """With the keys in which the parts differ."""
-    if all(part.conditions is evidence[0].conditions for part in evidence):
+    if len(evidence) == 1 or all(part.conditions is evidence[0].conditions for part in evidence):
         return evidence[0].conditions, []
     values = defaultdict(set)
     for part in evidence:
@@ -119,36 +90,91 @@ def _joined_conditions(evidence: Sequence[Evidence]) -> tuple[dict[str, str], li
     return joined, [key for key, seen in values.items() if len(seen) > 1]
 
 
-def _as_built(placed: PlacedCase, evidence: Sequence[Evidence]) -> dict[str, Any]:
-    first = evidence[0]
-    fields = {key: getattr(first.setup, key) for key in _FROM_SETUP}
-    if first.built:
-        fields["case"] = placed.case.with_params(placed.case.params | first.built)
-    if profile := next((part.profile for part in evidence if part.profile), None):
-        fields |= {"operators": profile.operators, "profile_steps": profile.steps}
-        fields["trace"] = profile.trace
-    return fields
+def _add_figures(result: Result, trials: list[Observation]) -> None:
+    metric = result.metric
+    result.metrics, result.telemetry = estimates(result, trials), gpu_use(trials, metric)
+    for trial in trials:
+        speed = metric.speed(trial.values[metric.name])
+        if trial.target in result.trial_speeds:
+            result.trial_speeds[trial.target].append(speed)
+        else:
+            result.trial_speeds[trial.target] = [speed]
+        result.disturbed |= trial.is_disturbed
 
 
-def _step_fields(trials: list[Observation]) -> dict[str, Any]:
+def _add_step_figures(result: Result, trials: list[Observation]) -> None:
     rates = [1 / trial.seconds_per_step for trial in trials]
-    fields: dict[str, Any] = {
-        "seconds_per_step": 1 / mean_of_targets(rates, [trial.target for trial in trials]),
-        "peak_memory_mib": max(trial.peak_memory_mib or 0 for trial in trials) or None,
-    }
-    if latencies := [trial.latency_ms for trial in trials if trial.latency_ms]:
-        medians = map(median, zip(*latencies, strict=True))
-        fields["latency_ms"] = unchecked(Latency, dict(zip(_PERCENTILES, medians, strict=True)))
+    result.seconds_per_step = 1 / mean_of_targets(rates, [trial.target for trial in trials])
+    result.peak_memory_mib = max([trial.peak_memory_mib or 0 for trial in trials]) or None
+    result.latency_ms = _median_latency(trials)
     if shares := [trial.busy_share for trial in trials if trial.busy_share is not None]:
-        fields["busy_share"] = fmean(shares)
+        result.busy_share = fmean(shares)
+        result.host_bound = result.workload.can_be_host_bound and result.busy_share < MIN_BUSY_SHARE
     if compiles := [trial.compile_seconds for trial in trials if trial.compile_seconds]:
-        fields["compile_seconds"] = fmean(compiles)
+        result.compile_seconds = fmean(compiles)
     if trials[0].data_wait_share is not None:
-        fields["data_wait_share"] = fmean(trial.data_wait_share or 0 for trial in trials)
+        result.data_wait_share = fmean(trial.data_wait_share or 0 for trial in trials)
     if trials[0].epochs:
         by_number = zip(*(trial.epochs for trial in trials), strict=False)
-        fields["epochs"] = list(map(_mean_epoch, by_number))
-    return fields
+        result.epochs = list(map(_mean_epoch, by_number))
+
+
+def _median_latency(trials: list[Observation]) -> Latency | None:
+    latencies = [trial.latency_ms for trial in trials if trial.latency_ms]
+    if len(latencies) < 2:
+        return latencies[0] if latencies else None
+    return Latency(*map(median, zip(*map(astuple, latencies), strict=True)))
+
+
+def _add_from_parts(result: Result) -> None:
+    """What the evidence has besides its trials."""
+    built = result.evidence[0].built
+    assert built
+    result.parameters, result.precision = built.parameters, built.precision
+    result.input_shapes, result.output_shapes = built.input_shapes, built.output_shapes
+    result.tokens_per_sample = built.tokens_per_sample
+    if built.keys:
+        result.case = result.case.with_params(result.case.params | built.keys)
+    for part in result.evidence:
+        result.server_size = max(result.server_size, part.server_size)
+        if part.retests:
+            result.retest_speeds += map(result.metric.speed, part.retests)
+        if part.disturbed_targets:
+            names = {*result.left_out, *part.disturbed_targets}
+            result.left_out = sorted(names - result.trial_speeds.keys())
+        if part.sustained and not (
+            result.sustained and result.sustained.rank <= part.sustained.rank
+        ):
+            result.sustained = part.sustained
+        if part.profile and result.operators is None:
+            result.operators, result.profile_steps = part.profile.operators, part.profile.steps
+            result.trace = part.profile.trace
+
+
+def _add_findings(result: Result, trials: list[Observation], differing: list[str]) -> None:
+    """They go around the mishaps, which it has already."""
+    cut_short = next((part.cut_short for part in result.evidence if part.cut_short), None)
+    figure = result.metrics[result.metric.name]
+    result.imprecision = _imprecision(result, trials, figure, cut_short)
+    result.within_tolerance = not result.imprecision
+
+    findings = [finding("target_left_out", target=target) for target in result.left_out]
+    if cut_short and not result.imprecision:
+        findings.append(finding("fewer_trials", cause=cut_short))
+    findings += result.findings
+    findings += _cautions(result.evidence, trials, result.telemetry)
+    if result.levels:
+        findings += _of_levels(result.levels)
+    limit, latency = result.search and result.search.max_latency_ms, result.latency_ms
+    if limit and latency and latency.p99 > limit:
+        findings.append(finding("over_latency", p99=latency.p99, limit=limit))
+    if result.host_bound:
+        findings.append(finding("host_bound", share=result.busy_share))
+    if result.peak and (share := figure.mean / result.peak) > 1:
+        findings.append(finding("above_peak", share=share))
+    for key in differing:
+        findings.append(finding("nodes_differ", condition=key))
+    result.findings = findings
 
 
 def _mean_epoch(epochs: tuple[Epoch, ...]) -> Epoch:
@@ -186,14 +212,14 @@ def _imprecise(cause: str, tolerance: float | None) -> Finding:
 def _cautions(
     evidence: Sequence[Evidence], trials: list[Observation], use: GpuUse | None
 ) -> Iterator[Finding]:
-    notes = (note for part in evidence if part.setup for note in part.setup.notes)
-    yield from (finding("worker_note", text=note) for note in dict.fromkeys(notes))
-    taken = sum(part.taken for part in evidence)
+    if notes := [note for part in evidence if part.built for note in part.built.notes]:
+        yield from (finding("worker_note", text=note) for note in dict.fromkeys(notes))
     if causes := [cause for part in evidence for cause in part.disturbances]:
+        taken = sum(part.taken for part in evidence)
         are_left_out = len(trials) < taken and not any(trial.is_disturbed for trial in trials)
         code = "disturbed_left_out" if are_left_out else "disturbed"
         yield finding(code, causes[0].part, count=len(causes), total=taken, cause=causes[0].text)
-    if unsteady := sum(trial.is_unsteady for trial in trials):
+    if unsteady := sum([trial.is_unsteady for trial in trials]):
         yield finding("unsteady", count=unsteady, total=len(trials))
     for cause, share in ((use and use.throttled) or {}).items():
         if share >= NOTABLE_THROTTLING:

@@ -1,19 +1,18 @@
 """Groups results by size, and finds the batch size at which a case is fastest."""
 
-import sys
 from collections import defaultdict
+from dataclasses import replace
+from operator import itemgetter
 
 from orchestrator.records.result import Result
 
 
 def size_families(results: list[Result]) -> list[list[Result]]:
     """Results that differ only in size, smallest first."""
-    families, works = defaultdict(list), dict[int, str]()
+    families = defaultdict(list)
     for result in results:
-        if id(result.case) not in works:  # kinds and runs share their cases
-            works[id(result.case)] = sys.intern(result.case.key(*result.workload.keys("size")))
         place = result.run, result.hardware, result.node, result.gpus and tuple(result.gpus)
-        families[place, result.measure.sync, works[id(result.case)]].append(result)
+        families[place, result.measure.sync, result.split_key()[0]].append(result)
     return [sorted(family, key=lambda result: result.size or 0) for family in families.values()]
 
 
@@ -36,11 +35,15 @@ def answers_in_time(result: Result, max_latency_ms: float | None) -> bool:
 
 def best_batch(family: list[Result], max_latency_ms: float | None = None) -> Result:
     """If none meets the limit, the result says so."""
-    measured = [result for result in family if result.speed]
-    quick = [result for result in measured if answers_in_time(result, max_latency_ms)]
+    speeds = [(speed.mean, result) for result in family if (speed := result.speed)]
+    quick = (
+        [item for item in speeds if answers_in_time(item[1], max_latency_ms)]
+        if max_latency_ms
+        else speeds
+    )
     if quick:
-        return max(quick, key=lambda result: result.speed.mean if result.speed else 0)
-    if not measured:
+        return max(quick, key=itemgetter(0))[1]
+    if not speeds:
         return family[0]
     reason = f"no batch size answers within {max_latency_ms:g} ms"
-    return measured[0].model_copy(update={"status": "skipped", "reason": reason, "metrics": {}})
+    return replace(speeds[0][1], status="skipped", reason=reason, metrics={})

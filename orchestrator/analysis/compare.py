@@ -14,7 +14,6 @@ from orchestrator.analysis.question import Question, Weigher
 from orchestrator.analysis.sides import Side, baseline_of, match_ups, sides_of
 from orchestrator.analysis.speedup import Speedup, speedup
 from orchestrator.analysis.weights import differ, job_weights, summed
-from orchestrator.core.bulk import unchecked
 from orchestrator.records.comparison import (
     CaseComparison,
     CaseSide,
@@ -131,26 +130,33 @@ def _comparison(
 
 
 def _case(pair: Pair, share: float, margin: float, per_device: bool) -> CaseComparison:
-    def side(result: Result) -> CaseSide:
-        use = result.telemetry
-        fields = {
-            "result": result.id,
-            "batch_size": result.case.params.get("batch_size"),
-            "precision": result.precision,
-            "devices": result.case.devices,
-            "host_bound": result.host_bound,
-            "targets": result.targets,
-            "metric": result.figure,
-            "speed": result.speed,
-            "kwh_per_million_tokens": use.kwh_per_million_tokens if use else None,
-        }
-        return unchecked(CaseSide, fields)
+    ratio, (ours, theirs) = speedup([pair], per_device=per_device).estimate(), pair
+    return CaseComparison(
+        case=ours.case,
+        weight=ours.weight,
+        share=share,
+        baseline=_case_side(ours),
+        candidate=_case_side(theirs),
+        speedup=ratio,
+        verdict=verdict_of(ratio, margin),
+    )
 
-    ratio = speedup([pair], per_device=per_device).estimate()
-    sides = {"baseline": side(pair[0]), "candidate": side(pair[1])}
-    about = {"case": pair[0].case, "weight": pair[0].weight, "share": share}
-    verdict = {"speedup": ratio, "verdict": verdict_of(ratio, margin)}
-    return unchecked(CaseComparison, about | sides | verdict)
+
+def _case_side(result: Result) -> CaseSide:
+    figure, speed, use = result.figure, result.speed, result.telemetry
+    assert figure
+    assert speed
+    return CaseSide(
+        result=result.id,
+        batch_size=result.case.params.get("batch_size"),
+        precision=result.precision,
+        devices=result.case.devices,
+        host_bound=result.host_bound,
+        targets=result.targets,
+        metric=figure,
+        speed=speed,
+        kwh_per_million_tokens=use.kwh_per_million_tokens if use else None,
+    )
 
 
 def _cautions(sides: tuple[Side, Side], pairs: list[Pair]) -> list[str]:

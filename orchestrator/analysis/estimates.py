@@ -1,7 +1,6 @@
 """Each metric's estimate over some trials."""
 
 from orchestrator.analysis.intervals import estimate
-from orchestrator.core.bulk import unchecked
 from orchestrator.records.estimate import MetricEstimate
 from orchestrator.records.evidence import Observation
 from orchestrator.records.run import PlacedCase
@@ -10,11 +9,14 @@ from orchestrator.records.run import PlacedCase
 def estimates(placed: PlacedCase, trials: list[Observation]) -> dict[str, MetricEstimate]:
     """Those that every trial has."""
     targets, metrics = [trial.target for trial in trials], {}
-    names = set(trials[0].values).intersection(*(trial.values for trial in trials[1:]))
+    names = set(trials[0].values)
+    for trial in trials:
+        names.intersection_update(trial.values)
     for metric in placed.workload.metrics:
-        if metric.name in names:
-            values = [trial.values[metric.name] for trial in trials]
-            figure = estimate(values, targets, placed.measure, metric.higher_is_better)
-            about = {"unit": metric.unit, "higher_is_better": metric.higher_is_better}
-            metrics[metric.name] = unchecked(MetricEstimate, vars(figure) | about)
+        if (name := metric.name) in names:
+            values, is_higher = [trial.values[name] for trial in trials], metric.higher_is_better
+            figure = estimate(values, targets, placed.measure, is_higher)
+            metrics[name] = MetricEstimate(
+                figure.mean, figure.low, figure.high, unit=metric.unit, higher_is_better=is_higher
+            )
     return metrics

@@ -2,47 +2,56 @@
 
 import sys
 from collections import Counter
-from typing import Any
+from operator import attrgetter
 
 from orchestrator.analysis.completeness import lacks_profile, missing_trials, why_cut_short
 from orchestrator.analysis.conditions import Conditions
 from orchestrator.analysis.sustained import sustained
 from orchestrator.analysis.telemetry import gpu_load, harmful_throttling
-from orchestrator.core.bulk import NONE, NOTHING, Shared, unchecked
-from orchestrator.records.evidence import Evidence, NoFigure, Observation, Searched, UnderLoad
+from orchestrator.records.evidence import (
+    Built,
+    Evidence,
+    NoFigure,
+    Observation,
+    Searched,
+    UnderLoad,
+)
 from orchestrator.records.findings import Finding, Part, distinct, finding
 from orchestrator.records.run import PlannedCase, Run
-from orchestrator.records.trial import MAX_ATTEMPTS, NodeContext, Setup, Trial, last_attempts
+from orchestrator.records.trial import MAX_ATTEMPTS, NodeContext, Trial, last_attempts
 from orchestrator.spec.expect import Expect
 
 # The link of a GPU that is less busy than this may be asleep.
 MIN_LOADED = 0.5
 _DEFAULT_MARGIN: float = Expect.model_fields["margin"].default
+_kept_of_setup = attrgetter(*Built._fields[:-1])
 
 
 class RunFacts:
     """What all of a run's cases have in common."""
 
     def __init__(self, run: Run) -> None:
-        self.run, self.conditions, self.shared = run, Conditions(run), Shared()
+        self.run, self.conditions = run, Conditions(run)
+        self._built: Built | None = None
         # By a node's name and a GPU's: how many it has.
         self.gpu_counts = Counter((node.name, gpu.name) for node in run.nodes for gpu in node.gpus)
 
+    def built(self, trial: Trial) -> Built:
+        """Neighbouring cases mostly have the same, and then share it."""
+        built = Built._make((*_kept_of_setup(trial.setup), trial.built))
+        if built != self._built:
+            self._built = built
+        return self._built
+
 
 def evidence_of(planned: PlannedCase, attempts: list[Trial], facts: RunFacts) -> Evidence:
-    run, shared = facts.run, facts.shared
-    trials = last_attempts(attempts)
-    searched = [
-        Searched(batch=t.sizing.batch, status=t.status, value=t.values.get(planned.metric.name))
-        for t in trials
-        if t.sizing and t.purpose == "search"
-    ]
+    run, trials = facts.run, last_attempts(attempts)
+    searched = _searched(planned, trials) if planned.search else ()
     if planned.search:
         trials = _at_last_batch(trials)
     taken = [trial for trial in trials if trial.timing and trial.purpose == "timing"]
     # A disturbed trial measured the other work too, so it counts only where there is no other.
     timed = [trial for trial in taken if not trial.disturbed] or taken
-    cut_short = why_cut_short(run, planned)
 
     missing = untimed = 0
     if (no_figure := _failure(planned, trials)) is None:
@@ -51,32 +60,40 @@ def evidence_of(planned: PlannedCase, attempts: list[Trial], facts: RunFacts) ->
         if not timed:
             no_figure = NoFigure(
                 "failed" if planned.id in run.stranded else "skipped",
-                f"not measured: {cut_short}",
+                f"not measured: {why_cut_short(run, planned)}",
                 trials[-1].log if trials else None,
             )
+    runtime = sizing = profile = None
+    retests = []
+    for trial in trials:
+        if trial.contexts:
+            runtime = runtime or trial.contexts[0].runtime
+        if trial.purpose == "timing":
+            sizing = sizing or trial.sizing
+        elif trial.purpose == "retest" and trial.timing:
+            retests.append(trial.values[planned.metric.name])
+        profile = trial.profile or profile
     contexts = [context for trial in timed for context in trial.contexts]
-    retests = [trial for trial in trials if trial.timing and trial.purpose == "retest"]
     margin = run.expect.margin if run.expect else _DEFAULT_MARGIN
     return Evidence(
-        observations=list(map(_observation, timed)),
+        observations=tuple(map(_observation, timed)),
         conditions=facts.conditions.of(planned, timed),
-        runtime=next((context.runtime for trial in trials for context in trial.contexts), None),
+        runtime=runtime,
         no_figure=no_figure,
         missing_trials=missing,
-        cut_short=cut_short if untimed else None,
-        mishaps=_mishaps(attempts) or NONE,
+        cut_short=why_cut_short(run, planned) if untimed else None,
+        mishaps=_mishaps(attempts),
         taken=len(taken),
-        disturbances=[trial.disturbed for trial in taken if trial.disturbed] or NONE,
+        disturbances=tuple([trial.disturbed for trial in taken if trial.disturbed]),
         disturbed_targets=tuple(
-            a.target for a in attempts if a.disturbed and a.purpose != "search"
+            [a.target for a in attempts if a.disturbed and a.purpose != "search"]
         ),
-        setup=_lean(timed[0].setup, shared) if timed and timed[0].setup else None,
-        built=timed[0].built or NOTHING if timed else NOTHING,
-        sizing=next((t.sizing for t in trials if t.purpose == "timing"), None),
-        searched=searched or NONE,
-        profile=next((trial.profile for trial in reversed(trials) if trial.profile), None),
-        retests=[trial.values[planned.metric.name] for trial in retests] or NONE,
-        loads=_loads(contexts) if run.expect else NOTHING,
+        built=facts.built(timed[0]) if timed else None,
+        sizing=sizing,
+        searched=searched,
+        profile=profile,
+        retests=tuple(retests),
+        loads=tuple(_loads(contexts).items()) if run.expect else (),
         sustained=sustained(timed, attempts, planned.metric, margin),
         server_size=max(
             [1] + [facts.gpu_counts[c.node, gpu.name] for c in contexts for gpu in c.gpus]
@@ -84,12 +101,12 @@ def evidence_of(planned: PlannedCase, attempts: list[Trial], facts: RunFacts) ->
     )
 
 
-def _lean(setup: Setup, shared: Shared) -> Setup:
-    return shared.made(_setup_of, vars(setup))
-
-
-def _setup_of(fields: dict[str, Any]) -> Setup:
-    return unchecked(Setup, fields)
+def _searched(planned: PlannedCase, trials: list[Trial]) -> tuple[Searched, ...]:
+    return tuple(
+        Searched(batch=t.sizing.batch, status=t.status, value=t.values.get(planned.metric.name))
+        for t in trials
+        if t.sizing and t.purpose == "search"
+    )
 
 
 def _loads(contexts: list[NodeContext]) -> dict[str, UnderLoad]:
@@ -145,7 +162,7 @@ def _observation(trial: Trial) -> Observation:
         target=sys.intern(trial.target),
         values=trial.values,
         seconds_per_step=timing.seconds_per_step,
-        latency_ms=tuple(vars(timing.latency_ms).values()) if timing.latency_ms else None,
+        latency_ms=timing.latency_ms,
         data_wait_share=None if waited is None else waited / timing.seconds,
         epochs=tuple(timing.epochs),
         peak_memory_mib=timing.peak_memory_mib,
@@ -171,7 +188,7 @@ def _observation(trial: Trial) -> Observation:
     return whole._replace(levels=tuple(levels))
 
 
-def _mishaps(attempts: list[Trial]) -> list[Finding]:
+def _mishaps(attempts: list[Trial]) -> tuple[Finding, ...]:
     """A retry never hides the attempt before it."""
     mishaps = []
     for attempt in attempts:
@@ -179,8 +196,9 @@ def _mishaps(attempts: list[Trial]) -> list[Finding]:
             mishaps.append(_failed_attempt(attempt))
         seconds = attempt.timing.seconds if attempt.timing else 0
         for context in attempt.contexts:
-            mishaps += [*context.gpu_errors, *harmful_throttling(context, seconds)]
-    return distinct(mishaps)
+            mishaps += context.gpu_errors
+            mishaps += harmful_throttling(context, seconds)
+    return tuple(distinct(mishaps)) if mishaps else ()
 
 
 def _failed_attempt(attempt: Trial) -> Finding:

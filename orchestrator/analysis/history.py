@@ -19,7 +19,6 @@ MIN_RUNS = 2 * MIN_POINTS
 NEARBY = 2
 # These may change between runs, and are then causes, not other cases.
 _SOFTWARE = ("image", "python", "requirements", "env")
-_ENDS = set(Estimate.model_fields)
 
 
 class Sighting(NamedTuple):
@@ -63,7 +62,7 @@ def series_of(sightings: list[Sighting], among: int) -> Series:
         Point(
             run=run,
             started=report.started,
-            figure=Estimate(**result.figure.model_dump(include=_ENDS)),
+            figure=Estimate(result.figure.mean, result.figure.low, result.figure.high),
         )
         for run, report, result in sightings
         if result.figure

@@ -15,7 +15,6 @@ from collections.abc import Hashable, Sequence
 from functools import cache
 from statistics import fmean
 
-from orchestrator.core.bulk import unchecked
 from orchestrator.records.estimate import Estimate
 from orchestrator.spec.job import TrialMeasure
 
@@ -98,22 +97,21 @@ def estimate(
     seem to.
     """
     if len(values) < 2:
-        return unchecked(Estimate, {"mean": values[0]})
+        return Estimate(values[0])
     means = _means(values, targets)
     mean = fmean(means)
     half = half_width(values, measure)
     if len(means) > 1:
         half = max(half, students(means))
     below, above = (SLOW_SIDE, 1) if higher_is_better else (1, SLOW_SIDE)
-    ends = {"low": max(0.0, mean - below * half), "high": mean + above * half}
-    return unchecked(Estimate, {"mean": mean, **ends})
+    return Estimate(mean, max(0.0, mean - below * half), mean + above * half)
 
 
 def ratio(top: Estimate, bottom: Estimate) -> Estimate:
     """Fieller's interval, with each side's own half-width standing for its t times its error."""
     mean = top.mean / bottom.mean
     if top.spread is None or bottom.spread is None or bottom.spread >= 1:
-        return unchecked(Estimate, {"mean": mean})
+        return Estimate(mean)
     a, b = top.spread**2, bottom.spread**2
     half = math.sqrt(a + b - a * b)
     return Estimate(

@@ -1,71 +1,69 @@
 """Puts results together: from several runs, or from the nodes and devices of one kind."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
 from orchestrator.analysis.aggregate import aggregate
 from orchestrator.analysis.history import followed, series_of
-from orchestrator.analysis.scaling import with_scaling
-from orchestrator.core.bulk import NONE, changed
+from orchestrator.analysis.scaling import add_scaling
 from orchestrator.records.acceptance import Acceptance, Fault, Straggler
 from orchestrator.records.findings import finding, part
 from orchestrator.records.kinds import Traits, kind_name
 from orchestrator.records.result import Report, Result
+from orchestrator.records.sweeps import once_per_sweep
 
 Figures = TypeVar("Figures", bound=BaseModel)
 _BEST_ENDING_FIRST = ("complete", "budget", "incomplete", "interrupted", None)
 
 
-def merge(reports: dict[str, Report], keep_apart: bool = False, takes_over: bool = False) -> Report:
+def merge(reports: dict[str, Report], keep_apart: bool = False) -> Report:
     """One report from runs, by their labels.
 
     Where runs measured a case on one kind under different conditions, or disagree on whether it
     works, all their results on that kind stay apart, each marked with its run. So do they where
-    a figure has changed for good. If it `takes_over` the results, the reports lose theirs.
+    a figure has changed for good. The results are taken over, which spoils the reports.
     """
     first, *others = reports.values()
     if not others:
         return first
     every_kind = [traits for report in reports.values() for traits in report.kinds.values()]
     kinds: dict[str, Traits] = {}
-    groups, whats = defaultdict(list), _Whats()
-    renamed: dict[str, dict[str, Result]] = defaultdict(dict)
+    # It reads the results as their own runs name them, so it comes first.
     sightings = [] if keep_apart else followed(reports)
+    history = [series_of(seen, len(sightings)) for seen in sightings]
+    groups = defaultdict(list)
+    what = _what_is_measured()
     for number, (label, report) in enumerate(reports.items()):
         names = {name: kind_name(traits, every_kind) for name, traits in report.kinds.items()}
         kinds |= {names[name]: traits for name, traits in report.kinds.items()}
-        for index, result in enumerate(report.results):
-            own = changed(
-                result,
-                id=f"{number}-{result.id}",
-                run=label,
-                hardware=names.get(result.hardware or ""),
-                log=result.log and f"{label}/{result.log}",
-                trace=result.trace and f"{label}/{result.trace}",
-            )
-            if takes_over:
-                report.results[index] = own
-            if sightings:
-                renamed[label][result.id] = own
-            groups[own.hardware, own.node, own.gpus and tuple(own.gpus), whats(own)].append(own)
+        for result in report.results:
+            result.id, result.run = f"{number}-{result.id}", label
+            result.hardware = names.get(result.hardware or "")
+            result.log = result.log and f"{label}/{result.log}"
+            result.trace = result.trace and f"{label}/{result.trace}"
+            place = result.hardware, result.node, result.gpus and tuple(result.gpus)
+            groups[place + what(result)].append(result)
     apart = {key[0] for key, group in groups.items() if keep_apart or not _are_alike(group)}
-    history = [series_of(seen, len(sightings)) for seen in sightings]
     for seen, series in zip(sightings, history, strict=True):
         if series.changes:  # a mean over both levels would be true of neither
-            apart |= {renamed[run][result.id].hardware for run, _, result in seen}
+            apart |= {result.hardware for *_, result in seen}
     results: list[Result] = []
     shown_as: dict[str, str] = {}
-    for (hardware, *_), group in groups.items():
-        if hardware in apart:
+    for key, group in groups.items():
+        if key[0] in apart:
             results += group
         else:
-            results.append(changed(pooled(group), run=None))
-            shown_as |= {result.id: results[-1].id for result in group}
+            results.append(whole := pooled(group))
+            whole.run = None
+            shown_as |= {result.id: whole.id for result in group}
+    if not keep_apart:
+        add_scaling(results)
     for index, (*_, last) in enumerate(sightings):
-        latest = renamed[last.run][last.result.id].id
+        latest = last.result.id
         history[index] = history[index].model_copy(update={"result": shown_as.get(latest, latest)})
     suspects: dict[object, Straggler] = {}
     for number, report in enumerate(reports.values()):
@@ -88,7 +86,7 @@ def merge(reports: dict[str, Report], keep_apart: bool = False, takes_over: bool
         acceptance=_acceptance(reports),
         suspects=list(suspects.values()),
         history=history,
-        results=results if keep_apart else with_scaling(results),
+        results=results,
     )
 
 
@@ -128,31 +126,35 @@ def _acceptance(reports: dict[str, Report]) -> Acceptance | None:
 def by_kind(results: list[Result]) -> list[Result]:
     """As if the placement had been `each_kind`."""
     wholes = [whole for whole, _ in kinds_and_parts(results)]
-    has_parts = any(result.node for result in results)
-    return with_scaling(list(map(changed, wholes))) if has_parts else wholes
+    if any(result.node for result in results):
+        wholes = list(map(replace, wholes))
+        add_scaling(wholes)
+    return wholes
 
 
 def kinds_and_parts(results: list[Result]) -> Iterator[tuple[Result, list[Result]]]:
     """Each kind's result, with the nodes' or devices' results that it was made of."""
-    groups, whats = defaultdict(list), _Whats()
+    groups = defaultdict(list)
+    what = _what_is_measured()
     for result in results:
-        groups[result.run, result.hardware, whats(result)].append(result)
+        groups[result.run, result.hardware, what(result)].append(result)
     for group in groups.values():
         whole = pooled(group)
-        parts = [result for result in group if result.node] or NONE
-        yield changed(whole, node=None, gpus=whole.pair) if parts else whole, parts
+        parts = [result for result in group if result.node]
+        yield replace(whole, node=None, gpus=whole.pair) if parts else whole, parts
 
 
 def pooled_runs(results: list[Result]) -> list[Result]:
     """One kind's results from several runs, pooled where their conditions are equal."""
-    groups, whats = defaultdict(list), _Whats()
+    groups = defaultdict(list)
+    what = _what_is_measured()
     for result in results:
-        groups[whats(result), result.status, str(result.conditions)].append(result)
-    measured = {what for what, status, _ in groups if status == "ok"}
+        groups[what(result), result.status, str(result.conditions)].append(result)
+    measured = {work for work, status, _ in groups if status == "ok"}
     return [
         pooled(group)
-        for (what, status, _), group in groups.items()
-        if status == "ok" or what not in measured
+        for (work, status, _), group in groups.items()
+        if status == "ok" or work not in measured
     ]
 
 
@@ -168,26 +170,18 @@ def pooled(results: Sequence[Result]) -> Result:
     if len(measured) > 1:
         whole = aggregate(first, [trials for result in measured for trials in result.evidence])
     # What the report has added to the trials since.
-    update = {
-        "run": first.run,
-        "trace": next((result.trace for result in measured if result.trace), None),
-        "missing_trials": sum(result.missing_trials for result in results),
-    }
-    return changed(whole, **update)
+    return replace(
+        whole,
+        run=first.run,
+        trace=next((result.trace for result in measured if result.trace), None),
+        missing_trials=sum(result.missing_trials for result in results),
+    )
 
 
-class _Whats:
-    """Gives equal numbers to results that measure the same in the same way."""
-
-    def __init__(self) -> None:
-        self._numbers: dict[str, int] = {}
-        self._known: dict[object, int] = {}
-
-    def __call__(self, result: Result) -> int:
-        if (key := result.parts_identity()) not in self._known:
-            what = f"{result.case.key()} {result.measure.of_the_loop()} {result.measures()}"
-            self._known[key] = self._numbers.setdefault(what, len(self._numbers))
-        return self._known[key]
+def _what_is_measured() -> Callable[[Result], tuple[str, ...]]:
+    """Gives a key that is equal for results that measure the same in the same way."""
+    way = once_per_sweep(lambda result: f"{result.measure.of_the_loop()} {result.measures()}")
+    return lambda result: (*result.split_key(), way(result))
 
 
 def _are_alike(results: list[Result]) -> bool:

@@ -1,9 +1,8 @@
 """Matches the cases of two sides, and finds what differs between them besides the sides."""
 
-import hashlib
 import json
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from pathlib import PurePath
 from typing import Any, TypeVar
@@ -24,11 +23,10 @@ _ROUNDS = ("nothing", "chosen", "whole node", "folder", "method", "arguments")
 
 
 def _keys(result: Result) -> dict[str, Any]:
+    """All but its size."""
     workload = result.workload
     keys = result.case.model_dump(mode="json", exclude=set(workload.keys("size")))
-    keys |= {"size": result.size, "sync": result.measure.sync, "measures": result.measures()}
-    if workload.size_is_batch:
-        keys |= {"size": (result.size or 0) / (result.case.devices or 1), "total": result.size}
+    keys |= {"sync": result.measure.sync, "measures": result.measures()}
     for key in workload.keys("file"):
         name, folder = _name_and_folder(result.case.path(key))
         keys |= {key: name, "folder": keys.get("folder", "") + folder}
@@ -101,17 +99,11 @@ def matched_indexes(
     for count in range(1, len(_ROUNDS) + 1):
         if not all(sides):
             break
-        groups: dict[bytes, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
-        known: dict[object, bytes] = {}
+        groups: dict[object, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
+        fixed = _fixed_keys(_ROUNDS[:count], any_batch, any_way)
         for number, side in enumerate(sides):
             for index, result in side.items():
-                if (
-                    own := (result.parts_identity(), result.whole_node, *result.chosen)
-                ) not in known:
-                    free = _free_keys(result, _ROUNDS[:count], any_batch, any_way)
-                    fixed = {k: v for k, v in _keys(result).items() if k not in free}
-                    known[own] = hashlib.sha256(to_json(fixed)).digest()
-                groups[known[own]][number].append(index)
+                groups[fixed(result)][number].append(index)
         for left, right in groups.values():
             if len(left) == len(right) == 1:
                 (ours,), (theirs,) = left, right
@@ -119,6 +111,29 @@ def matched_indexes(
                     matched[ours] = theirs
                     del sides[0][ours], sides[1][theirs]
     return matched
+
+
+def _fixed_keys(
+    rounds: tuple[str, ...], any_batch: bool, any_way: bool
+) -> Callable[[Result], object]:
+    """Gives what a result's partner must have too, after these rounds."""
+    known: dict[object, tuple[bytes, int, bool, bool]] = {}
+
+    def fixed(result: Result) -> object:
+        own = result.sweep_identity(), result.whole_node, not result.search, *result.chosen
+        if own not in known:
+            free, is_batch = (
+                _free_keys(result, rounds, any_batch, any_way),
+                result.workload.size_is_batch,
+            )
+            keys = to_json({key: value for key, value in _keys(result).items() if key not in free})
+            devices = (result.case.devices or 1) if is_batch else 1
+            known[own] = keys, devices, "size" not in free, is_batch and "total" not in free
+        keys, devices, has_size, has_total = known[own]
+        size = result.size or 0
+        return keys, size / devices if has_size else None, size if has_total else None
+
+    return fixed
 
 
 def _is_one_network(a: Result, b: Result) -> bool:
@@ -130,12 +145,10 @@ def differences(pairs: list[Pair], kinds: dict[str, Traits], any_way: bool = Fal
     texts: dict[str, None] = {}
     seen = set()
     for a, b in pairs:
-        if is_one_case := a.parts_identity() == b.parts_identity():
-            both = tuple((id(r.conditions), r.precision, r.hardware) for r in (a, b))
-            if both in seen:
-                continue
-            seen.add(both)
-        ours, theirs = (({} if is_one_case else _keys(r)) | r.conditions for r in (a, b))
+        if (both := (_all_but_size(a), _all_but_size(b))) in seen:
+            continue
+        seen.add(both)
+        ours, theirs = (_keys(r) | r.conditions for r in (a, b))
         ours["precision"], theirs["precision"] = a.precision, b.precision
         pins = [set(r.conditions.get("requirements", "").split(", ")) for r in (a, b)]
         ours["requirements"] = ", ".join(sorted(pins[0] - pins[1])) or None
@@ -152,10 +165,14 @@ def differences(pairs: list[Pair], kinds: dict[str, Traits], any_way: bool = Fal
     return sorted(texts)
 
 
+def _all_but_size(result: Result) -> object:
+    return result.sweep_identity(), id(result.conditions), result.precision, result.hardware
+
+
 def _unequal(ours: dict[str, Any], theirs: dict[str, Any]) -> Iterator[str]:
     def shown(value: Any) -> str:
         return "none" if value is None else value if isinstance(value, str) else json.dumps(value)
 
-    for key in (ours.keys() | theirs.keys()) - {"size", "total", "dtype", "device", "folder"}:
+    for key in (ours.keys() | theirs.keys()) - {"dtype", "device", "folder"}:
         if ours.get(key) != theirs.get(key):
             yield f"{key}: {shown(ours.get(key))} against {shown(theirs.get(key))}"

@@ -1,5 +1,6 @@
 """Ranks every offer on the same work, and writes down the decision."""
 
+from dataclasses import replace
 from typing import Literal
 
 from orchestrator.analysis import break_even
@@ -144,13 +145,11 @@ class Tender:
         cases = []
         for case, pair in zip(comparison.cases, pairs, strict=True):
             costs = {
-                which: getattr(case, which).model_copy(
-                    update={"cost": case_cost(bid.tariff, result)}
-                )
+                which: replace(getattr(case, which), cost=case_cost(bid.tariff, result))
                 for which, bid, result in zip(("baseline", "candidate"), bids, pair, strict=True)
                 if bid
             }
-            cases.append(case.model_copy(update=costs))
+            cases.append(replace(case, **costs))
         value = self._value(ours, theirs) if ours and theirs and ours is not theirs else None
         return comparison.model_copy(update={"cases": cases, "value": value})
 

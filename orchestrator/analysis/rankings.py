@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from orchestrator.analysis.intervals import ratio
 from orchestrator.records.estimate import Estimate
 from orchestrator.records.result import Result
+from orchestrator.records.sweeps import once_per_sweep
 
 
 @dataclass(frozen=True)
@@ -15,10 +16,15 @@ class Rank:
     slowdown: Estimate
 
 
+def _style(result: Result) -> tuple[str, ...]:
+    return tuple(repr(result.case.params.get(key)) for key in result.workload.keys("style"))
+
+
 def style_rankings(results: list[Result]) -> list[list[Rank]]:
     groups: dict[object, list[tuple[Result, Estimate]]] = defaultdict(list)
-    styled = [r for r in results if r.speed and r.workload.keys("style")]
-    if len({str([*map(r.case.params.get, r.workload.keys("style"))]) for r in styled}) < 2:
+    style = once_per_sweep(_style)
+    styled = [result for result in results if style(result) and result.speed]
+    if len(set(map(style, styled))) < 2:
         return []
     for result in styled:
         assert result.speed

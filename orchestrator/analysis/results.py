@@ -1,13 +1,12 @@
 """Summarises a run's trials as one result for each planned case."""
 
 from collections import Counter, defaultdict
-from typing import Any
 
 from orchestrator.analysis.acceptance.verdict import accept
 from orchestrator.analysis.aggregate import aggregate
 from orchestrator.analysis.completeness import ending_of
 from orchestrator.analysis.evidence import RunFacts, evidence_of
-from orchestrator.analysis.scaling import with_scaling
+from orchestrator.analysis.scaling import add_scaling
 from orchestrator.analysis.stragglers import find_stragglers
 from orchestrator.core.bulk import without_collection
 from orchestrator.records.findings import part
@@ -41,7 +40,8 @@ def summarise(run: Run, trials_of: TrialsOf, folder: str = "RUN") -> Report:
                         context,
                         trial.setup,
                     )
-    results = with_scaling(_with_memory_limits(cases, results))
+    _add_memory_limits(cases, results)
+    add_scaling(results)
     slow = find_stragglers(results, run.kinds)
     ending = ending_of(run, results, logged)
     report = Report(
@@ -83,32 +83,26 @@ def _usable(run: Run) -> Counter[str]:
     return Counter([*map(host, nodes), *(gpu.name for gpu in gpus)])
 
 
-def _with_memory_limits(cases: list[PlannedCase], results: list[Result]) -> list[Result]:
+def _add_memory_limits(cases: list[PlannedCase], results: list[Result]) -> None:
     """A size above one that ran out of memory is not tried, and has the same finding."""
     if not any(result.status == "out_of_memory" for result in results):
-        return results
+        return
     families = defaultdict(list)
-    for index, case in enumerate(cases):
+    for case, result in zip(cases, results, strict=True):
         if case.status == "planned":
-            families[case.family()].append(index)
-    results = list(results)
+            families[case.family()].append((case.size or 0, result))
     for members in families.values():
         fitted = too_large = None
-        for index in sorted(members, key=lambda index: cases[index].size or 0):
-            result = results[index]
-            update: dict[str, Any] = (
-                {"largest_batch": fitted} if result.workload.size_is_batch else {}
-            )
+        for _, result in sorted(members, key=lambda member: member[0]):
             if result.status == "ok":
                 fitted = result.size
                 if too_large:  # it was stopped when a smaller size ran out of memory
-                    results[index] = result.model_copy(update={"missing_trials": 0})
+                    result.missing_trials = 0
             elif result.status == "out_of_memory":
                 too_large = too_large or result.size
-                results[index] = result.model_copy(update=update)
             elif too_large and result.status == "skipped":
                 size = f"{result.workload.size_name} {too_large}"
-                reason = f"{NOT_TRIED}: {size} already ran out of memory"
-                update |= {"status": "out_of_memory", "reason": reason, "missing_trials": 0}
-                results[index] = result.model_copy(update=update)
-    return results
+                result.status, result.missing_trials = "out_of_memory", 0
+                result.reason = f"{NOT_TRIED}: {size} already ran out of memory"
+            if result.status == "out_of_memory" and result.workload.size_is_batch:
+                result.largest_batch = fitted

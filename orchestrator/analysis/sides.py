@@ -1,5 +1,6 @@
 """The sides of a report, and which is compared with which."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field
 
 from orchestrator.analysis.merging import kinds_and_parts
@@ -18,7 +19,7 @@ class Side:
     device: str
     results: list[Result] = field(default_factory=list)
     # By the id of a result, those of its nodes or devices.
-    parts: dict[str, list[Result]] = field(default_factory=dict)
+    parts: dict[str, list[Result]] = field(default_factory=lambda: defaultdict(list))
 
     @property
     def name(self) -> str:
@@ -33,7 +34,8 @@ def sides_of(report: Report) -> list[Side]:
                 sides[key] = Side(result.run, result.hardware, result.case.device)
             side = sides[key]
             side.results.append(result)
-            side.parts[result.id] = parts
+            if parts:
+                side.parts[result.id] = parts
     order = {run: index for index, run in enumerate(report.runs)}
     return sorted(
         sides.values(),

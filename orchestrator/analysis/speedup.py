@@ -14,7 +14,6 @@ from statistics import fmean
 
 from orchestrator.analysis.intervals import stdev, t_quantile
 from orchestrator.analysis.pairing import Pair
-from orchestrator.core.bulk import unchecked
 from orchestrator.records.estimate import Estimate
 from orchestrator.records.result import Result
 
@@ -53,7 +52,7 @@ class _SideError:
         return max(self.apart.half_width(confidence), together)
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Speedup:
     log: float
     _sides: list[_SideError] | None
@@ -68,14 +67,14 @@ class Speedup:
 
     def estimate(self, confidence: float = 0.95) -> Estimate:
         if (half := self.half_width(confidence)) is None:
-            return unchecked(Estimate, {"mean": math.exp(self.log)})
+            return Estimate(math.exp(self.log))
         return around(math.exp(self.log), half + self._optimism[1], half + self._optimism[0])
 
 
 def around(mean: float, below: float, above: float) -> Estimate:
     """From how far the interval reaches each way, in logarithms."""
     low, high = (mean * math.exp(reach) for reach in (-min(below, 50), min(above, 50)))
-    return unchecked(Estimate, {"mean": mean, "low": low, "high": high})
+    return Estimate(mean, low, high)
 
 
 def devices_used(result: Result) -> int:
@@ -91,8 +90,9 @@ def device_time(result: Result) -> float:
 
 
 def _time(result: Result) -> float:
-    assert result.speed
-    return 1 / result.speed.mean
+    speed = result.speed
+    assert speed
+    return 1 / speed.mean
 
 
 def speedup(

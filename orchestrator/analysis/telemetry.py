@@ -1,9 +1,10 @@
 """Sums up what the GPUs did during a case's trials."""
 
 from collections.abc import Callable, Iterator, Sequence
+from operator import attrgetter
 from statistics import fmean
+from typing import Any
 
-from orchestrator.core.bulk import unchecked
 from orchestrator.core.workload_spec import TOKENS, Metric
 from orchestrator.records.evidence import GpuLoad, Observation
 from orchestrator.records.findings import Finding, finding, part
@@ -17,12 +18,8 @@ BLIP_SECONDS, BLIP_SHARE = 1.0, 0.25
 # Other programs on a trial's cores disturb it above both: cores, and a share of its cores.
 FOREIGN_CORES, FOREIGN_SHARE = 0.3, 0.05
 Combine = Callable[[list[float]], float]
-_COMBINED_BY: dict[str, Combine] = {
-    "clock_mhz": fmean,
-    "temperature_c": max,
-    "utilisation": fmean,
-    "memory_mib": max,
-}
+Readings = Sequence[float | None]
+_readings = attrgetter(*GpuLoad._fields)
 
 
 def harmful_throttling(context: NodeContext, seconds: float) -> Iterator[Finding]:
@@ -35,50 +32,70 @@ def harmful_throttling(context: NodeContext, seconds: float) -> Iterator[Finding
 
 
 def gpu_load(readings: list[Telemetry]) -> GpuLoad | None:
-    if not readings:
-        return None
-    powers = [reading.power_w for reading in readings]
     # GPUs that work together go at the pace of the one that is throttled most.
-    return GpuLoad(
-        power_w=sum(filter(None, powers)) if all(powers) else None,
-        throttled=_throttling(readings, max),
-        **_other_readings(readings),
-    )
+    return _combined(readings, _total, max) if readings else None
 
 
 def gpu_use(trials: list[Observation], first: Metric) -> GpuUse | None:
-    loads = [trial.load for trial in trials if trial.load]
+    loads, joules = [], []
+    for trial in trials:
+        if load := trial.load:
+            loads.append(load)
+            if load.power_w:
+                joules.append(load.power_w / trial.values[first.name])
     if not loads:
         return None
-    joules = [
-        trial.load.power_w / trial.values[first.name]
-        for trial in trials
-        if trial.load and trial.load.power_w
-    ]
     each = fmean(joules) if joules else None
-    powers = [load.power_w for load in loads if load.power_w]
-    fields = {
-        "power_w": fmean(powers) if powers else None,
-        "joules_per_sample": each if (first.name, first.unit) == ("throughput", SAMPLES) else None,
-        "joules_per_token": each if first.unit == TOKENS else None,
-        "throttled": _throttling(loads, fmean),
-    }
-    return unchecked(GpuUse, fields | _other_readings(loads))
+    whole = _combined(loads, _mean, fmean) if loads[1:] else loads[0]
+    return GpuUse(
+        power_w=whole.power_w,
+        joules_per_sample=each if (first.name, first.unit) == ("throughput", SAMPLES) else None,
+        joules_per_token=each if first.unit == TOKENS else None,
+        clock_mhz=whole.clock_mhz,
+        temperature_c=whole.temperature_c,
+        utilisation=whole.utilisation,
+        memory_mib=whole.memory_mib,
+        throttled=whole.throttled,
+    )
 
 
-def _other_readings(parts: Sequence[Telemetry | GpuLoad]) -> dict[str, float | None]:
-    """Each over the parts that have it."""
-    if len(parts) == 1:
-        return {field: getattr(parts[0], field) for field in _COMBINED_BY}
-    combined = {}
-    for field, combine in _COMBINED_BY.items():
-        values = [value for item in parts if (value := getattr(item, field)) is not None]
-        combined[field] = combine(values) if values else None
-    return combined
+def _combined(
+    parts: Sequence[Telemetry | GpuLoad],
+    power: Callable[[Readings], float | None],
+    throttling: Combine,
+) -> GpuLoad:
+    """Each reading over the parts that have it."""
+    watts, clocks, heats, shares, memories, causes = zip(*map(_readings, parts), strict=True)
+    return GpuLoad(
+        power(watts),
+        _mean(clocks),
+        _highest(heats),
+        _mean(shares),
+        _highest(memories),
+        _throttling(causes, throttling),
+    )
 
 
-def _throttling(parts: Sequence[Telemetry | GpuLoad], combine: Combine) -> dict[str, float] | None:
-    told = [item.throttled for item in parts if item.throttled is not None]
+def _told(values: Sequence[Any]) -> Sequence[Any]:
+    return [value for value in values if value is not None] if None in values else values
+
+
+def _total(values: Readings) -> float | None:
+    return sum(filter(None, values)) if all(values) else None
+
+
+def _mean(values: Readings) -> float | None:
+    return fmean(told) if (told := _told(values)) else None
+
+
+def _highest(values: Readings) -> float | None:
+    return max(told) if (told := _told(values)) else None
+
+
+def _throttling(
+    parts: Sequence[dict[str, float] | None], combine: Combine
+) -> dict[str, float] | None:
+    told = _told(parts)
     if not any(told):
         return told[0] if told else None
     causes = sorted({cause for shares in told for cause in shares})

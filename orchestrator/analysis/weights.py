@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
 from orchestrator.analysis.pairing import Pair
-from orchestrator.analysis.work import entries_of, work_key
+from orchestrator.analysis.work import entries_of, work_keys
 from orchestrator.core.values import suggestion
 from orchestrator.errors import InputError
 from orchestrator.records.result import Result
@@ -92,10 +92,10 @@ def job_weights(results: Sequence[Result]) -> dict[str, float]:
 
 def pair_shares(pairs: Sequence[Pair], weights: Weighting) -> list[dict[str, float]]:
     """For each pair, what it has of each entry that its baseline's result is in."""
+    work = work_keys()
     members = [
-        (index, entry, work)
+        (index, entry, work(result))
         for index, (result, _) in enumerate(pairs)
-        for work in [work_key(result)]
         for entry in entries_of(result)
     ]
     entry_shares = weights.shares(job_weights([result for result, _ in pairs]))

@@ -6,7 +6,7 @@ sizes, precisions, numbers of devices and other methods are ways to do a piece.
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Literal
@@ -17,6 +17,7 @@ from orchestrator.analysis.sides import Side
 from orchestrator.analysis.speedup import device_time
 from orchestrator.records.purchase import Gap
 from orchestrator.records.result import Result
+from orchestrator.records.sweeps import once_per_sweep
 from orchestrator.records.trial import ERRORS
 
 # What a side is free to choose.
@@ -26,6 +27,12 @@ Freedom = Literal["nothing", "batch", "way"]
 def work_key(result: Result) -> str:
     """Equal for results that do the same work, in whichever way."""
     return f"{result.case.key(*way_keys(result))} {result.measures()}"
+
+
+def work_keys() -> Callable[[Result], str]:
+    """Gives the same for many results, and quickly where the size is only a way."""
+    of_any_batch = once_per_sweep(work_key)
+    return lambda result: (of_any_batch if result.workload.size_is_batch else work_key)(result)
 
 
 def entries_of(result: Result) -> dict[str, float]:
@@ -142,9 +149,10 @@ class Work:
 
 def _pieces_of(side: Side, freedom: Freedom) -> list[Piece]:
     groups: dict[tuple[str, str], list[Result]] = defaultdict(list)
+    work = work_keys()
     for result in side.results:
         if freedom == "way":
-            key = work_key(result)
+            key = work(result)
         else:
             is_free = freedom == "batch" and result.workload.size_is_batch
             key = f"{result.family()} {result.measure.sync}" if is_free else result.id

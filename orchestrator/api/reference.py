@@ -1,5 +1,7 @@
 """Turns a reference run into the limit that each case must keep to."""
 
+from dataclasses import replace
+
 from orchestrator.analysis.merging import by_kind
 from orchestrator.api.reports import load_report
 from orchestrator.errors import InputError
@@ -49,11 +51,8 @@ class Reference:
             )
         assert result and result.figure and self._job.spec.expect  # noqa: PT018
         limit = planned.metric.at_speed(result.figure.mean, 1 - self._job.spec.expect.margin)
-        return planned.model_copy(
-            update={
-                "limit": planned.stricter_limit(limit),
-                "reference_parameters": result.parameters,
-            }
+        return replace(
+            planned, limit=planned.stricter_limit(limit), reference_parameters=result.parameters
         )
 
     def _why_unfit(self, result: Result | None, planned: PlannedCase) -> str | None:

@@ -11,17 +11,18 @@ from orchestrator.analysis.merging import merge
 from orchestrator.analysis.question import Question
 from orchestrator.analysis.results import summarise
 from orchestrator.choices import Format
-from orchestrator.core.bulk import Shared, without_collection
+from orchestrator.core.bulk import without_collection
 from orchestrator.errors import InputError
 from orchestrator.records.comparison import Comparisons
 from orchestrator.records.folder import RunFolder
 from orchestrator.records.large_json import json_pieces
 from orchestrator.records.result import Report
 from orchestrator.records.run import FINISHED, Run
+from orchestrator.records.stored_run import RunParser
 from orchestrator.records.stored_trials import StoredTrials
 from orchestrator.report.recommendation import recommendation
 from orchestrator.report.verdicts import sentence
-from orchestrator.report.view import View, shows_latest_only
+from orchestrator.report.view import View
 from orchestrator.spec.demand import Weight, load_demand, weight
 from orchestrator.spec.prices import load_prices
 from orchestrator.spec.secrets import Secrets, without_home
@@ -54,13 +55,13 @@ def load_report(*runs: File, keep_apart: bool = False) -> Report:
     reports = {
         label: summarise(copy.run, copy.trials.of, _name(copy.folder)) for label, copy in stored
     }
-    return merge(reports, keep_apart, takes_over=True)
+    return merge(reports, keep_apart)
 
 
 def _stored(folders: dict[str, RunFolder]) -> Iterator[tuple[str, _Stored]]:
-    shared = Shared()
+    parser = RunParser()
     for label, folder in folders.items():
-        run = with_secrets_concealed(folder.read_run(shared), Secrets())
+        run = with_secrets_concealed(folder.read_run(parser), Secrets())
         yield label, _Stored(folder, run, folder.read_trials(run))
 
 
@@ -78,12 +79,11 @@ def _name(folder: RunFolder) -> str:
 def with_secrets_concealed(run: Run, secrets: Secrets) -> Run:
     """The first release stored credentials. Its cases must still equal today's."""
     if run.id is None:
-        for index, planned in enumerate(run.cases):
+        for planned in run.cases:
             case = planned.case
             if case.env or case.params.get("args"):
                 keys = secrets.conceal(case.model_dump(include={"env", "args"}))
-                case = case.model_copy(update=keys)
-                run.cases[index] = planned.model_copy(update={"case": case})
+                planned.case = case.model_copy(update=keys)
     return run
 
 
@@ -165,7 +165,7 @@ def _read_weights(weights: Mapping[str, float | str]) -> dict[str, Weight]:
 def render(report: Report, format: Format, comparisons: Comparisons | None = None) -> str:
     """HTML and Markdown open with the comparisons given, or else with the plain ones."""
     if format == "json":
-        return "".join(json_pieces(report, "results", indent=1))
+        return b"".join(json_pieces(report, "results", indent=1)).decode()
     if format == "csv":
         from orchestrator.report.spreadsheet import spreadsheet
 
@@ -174,7 +174,7 @@ def render(report: Report, format: Format, comparisons: Comparisons | None = Non
         from orchestrator.report.terminal import report_text
 
         return report_text(View(report))
-    view = View(report, comparisons or (None if shows_latest_only(report) else compare(report)))
+    view = View(report, comparisons, compare=compare)
     if format == "markdown":
         from orchestrator.report.markdown import markdown
 

@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import threading
+import time
 from collections.abc import Callable, Iterator
 from typing import TextIO
 
@@ -12,7 +13,6 @@ from orchestrator.report.safe import printable
 from orchestrator.spec.redaction import Redactor
 
 _LOGGER = logging.getLogger("orchestrator")
-_FORMATTER = logging.Formatter("%(asctime)s.%(msecs)03d %(levelname)-7s %(message)s", "%F %T")
 
 
 class RunLog(logging.Handler):
@@ -25,10 +25,14 @@ class RunLog(logging.Handler):
         self._file: TextIO | None = None
 
     def emit(self, record: logging.LogRecord) -> None:
+        """A record with `lines` stands for one record for each of them."""
         if record.thread != self._thread:  # another run's
             return
-        self._lines.append(line := printable(self._redact(_FORMATTER.format(record))))
-        self._watcher.logged(line)
+        when = time.strftime("%F %T", time.localtime(record.created))
+        opening = f"{when}.{int(record.msecs):03} {record.levelname:<7}"
+        for message in getattr(record, "lines", None) or [record.getMessage()]:
+            self._lines.append(line := f"{opening} {printable(self._redact(message))}")
+            self._watcher.logged(line)
         if record.levelno >= logging.INFO:
             self._watcher.message(record.getMessage())
         self._write()

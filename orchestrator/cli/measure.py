@@ -82,11 +82,12 @@ def plan(
     from orchestrator.api.plan import whole_plan
     from orchestrator.cluster.launchers import Cluster
     from orchestrator.planning.forecast import expected_seconds
+    from orchestrator.records.base import adapter
 
     whole = whole_plan(loaded, Cluster(address, slurm, hosts, interface))
     seconds = expected_seconds(whole, loaded.spec.isolation == "node")
     if format == "json":
-        cases = [case.model_dump(mode="json") for case in whole.regular]
+        cases = [adapter(type(case)).dump_python(case, mode="json") for case in whole.regular]
         print(json.dumps({"cases": cases, "seconds": seconds}, indent=1))
     else:
         from orchestrator.report.plan import plan_text

@@ -2,11 +2,13 @@
 
 import logging
 import os
-import pickle
 import queue
 from logging.handlers import QueueHandler
 from typing import Any
 
+import ray
+
+from orchestrator.cluster.exchange import Exchange
 from orchestrator.node.agent import SILENCE_SECONDS, Agent, HubModels
 from orchestrator.node.locks import wait_until_free
 from orchestrator.records.hardware import Allocation
@@ -25,7 +27,8 @@ class NodeActor(Agent):
         logger.setLevel(logging.DEBUG)
         logger.addHandler(QueueHandler(self._records))
         logger.propagate = False
-        super().__init__(holder)
+        super().__init__(holder, ray.get_runtime_context().get_node_id())
+        self._exchange = Exchange(self.run)
 
     def heartbeat(self) -> list[dict[str, Any]]:
         """Returns the fields of what the node has logged since the last one."""
@@ -41,9 +44,8 @@ class NodeActor(Agent):
         self.fetch(models, token, *preparation[2:])
         return self.prepare(*preparation)
 
-    def run_packed(self, request: bytes) -> bytes:
-        """Ray passes bytes as they are, and takes much longer over records."""
-        return pickle.dumps(self.run(pickle.loads(request)))
+    def exchange(self, requests: bytes) -> bytes:
+        return self._exchange(requests)
 
     def address(self) -> str | None:
         """For trials across nodes, if it is not Ray's."""

@@ -29,6 +29,7 @@ log = logging.getLogger(__name__)
 class Provision:
     def __init__(self, fleet: Fleet, job: LoadedJob, plan: Plan) -> None:
         self.fleet, self.job, self.plan = fleet, job, plan
+        self.gpus = {gpu.uuid: gpu for node in plan.nodes for gpu in node.gpus}
         # By hardware and environment.
         self.software: dict[tuple[str | None, str], Software] = {}
         # By the text that names each data folder in a case.

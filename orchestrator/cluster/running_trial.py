@@ -38,6 +38,9 @@ class RunningTrial:
         seconds = workload.trial_seconds(params, planned.measure.timeout, steps) + heat_up
         self.deadline = self._clock + seconds + START_SECONDS
 
+        gpus = assignment.target[0].gpus
+        self._card = provision.gpus[gpus[0]] if gpus else None
+
         addresses = [provision.fleet.address(allocation.node) for allocation in assignment.target]
         addresses = addresses if len(addresses) > 1 else ["127.0.0.1"]
         port, token = random.choice(PORTS), secrets.token_hex(16)
@@ -100,8 +103,7 @@ class RunningTrial:
         # All ranks time out together, whichever of them hangs.
         is_blamed = faults and reply.fault != "peer" and reply.status != "timeout"
         contexts = [response.context for response in by_rank.values() if response.context]
-        card = next((gpu for context in contexts for gpu in context.gpus), None)
-        fields = vars(reply) | figures_of(request.case, reply, card)
+        fields = vars(reply) | figures_of(request.case, reply, self._card)
         if reply.profile:
             trace = folder.write(f"traces/{self.name}.json", reply.profile.trace)
             fields["profile"] = reply.profile.model_copy(update={"trace": trace})
@@ -125,7 +127,7 @@ class RunningTrial:
             env=request.case.env,
             model_hash=request.model_hash or request.program_hash,
             weights_hash=request.weights_hash,
-            log=folder.write(f"logs/{self.name}.log", log),
+            log=folder.write_log(self.name, log),
             **fields,
         )
         folder.append(trial)

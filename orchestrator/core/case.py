@@ -20,6 +20,7 @@ from orchestrator.core import values
 from orchestrator.core.command_lines import possible_paths
 from orchestrator.core.engines import ENGINES
 from orchestrator.core.values import CountOrAll, Flag, Text, choice
+from orchestrator.core.workload_spec import WorkloadSpec
 
 Engine = Literal["mxnet", "torch", "vllm"]
 EngineChoice = Literal["mxnet", "torch", "vllm", "auto"]
@@ -75,6 +76,8 @@ class Case(BaseModel):
     """
 
     model_config = ConfigDict(extra="allow", frozen=True, defer_build=True)
+    # Pydantic neither copies nor compares it.
+    __slots__ = ("_split_key",)
 
     mode: str = Field(description="What is measured.")
     engine: Annotated[EngineChoice, choice(EngineChoice, {"pytorch": "torch"})] = Field(
@@ -178,10 +181,21 @@ class Case(BaseModel):
         """Equal for cases that differ in nothing, or only in the ignored keys."""
         return self.model_dump_json(exclude=set(ignoring))
 
+    def split_key(self, workload: WorkloadSpec) -> tuple[str, str]:
+        """The key without the size, and the size. Reports group by these again and again."""
+        try:
+            known: tuple[str, str] = _SPLIT_KEY.__get__(self)
+        except AttributeError:
+            sizes = workload.keys("size")
+            size = str(list(map(self.params.get, sizes)))
+            _SPLIT_KEY.__set__(self, known := (sys.intern(self.key(*sizes)), sys.intern(size)))
+        return known
+
     def documented(self) -> dict[str, Any]:
         """As JSON shows it to programs."""
         return dict.fromkeys(DOCUMENTED_KEYS) | self.model_dump(mode="json")
 
 
 _COMMON_KEYS = set(Case.model_fields)
+_SPLIT_KEY = vars(Case)["_split_key"]
 DocumentedCase = Annotated[Case, PlainSerializer(Case.documented)]

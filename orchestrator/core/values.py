@@ -26,6 +26,11 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     return f"Use one of: {', '.join(options[:24])}{', and more' * (len(options) > 24)}."
 
 
+def listed(names: list[str], conjunction: str = "and") -> str:
+    """Such as `a, b and c`."""
+    return f" {conjunction} ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
 def some(names: list[str], most: int, separator: str = ", ") -> str:
     """Such as `a, b and 3 more`."""
     shown = separator.join(names[:most])

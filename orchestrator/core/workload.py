@@ -95,7 +95,7 @@ class Workload(ABC, Generic[P]):
         return []
 
     def choose(self, params: P, case: Case, card: Card | None) -> P:
-        """Fills in what depends on the model of GPU. It comes before `resolve`."""
+        """Fills in the open keys that depend on the model of GPU. It comes before `resolve`."""
         return params
 
     def search(self, params: P) -> Search | None:
@@ -184,5 +184,9 @@ class Workload(ABC, Generic[P]):
         fields = self.Params.model_fields.items()
         return {name: None if field.is_required() else field.default for name, field in fields}
 
+    @cached_property
+    def _unset(self) -> dict[str, Any]:
+        return dict.fromkeys(self.defaults)
+
     def params_of(self, case: Case) -> P:
-        return unchecked(self.Params, dict.fromkeys(self.defaults) | case.params)
+        return unchecked(self.Params, self._unset | case.params)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from orchestrator.errors import OrchestrateError
 from orchestrator.node.data_folders import DataFolder
+from orchestrator.node.fabric import nccl_settings
 from orchestrator.node.gpu_errors import Counters, ErrorWatch
 from orchestrator.node.health import check_health
 from orchestrator.node.inbox import Inbox, Piece
@@ -42,10 +43,10 @@ class _Running:
 class Agent:
     """Its methods are called from several threads at once."""
 
-    def __init__(self, holder: str) -> None:
+    def __init__(self, holder: str, member: str = "") -> None:
         begin_run(holder)
-        self._node = take_inventory()
-        self._locks = MachineLocks(holder)
+        self._node, self._nccl = take_inventory(), nccl_settings()
+        self._locks = MachineLocks(holder, member)
         self._made_stock: Stock | None = None
         self._data: dict[str, DataFolder] = {}
         self._workers = Workers()
@@ -119,7 +120,7 @@ class Agent:
         if request.case.path("data") == "mnist" and (reason := self._stock.no_mnist):
             return TrialResponse(reply=Reply(status="failed", reason=reason), log=reason)
         runtime, prepared = self._stock.for_trial(request)
-        launch = make_launch(request, self._node, prepared, runtime.root)
+        launch = make_launch(request, self._node, prepared, runtime.root, self._nccl)
         keys = worker_request(request, prepared, runtime.root)
         if request.heat_up and not self._heated.issuperset(request.allocation.gpus):
             keys["heat_up"] = request.heat_up

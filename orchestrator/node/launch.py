@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from orchestrator.core.models import is_function
-from orchestrator.node.fabric import nccl_settings
 from orchestrator.node.hub import Snapshot
 from orchestrator.node.runtime import WORKER, Launch
 from orchestrator.records.hardware import Node
@@ -62,7 +61,10 @@ def worker_request(request: TrialRequest, prepared: Prepared, root: str) -> dict
     return keys
 
 
-def make_launch(request: TrialRequest, node: Node, prepared: Prepared, root: str) -> Launch:
+def make_launch(
+    request: TrialRequest, node: Node, prepared: Prepared, root: str, nccl: dict[str, str]
+) -> Launch:
+    """`nccl` has the site's settings, as they were when the run recorded them."""
     case, data = request.case, _data_folder(request, prepared.files)
     env = request.revealed.get("env", case.env)
     share = len(request.allocation.gpus) / len(node.gpus) if request.allocation.gpus else 1
@@ -70,7 +72,7 @@ def make_launch(request: TrialRequest, node: Node, prepared: Prepared, root: str
     others = [
         path for path in (data, prepared.layer, prepared.client, mount) if path and path.is_dir()
     ]
-    site = nccl_settings() if request.allocation.gpus else {}
+    site = dict(nccl) if request.allocation.gpus else {}
     # Such as NCCL_TOPO_FILE.
     files = {k: Path(v).resolve() for k, v in site.items() if v[:1] == "/" and Path(v).is_file()}
     site |= {name: f"{root}{path}" for name, path in files.items()}

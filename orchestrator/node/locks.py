@@ -27,9 +27,10 @@ def lock_folder() -> Path:
 class MachineLocks:
     """The kernel frees them when their process dies, however it dies."""
 
-    def __init__(self, holder: str) -> None:
-        self._holder = holder
-        self._held: list[FileLock] = []
+    def __init__(self, holder: str, member: str = "") -> None:
+        """`member` tells the nodes of one run apart, since several may be on one machine."""
+        self._holder, self._member = holder, member
+        self._held: dict[str, FileLock] = {}
 
     def try_take(self, allocations: Iterable[Allocation]) -> str | None:
         """Takes all or nothing. Returns None, or what is in use and by whom."""
@@ -39,28 +40,29 @@ class MachineLocks:
             for allocation in allocations
             for part in (*allocation.gpus, *(f"CPU-{n}" for n in allocation.cpus))
         }
-        for part in sorted(parts):
+        for part in sorted(parts - self._held.keys()):
             lock = FileLock(folder / f"{part}.lock", mode=0o666, thread_local=False)
             note = folder / f"{part}.holder"
             try:
                 lock.acquire(blocking=False)
             except Timeout:
-                holder = "another run"
+                holder, member = "another run", ""
                 with contextlib.suppress(OSError, ValueError), note.open() as file:
-                    holder = file.read(500)
-                if holder == self._holder:
-                    continue  # a second node of this run, on the same machine
+                    holder, _, member = file.read(5000).partition("\0")
+                # Its own member's lock is that of an actor which is dying, and will not last.
+                if holder == self._holder and member != self._member:
+                    continue
                 self.release()
                 return f"{part} is in use by {holder}"
-            self._held.append(lock)
+            self._held[part] = lock
             note.unlink(missing_ok=True)
             with note.open("x") as file:
-                file.write(self._holder)
+                file.write(f"{self._holder}\0{self._member}")
         return None
 
     def release(self) -> None:
         while self._held:
-            self._held.pop().release()
+            self._held.popitem()[1].release()
 
 
 def wait_until_free(

@@ -43,10 +43,10 @@ def plan_after_repair(
         if device in devices and (planned.case.key("device_count"), device) not in asked:
             continue
         if limit := limits.get(_bounded(planned)):
-            planned = planned.model_copy(update={"limit": limit, "mark": None})
+            planned = replace(planned, limit=limit, mark=None)
         if pool and (old := before.get(_place(planned))):
-            own = {"reference_parameters", "chosen", "entries"}
-            planned = planned.model_copy(update=old.model_dump(include={"id", *own}))
+            own = ("id", "reference_parameters", "chosen", "entries")
+            planned = replace(planned, **{key: getattr(old, key) for key in own})
             stands = old.id not in unplaced and old.build == planned.build
             if stands and not any(_touches(planned, item) for item in again):
                 kept.add(old.id)

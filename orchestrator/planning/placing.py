@@ -19,7 +19,7 @@ from orchestrator.planning.selection import chosen_gpus
 from orchestrator.planning.usable import Usable, usable
 from orchestrator.records.hardware import Gpu, Node
 from orchestrator.spec.job import Only, Placement
-from orchestrator.workloads import WORKLOADS, resolve, with_each_engine
+from orchestrator.workloads import WORKLOADS, open_keys, resolve, with_each_engine
 
 # Of a node's memory, the most that a search for a CPU's batch aims to fill.
 HOST_MEMORY_SHARE = 0.5
@@ -66,12 +66,15 @@ class Planner:
         self._usable: dict[object, Usable] = {}
         self._able: dict[object, int] = {}
         self._pools: dict[object, list[Pool]] = {}
+        # Of the case that is being placed. Kinds share it unless their card decides a key.
+        self._resolved: dict[object, Case] = {}
 
     def place(self, swept: Case, build: str | None = None) -> Iterator[Placing]:
         """A resumed run gives the `build` that it began with."""
         on_gpus = swept.device == "gpu" or (swept.device == "auto" and self._expects_gpus)
         device: Literal["gpu", "cpu"] = "gpu" if on_gpus else "cpu"
         (devices, nodes), options = wanted_width(swept), with_each_engine(swept)
+        self._resolved.clear()
         if not self.kinds[device]:
             absence = self._broken or "no NVIDIA GPU was found"
             yield Placing(resolve(options[0], device, devices, nodes), None, absence)
@@ -100,7 +103,10 @@ class Planner:
             self._able[key, count] = len(allocations_by_node(kind, count))
         able, (first, cards) = self._able[key, count], whole.members[0]
         width, gpu = nodes or max(1, able), cards[0] if on_gpus else None
-        case = resolve(swept, "gpu" if on_gpus else "cpu", count, width, gpu)
+        if (case := self._resolved.get(way := (swept.engine, count, width))) is None:
+            case = resolve(swept, "gpu" if on_gpus else "cpu", count, width, gpu)
+            if not open_keys(swept):
+                self._resolved[way] = case
         reason = skip_reason(case, gpu) if kind.members else next(iter(left_out.values()))
         if reason := reason or _too_wide(on_gpus, count, most, width, able):
             yield Placing(case, whole.name, reason)

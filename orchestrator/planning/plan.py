@@ -1,16 +1,15 @@
 """Matches a job's cases with a cluster's hardware."""
 
 import hashlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from pydantic import ValidationError
 
 from orchestrator.analysis.wiring import wirings
-from orchestrator.core.bulk import NONE, Shared, unchecked
+from orchestrator.core.bulk import Shared
 from orchestrator.core.case import Case
 from orchestrator.core.pass_marks import Wiring
-from orchestrator.core.workload_spec import Label
 from orchestrator.errors import InputError
 from orchestrator.planning.allocations import cpu_allocation
 from orchestrator.planning.needs import wanted_width
@@ -23,7 +22,7 @@ from orchestrator.records.kinds import Traits
 from orchestrator.records.run import PlannedCase, Run, joined_entries
 from orchestrator.spec.job import Isolation, Only
 from orchestrator.spec.load import LoadedJob, Wanted
-from orchestrator.workloads import WORKLOADS, of_case
+from orchestrator.workloads import WORKLOADS, of_case, open_keys
 
 # The fields of a planned case that do not depend on its place, and its workload's parameters.
 _Description = tuple[dict[str, Any], Any]
@@ -84,7 +83,7 @@ def make_plan(job: LoadedJob, cluster: list[Node]) -> Plan:
                 strongest["entries"] = joined_entries(twin.entries, planned.entries)
                 strongest["limit"] = twin.stricter_limit(planned.limit)
                 strongest["mark"] = (twin if twin.limit == strongest["limit"] else planned).mark
-                planned = twin.model_copy(update=strongest)
+                planned = replace(twin, **strongest)
             cases[planned.id] = planned
             if placing.pool:
                 plan.pools[planned.id] = placing.pool
@@ -141,13 +140,17 @@ def _planned(
     if (key := case.key()) not in described:
         described[key] = _description(wanted, case, shared)
     fields, params = described[key]
-    where = {"hardware": kind, "node": pool.node if pool else node, "gpus": pool and pool.gpus}
+    where: dict[str, Any] = {
+        "hardware": kind,
+        "node": pool.node if pool else node,
+        "gpus": pool and pool.gpus,
+    }
     identity = f"{key} {wanted.measure.model_dump_json()} {where}"
     workload, mark = WORKLOADS[case.mode], None
     if wiring and pool and gpu and not wanted.limit:
         mark = workload.pass_mark(params, case, gpu, wiring[pool.node_names[0]])
     search = workload.search(params)
-    placed = {
+    placed: dict[str, Any] = {
         "id": hashlib.sha256(identity.encode()).hexdigest()[:12],
         "limit": mark.value if mark else wanted.limit,
         "mark": mark and mark.basis,
@@ -158,12 +161,12 @@ def _planned(
         "status": "planned" if pool else "skipped",
         "reason": reason,
     }
-    return unchecked(PlannedCase, fields | where | placed)
+    return PlannedCase(**fields, **where, **placed)
 
 
 def _description(wanted: Wanted, case: Case, shared: Shared) -> _Description:
     workload, params = of_case(case)
-    spec = workload.spec_of(params)
+    spec, label = workload.spec_of(params), workload.label(params, case)
     digest = None if spec is workload.spec else hashlib.sha256(spec.model_dump_json().encode())
     fields = {
         "case": case,
@@ -173,10 +176,10 @@ def _description(wanted: Wanted, case: Case, shared: Shared) -> _Description:
         "required": wanted.required,
         "workload": spec,
         "workload_name": digest and f"{case.mode} {digest.hexdigest()[:8]}",
-        "label": shared.made(Label.model_validate, vars(workload.label(params, case))),
+        "label": shared(label, (label.subject, label.size, label.shown)),
         "size": workload.size(params),
         "load_limits": workload.load_limits(params),
-        "chosen": workload.open_keys(of_case(wanted.case)[1]) or NONE,
+        "chosen": shared(open_keys(wanted.case)),
         "whole_node": wanted_width(wanted.case)[0] is None,
     }
     return fields, params

@@ -1,8 +1,10 @@
 """What all records have in common."""
 
-from typing import Annotated
+from collections.abc import Callable
+from functools import cache
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 # The run folder's format. A change that older releases would misread needs a new number.
 FORMAT = 2
@@ -18,7 +20,16 @@ Id = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,100}$")]
 
 
 class Record(BaseModel):
+    """What a report has for each of its results is a dataclass with slots instead.
+
+    That takes a third of the memory. Pydantic checks and writes it as a part of its record.
+    """
+
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+
+# Checks and writes a dataclass that stands alone.
+adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 def first_problem(error: Exception) -> str:

@@ -1,5 +1,6 @@
 """What `compare` finds: the content of `compare --format json`."""
 
+from dataclasses import dataclass
 from typing import Any, Literal
 
 from pydantic import computed_field
@@ -28,7 +29,8 @@ class Cost(Record):
     for_the_money: Estimate | None
 
 
-class CaseSide(Record):
+@dataclass(slots=True)
+class CaseSide:
     # The id of its result in the report.
     result: str
     batch_size: int | None
@@ -46,7 +48,8 @@ class CaseSide(Record):
     cost: Cost | None = None
 
 
-class CaseComparison(Record):
+@dataclass(slots=True)
+class CaseComparison:
     case: DocumentedCase
     # Its entry's weight in the baseline's job.
     weight: float

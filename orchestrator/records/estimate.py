@@ -1,13 +1,13 @@
 """A figure with its interval."""
 
-from orchestrator.core.bulk import unchecked
-from orchestrator.records.base import Record
+from dataclasses import dataclass
 
 # Where an interval reaches zero, its reciprocal stops at this many times the mean.
 MAX_RECIPROCAL = 1000
 
 
-class Estimate(Record):
+@dataclass(slots=True, unsafe_hash=True)
+class Estimate:
     """A mean and its 95% interval, which one trial cannot give."""
 
     mean: float
@@ -26,8 +26,8 @@ class Estimate(Record):
         return (self.high - self.low) / 2 <= tolerance * self.mean
 
     def times(self, factor: float) -> "Estimate":
-        low, high = (end and end * factor for end in (self.low, self.high))
-        return unchecked(Estimate, {"mean": self.mean * factor, "low": low, "high": high})
+        low, high = self.low and self.low * factor, self.high and self.high * factor
+        return Estimate(self.mean * factor, low, high)
 
     def reciprocal(self) -> "Estimate":
         if self.low is None or self.high is None:
@@ -36,6 +36,7 @@ class Estimate(Record):
         return Estimate(mean=1 / self.mean, low=1 / self.high, high=1 / low)
 
 
+@dataclass(slots=True, unsafe_hash=True, kw_only=True)
 class MetricEstimate(Estimate):
     unit: str
     higher_is_better: bool

@@ -5,10 +5,11 @@ from typing import Literal, NamedTuple
 from pydantic import JsonValue
 
 from orchestrator.choices import RuntimeName
+from orchestrator.core.dtypes import Dtype
 from orchestrator.records.acceptance import Sustained
 from orchestrator.records.base import Record
 from orchestrator.records.findings import Finding
-from orchestrator.records.trial import Epoch, Level, Profile, Setup, Sizing, Status
+from orchestrator.records.trial import Epoch, Latency, Level, Profile, Sizing, Status
 
 ResultStatus = Literal["ok", "skipped", "out_of_memory", "timeout", "failed"]
 
@@ -31,8 +32,7 @@ class Observation(NamedTuple):
     target: str
     values: dict[str, float]
     seconds_per_step: float
-    # In the order of `Latency`.
-    latency_ms: tuple[float, ...] | None
+    latency_ms: Latency | None
     data_wait_share: float | None
     epochs: tuple[Epoch, ...]
     peak_memory_mib: float | None
@@ -75,10 +75,22 @@ class NoFigure(NamedTuple):
     log: str | None = None
 
 
+class Built(NamedTuple):
+    """What a result keeps of its first trial's `Setup`, and the keys that the worker decided."""
+
+    parameters: int | None
+    precision: Dtype | None
+    input_shapes: list[list[int]] | None
+    output_shapes: list[list[int]] | None
+    tokens_per_sample: int | None
+    notes: list[str]
+    keys: dict[str, JsonValue]
+
+
 class Evidence(NamedTuple):
     """The trials of one planned case in one run."""
 
-    observations: list[Observation]
+    observations: tuple[Observation, ...]
     conditions: dict[str, str]
     runtime: RuntimeName | None
     no_figure: NoFigure | None
@@ -86,20 +98,19 @@ class Evidence(NamedTuple):
     # Why it lacks timed trials, if it does.
     cut_short: str | None
     # Failed attempts and GPU errors.
-    mishaps: list[Finding]
+    mishaps: tuple[Finding, ...]
     # Of the trials that were timed, whether they count or not: how many, and what disturbed them.
     taken: int
-    disturbances: list[Finding]
+    disturbances: tuple[Finding, ...]
     disturbed_targets: tuple[str, ...]
-    setup: Setup | None
-    built: dict[str, JsonValue]
+    built: Built | None
     sizing: Sizing | None
-    searched: list[Searched]
+    searched: tuple[Searched, ...]
     profile: Profile | None
     # Of the first metric.
-    retests: list[float]
+    retests: tuple[float, ...]
     sustained: Sustained | None
     # GPUs of its model in a node that it ran on.
     server_size: int
     # Of a run with `expect`: each GPU of its trials, by the UUID.
-    loads: dict[str, UnderLoad]
+    loads: tuple[tuple[str, UnderLoad], ...]

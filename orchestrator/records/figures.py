@@ -48,10 +48,10 @@ def figures_of(case: Case, reply: Reply, card: Gpu | None = None) -> dict[str, A
             "check that the step does all of its work"
         )
         return {"status": "failed", "reason": reason, "timing": None}
-    built = workload.as_built(params, vars(setup))
+    asked, built = vars(params), vars(workload.as_built(params, vars(setup)))
     return {
         "values": workload.values(params, case, measured),
-        "built": {
-            key: value for key, value in vars(built).items() if value != getattr(params, key)
-        },
+        "built": {}
+        if built == asked
+        else {key: built[key] for key in built if built[key] != asked[key]},
     }

@@ -11,6 +11,7 @@ import os
 import re
 import shutil
 import stat
+from codecs import BOM_UTF8
 from collections import deque
 from collections.abc import Iterable, Iterator
 from datetime import datetime
@@ -18,15 +19,15 @@ from pathlib import Path
 from typing import TextIO
 
 from pydantic import BaseModel, ValidationError
+from pydantic_core import to_json
 
 from orchestrator.atomic import write_atomically
-from orchestrator.core.bulk import Shared
 from orchestrator.errors import InputError, OrchestrateError, RunStoppedError
 from orchestrator.records.base import FORMAT, first_problem
 from orchestrator.records.large_json import json_pieces
 from orchestrator.records.migration import DAMAGE, run_from_format_1
 from orchestrator.records.run import Run, StoredFile
-from orchestrator.records.stored_run import parse_run
+from orchestrator.records.stored_run import RunParser
 from orchestrator.records.stored_trials import StoredTrials
 from orchestrator.records.trial import Trial
 from orchestrator.spec import document
@@ -150,13 +151,22 @@ class RunFolder:
                     file.write(line + b"\n")
                 file.truncate()
 
-    def write(self, name: str, text: str | Iterable[str]) -> str:
+    def write(self, name: str, content: str | Iterable[bytes]) -> str:
         """Whole or not at all. Returns the name."""
         path = self.path / name
         path.parent.mkdir(exist_ok=True)
         write_atomically(
-            path, map(str.encode, [text] if isinstance(text, str) else text), self._mode
+            path, content.encode() if isinstance(content, str) else content, self._mode
         )
+        return name
+
+    def write_log(self, trial: str, text: str) -> str:
+        """Returns its name. No record names it before it is whole, so a new one is just written."""
+        name = f"logs/{trial}.log"
+        try:
+            self._add(name, text.encode(), os.O_EXCL)
+        except (FileExistsError, FileNotFoundError):
+            self.write(name, text)
         return name
 
     def write_run(self, run: Run) -> None:
@@ -172,8 +182,16 @@ class RunFolder:
 
     def append(self, trial: Trial) -> None:
         """From here on it outlives this process; after `sync`, a power cut too."""
-        with open(self.path / "trials.jsonl", "ab", opener=self._open_log) as file:
-            file.write(trial.model_dump_json().encode() + b"\n")
+        self._add("trials.jsonl", to_json(trial) + b"\n")
+
+    def _add(self, name: str, content: bytes, flags: int = 0) -> None:
+        """Twice for each trial, so without the cost of a file object."""
+        file = self._open_log(f"{self.path}/{name}", os.O_WRONLY | os.O_CREAT | os.O_APPEND | flags)
+        try:
+            while content:
+                content = content[os.write(file, content) :]
+        finally:
+            os.close(file)
 
     def sync(self) -> None:
         with open(self.path / "trials.jsonl", "ab", opener=self._open_log) as file:
@@ -190,12 +208,11 @@ class RunFolder:
         _check_file(path, MAX_BYTES[name])
         return path
 
-    def read_run(self, shared: Shared | None = None) -> Run:
-        """Runs that are read with one `shared` hold equal cases once."""
+    def read_run(self, parser: RunParser | None = None) -> Run:
         path = self.file("run.json")
         try:
-            text = path.read_text(encoding="utf-8-sig")
-            if run := parse_run(text, shared or Shared()):
+            text = path.read_bytes().removeprefix(BOM_UTF8)
+            if run := (parser or RunParser()).parse(text):
                 return run
             stored = _Formatted.model_validate_json(text).format
             if stored == 1:

@@ -2,15 +2,27 @@
 
 from collections.abc import Iterable
 
+from pydantic import ConfigDict
+
 from orchestrator.records.base import Real, Record, Whole
 
 
-class Gpu(Record):
-    """As NVML describes it. None is a field that the device or its driver does not give."""
+class NamedGpu(Record):
+    """What a trial says of its GPU. The run's nodes have the rest."""
+
+    # Format 1 had the rest in each trial too.
+    model_config = ConfigDict(extra="ignore")
 
     index: Whole
     uuid: str
     name: str
+
+
+class Gpu(NamedGpu):
+    """As NVML describes it. None is a field that the device or its driver does not give."""
+
+    model_config = ConfigDict(extra="forbid")
+
     serial: str | None = None
     memory_mib: Whole | None = None
     compute_capability: tuple[Whole, Whole] | None = None

@@ -4,11 +4,13 @@ from collections.abc import Iterator
 
 from pydantic import BaseModel
 
+from orchestrator.records.base import adapter
 
-def json_pieces(record: BaseModel, field: str, indent: int | None) -> Iterator[str]:
+
+def json_pieces(record: BaseModel, field: str, indent: int | None) -> Iterator[bytes]:
     """Each item of the field starts a line."""
     head = record.model_dump_json(indent=1, exclude={field}).removesuffix("\n}")
-    yield f'{head},\n "{field}": ['
+    yield f'{head},\n "{field}": ['.encode()
     for index, item in enumerate(getattr(record, field)):
-        yield (",\n" if index else "\n") + item.model_dump_json(indent=indent)
-    yield "\n ]\n}\n"
+        yield (b",\n" if index else b"\n") + adapter(type(item)).dump_json(item, indent=indent)
+    yield b"\n ]\n}\n"

@@ -2,10 +2,12 @@
 
 import itertools
 from collections import defaultdict
+from dataclasses import replace
 from typing import Any
 
 from orchestrator.core.case import Case
 from orchestrator.core.workload import Measured
+from orchestrator.records.base import adapter
 from orchestrator.records.figures import figures_of
 from orchestrator.records.run import PlannedCase, Run
 from orchestrator.records.trial import Reply, Trial
@@ -37,7 +39,7 @@ def _with_entries(cases: list[PlannedCase], job: Job) -> list[PlannedCase]:
             if device != "auto" and swept.device in ("auto", device) and fits:
                 devices, width = (None if size == "all" else size for size in (count, nodes))
                 entries[_job_key(resolve(swept, device, devices, width))][name] = entry.weight
-    return [case.model_copy(update={"entries": entries[_job_key(case.case)]}) for case in cases]
+    return [replace(case, entries=entries[_job_key(case.case)]) for case in cases]
 
 
 def _job_key(case: Case) -> str:
@@ -54,7 +56,7 @@ def _planned_case(stored: Json) -> PlannedCase:
     ).with_params(given)
     workload.Params.model_validate(given)  # it raises unless each value has its key's type
     _, params = of_case(case)
-    return PlannedCase.model_validate(
+    planned: PlannedCase = adapter(PlannedCase).validate_python(
         stored
         | {
             "case": case,
@@ -64,6 +66,7 @@ def _planned_case(stored: Json) -> PlannedCase:
             "size": workload.size(params),
         }
     )
+    return planned
 
 
 def trial_from_format_1(stored: Json, planned: PlannedCase) -> Trial:

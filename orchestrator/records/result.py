@@ -1,7 +1,8 @@
 """Results, and the report that holds them: the content of `report.json`."""
 
+from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field, SkipValidation, computed_field
 
@@ -23,13 +24,15 @@ from orchestrator.records.trial import ERRORS, Epoch, HeatUp, Latency, Load, Ope
 SAMPLES = "samples/s"
 
 
-class Scaling(Record):
+@dataclass(slots=True)
+class Scaling:
     kind: Literal["weak", "strong"]
     # Throughput over that of as many single devices.
     efficiency: Estimate
 
 
-class GpuUse(Record):
+@dataclass(slots=True, kw_only=True)
+class GpuUse:
     """Over the timed windows. Power is that of all the case's GPUs; the rest is per GPU."""
 
     power_w: float | None
@@ -69,13 +72,14 @@ class LevelResult(Load):
         return not (self.misses or self.is_overloaded)
 
 
+@dataclass(slots=True, kw_only=True)
 class Result(PlacedCase):
     # Set where several runs are shown side by side.
     run: str | None = None
     runtime: RuntimeName | None = None
     # Image or lock, versions, requirements, driver, threads, and hashes of the model and the data.
     # Trials are pooled only where all agree.
-    conditions: dict[str, str] = {}
+    conditions: dict[str, str] = field(default_factory=dict)
     status: ResultStatus
     # Why it has no figure.
     reason: str | None = None
@@ -91,9 +95,9 @@ class Result(PlacedCase):
     # Whether the interval is as narrow as the job asked.
     within_tolerance: bool | None = None
     # Why the first metric is less sure than the job asked for.
-    imprecision: Finding | None = Field(None, exclude=True)
+    imprecision: Annotated[Finding | None, Field(exclude=True)] = None
     # Trials that were left out, unsteady step times, throttling, and failed attempts.
-    findings: list[Finding] = []
+    findings: list[Finding] = field(default_factory=list)
     # Trainable weights. A BatchNorm's fixed scale and shift count, as in published figures.
     parameters: int | None = None
     # What really ran.
@@ -102,11 +106,11 @@ class Result(PlacedCase):
     input_shapes: list[list[int]] | None = None
     output_shapes: list[list[int]] | None = None
     # By name. The first decides verdicts.
-    metrics: dict[str, MetricEstimate] = {}
+    metrics: dict[str, MetricEstimate] = field(default_factory=dict)
     # Each trial's first metric, or its reciprocal where lower is better, by the devices it ran on.
-    trial_speeds: dict[str, list[float]] = {}
+    trial_speeds: dict[str, list[float]] = field(default_factory=dict)
     # A straggler's later trials.
-    retest_speeds: list[float] = []
+    retest_speeds: list[float] = field(default_factory=list)
     # Of a case with a `duration`.
     sustained: Sustained | None = None
     tokens_per_sample: int | None = None
@@ -125,7 +129,7 @@ class Result(PlacedCase):
     # Whether the figure comes from disturbed trials, for want of any others.
     disturbed: bool = False
     # Devices, as `trial_speeds` names them, on which every attempt was disturbed and left out.
-    left_out: list[str] = []
+    left_out: list[str] = field(default_factory=list)
     seconds_per_step: float | None = None
     # Of a step, where each was waited for: the median over trials. A p99 needs a hundred steps to
     # differ from the slowest one.
@@ -141,10 +145,12 @@ class Result(PlacedCase):
     # Of a case that ran out of memory: the largest global batch that fitted.
     largest_batch: int | None = None
     # The trials of `batch_size: auto`.
-    searched: list[Searched] = []
+    searched: list[Searched] = field(default_factory=list)
     # A server's figures at each load.
-    levels: list[LevelResult] = []
-    evidence: SkipValidation[tuple[Evidence, ...]] = Field((), exclude=True, repr=False)
+    levels: list[LevelResult] = field(default_factory=list)
+    evidence: Annotated[tuple[Evidence, ...], SkipValidation, Field(exclude=True)] = field(
+        default=(), repr=False
+    )
 
     @property
     def figure(self) -> MetricEstimate | None:

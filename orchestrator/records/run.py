@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import lru_cache
 from typing import Annotated, Any, Literal
@@ -22,27 +23,31 @@ from orchestrator.spec.job import Isolation, Placement, TrialMeasure
 Ending = Literal["complete", "budget", "incomplete", "interrupted"]
 # The endings of a run that did all that its job asked for.
 FINISHED = ("complete", "budget")
+_NO_LABEL = Label()
 
 
-class PlacedCase(Record):
+@dataclass(slots=True)
+class PlacedCase:
     """A case on one kind of hardware, node or device: what a plan and a result have in common."""
 
     # The computed fields are stored too, and are worked out anew when it is read.
-    model_config = ConfigDict(extra="ignore")
+    __pydantic_config__ = ConfigDict(extra="ignore", allow_inf_nan=False, defer_build=True)
 
     id: str
     # Its keys as they ran. One that has no effect is null.
     case: DocumentedCase
     measure: TrialMeasure
+    # A run stores it once for each mode.
+    workload: Annotated[WorkloadSpec, Field(exclude=True)] = field(repr=False)
     # None where the cluster has no hardware of the sort that the case asks for.
     hardware: str | None
     # With `gpus`: where it ran, if `placement` is narrower than a kind.
     node: str | None = None
     gpus: list[Whole] | None = None
     # The weight of each entry that asked for it, by the entry's name.
-    entries: dict[str, NotNegative] = {}
+    entries: dict[str, NotNegative] = field(default_factory=dict)
     # The largest of those.
-    weight: NotNegative = 1
+    weight: NotNegative = 1.0
     required: bool = False
     # The worst that its first metric may be.
     limit: NotNegative | None = None
@@ -55,10 +60,9 @@ class PlacedCase(Record):
     # The pinned environment that suits its hardware.
     build: str | None = None
     # The keys that the job left to be chosen for each kind, by `auto` or `best`.
-    chosen: list[str] = []
-    # These come from its workload. A run stores `workload` once for each mode.
-    workload: WorkloadSpec = Field(exclude=True, repr=False)
-    label: Label = Label()
+    chosen: list[str] = field(default_factory=list)
+    # Its workload's part in its name.
+    label: Label = _NO_LABEL
     # Its global batch, or the size of its matrices or its message.
     size: Whole | None = None
     # The most that the first metric can be, if the card is known.
@@ -91,13 +95,22 @@ class PlacedCase(Record):
         metric = self.metric
         return f"{metric.name} in {metric.unit} {metric.higher_is_better} {self.pair}"
 
-    def parts_identity(self) -> object:
-        """Equal where two share their very case and settings, as those of one sweep do.
+    def split_key(self) -> tuple[str, str]:
+        """Its case's key in two parts: all but the size, and the size."""
+        return self.case.split_key(self.workload)
 
-        What follows from those need then be worked out once. It holds while both are alive.
+    def sweep_identity(self) -> object:
+        """Equal where two differ at most in their size and their place, as those of one sweep do.
+
+        What follows from the rest need then be worked out once. It holds while both are alive.
         """
-        pair = self.gpus and self.pair
-        return id(self.case), id(self.measure), id(self.workload), pair and tuple(pair)
+        pair, workload = self.gpus and self.pair, self.workload
+        return (
+            self.case.split_key(workload)[0],
+            id(self.measure),
+            id(workload),
+            pair and tuple(pair),
+        )
 
     def asked(self, *ignoring: str) -> str:
         """Its case's key without a size that was searched for, since two searches may differ."""
@@ -108,8 +121,7 @@ class PlacedCase(Record):
 
     def family(self) -> str:
         """Equal for cases that differ only in size, on the same hardware."""
-        case = self.case.key(*self.workload.keys("size"))
-        return f"{self.hardware} {self.node} {self.gpus} {case}"
+        return f"{self.hardware} {self.node} {self.gpus} {self.split_key()[0]}"
 
 
 def joined_entries(*entries: dict[str, float]) -> dict[str, float]:
@@ -118,6 +130,7 @@ def joined_entries(*entries: dict[str, float]) -> dict[str, float]:
     return {name: max(weights.get(name, 0) for weights in entries) for name in names}
 
 
+@dataclass(slots=True, kw_only=True)
 class PlannedCase(PlacedCase):
     """What becomes one result."""
 
@@ -197,9 +210,12 @@ def _workload(text: str) -> WorkloadSpec:
     return WorkloadSpec.model_validate_json(text)
 
 
+def stored_workloads(stored: dict[str, Any]) -> dict[str, WorkloadSpec]:
+    return {name: _workload(json.dumps(spec)) for name, spec in stored.items()}
+
+
 def _with_workload(case: Any, workloads: dict[str, WorkloadSpec]) -> Any:
     if isinstance(case, PlannedCase):
-        vars(case)["workload"] = workloads[case.workload_name or case.case.mode]
         return case
     return case | {"workload": workloads[case.get("workload_name") or case["case"]["mode"]]}
 
@@ -257,8 +273,7 @@ class Run(Record):
                     for planned in fields["cases"]
                 }
                 return fields | {"workloads": workloads}
-            stored = fields["workloads"].items()
-            workloads = {mode: _workload(json.dumps(spec)) for mode, spec in stored}
+            workloads = stored_workloads(fields["workloads"])
             cases = [_with_workload(case, workloads) for case in fields["cases"]]
         except (AttributeError, KeyError, TypeError):
             raise ValueError("a case or its workload is not described") from None

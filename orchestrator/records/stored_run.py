@@ -1,51 +1,58 @@
 """Parses `run.json` one case at a time, since all of them as dicts would not fit in memory."""
 
-import json
-import re
+from dataclasses import MISSING, Field, fields
+from itertools import repeat
+from operator import getitem
 from typing import Any
 
-from orchestrator.core.bulk import Shared, unchecked
-from orchestrator.core.case import Case
-from orchestrator.core.workload_spec import Label, Metric, WorkloadSpec
-from orchestrator.records.base import FORMAT
+import msgspec
+
+from orchestrator.records.base import FORMAT, adapter
 from orchestrator.records.migration import DAMAGE
-from orchestrator.records.run import PlannedCase, Run
-from orchestrator.spec.job import TrialMeasure
+from orchestrator.records.run import PlannedCase, Run, stored_workloads
 
-# The run gives each case its own, which may come later in the file.
-_NO_WORKLOAD = WorkloadSpec(metrics=(Metric(name="", unit=""),))
-# Python's parser takes half of such a pair, which could not be written again.
-_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
-
-
-def _case(fields: Any) -> Case:
-    """Through JSON, whose parser limits how deep its values nest."""
-    return Case.model_validate_json(json.dumps(fields))
+# These find where each value stands, and leave it as text.
+_fields_of = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+_items_of = msgspec.json.Decoder(list[msgspec.Raw]).decode
+_ABSENT = b""
+_STORED = {field.name: field for field in fields(PlannedCase) if field.name != "workload"}
 
 
-_PARTS: dict[str, Any] = {
-    "case": _case,
-    "measure": TrialMeasure.model_validate,
-    "label": Label.model_validate,
-}
+class _Values(dict[bytes, Any]):
+    """Those of one field, by their text. Each is checked once, and then shared."""
+
+    def __init__(self, field: Field[Any]) -> None:
+        self._check = adapter(field.type).validate_json
+        if field.default is not MISSING:
+            self[_ABSENT] = field.default
+        elif field.default_factory is not MISSING:
+            self[_ABSENT] = field.default_factory()
+
+    def __missing__(self, text: bytes) -> Any:
+        value = self[text] = self._check(text)
+        return value
 
 
-def parse_run(text: str, shared: Shared) -> Run | None:
-    """None unless it is plainly valid, and of today's format."""
+class RunParser:
+    """Runs that one parser reads hold their equal cases once."""
 
-    def as_case(fields: dict[str, Any]) -> Any:
-        if "is_spare" not in fields or "workload_name" not in fields:
-            return fields
-        parts = {key: shared.made(make, fields[key]) for key, make in _PARTS.items()}
-        planned = vars(PlannedCase.model_validate(fields | parts | {"workload": _NO_WORKLOAD}))
-        repeated = {key: shared(planned[key]) for key in ("entries", "chosen", "hardware", "build")}
-        return unchecked(PlannedCase, planned | repeated)
+    def __init__(self) -> None:
+        self._values = list(map(_Values, _STORED.values()))
 
-    if _SURROGATE.search(text):
-        return None
-    try:
-        fields = json.loads(text, object_hook=as_case)
-        is_todays = fields["format"] == FORMAT and "workloads" in fields
-        return Run.model_validate(fields) if is_todays else None
-    except (*DAMAGE, RecursionError):
-        return None
+    def parse(self, text: bytes) -> Run | None:
+        """None unless it is plainly valid, and of today's format."""
+        try:
+            stored = _fields_of(text)
+            cases = stored.pop("cases")
+            head = {name: msgspec.json.decode(value) for name, value in stored.items()}
+            if head["format"] != FORMAT:
+                return None
+            workloads, planned = stored_workloads(head["workloads"]), []
+            for case in map(_fields_of, _items_of(cases)):
+                texts = map(bytes, map(case.get, _STORED, repeat(_ABSENT)))
+                own = dict(zip(_STORED, map(getitem, self._values, texts), strict=True))
+                own["workload"] = workloads[own["workload_name"] or own["case"].mode]
+                planned.append(PlannedCase(**own))
+            return Run.model_validate(head | {"cases": planned})
+        except (*DAMAGE, msgspec.DecodeError, RecursionError):
+            return None

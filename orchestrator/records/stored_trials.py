@@ -7,7 +7,7 @@ from codecs import BOM_UTF8
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, ValidationError
+import msgspec
 
 from orchestrator.errors import InputError
 from orchestrator.records.base import first_problem
@@ -18,31 +18,36 @@ from orchestrator.records.trial import Trial
 MAX_LINE_BYTES = 20 * 10**6
 
 
-class _Owned(BaseModel):
+class _Owned(msgspec.Struct):
+    """The rest of the line is passed over."""
+
     case_id: str
     run: str | None = None
     # Format 1 did not say.
     format: Literal[1, 2] = 1
 
 
+_owner_of = msgspec.json.Decoder(_Owned).decode
+
+
 class StoredTrials:
     def __init__(self, path: Path, run: Run, may_be_torn: bool) -> None:
         """Where it may be torn, a last line with no end was cut off."""
-        self._path, self._cases = path, {planned.id: planned for planned in run.cases}
+        self._path, self._cases = str(path), {planned.id: planned for planned in run.cases}
         self._nodes = {node.name for node in run.nodes}
         # Where each line starts, and the numbers of each case's lines.
         self._starts = array("q", [0])
         self._lines: dict[str, list[int]] = {name: [] for name in self._cases}
         self._format_1: set[int] = set()
         self.count = 0
-        with path.open("rb") as file:
+        with path.open("rb", buffering=2**20) as file:
             while line := file.readline(MAX_LINE_BYTES):
                 self.count += 1
                 if len(line) == MAX_LINE_BYTES:
                     raise self._damaged(self.count, f"it is over {MAX_LINE_BYTES:,} bytes long")
                 try:
-                    owner = _Owned.model_validate_json(line.removeprefix(BOM_UTF8))
-                except ValidationError as error:
+                    owner = _owner_of(line.removeprefix(BOM_UTF8))
+                except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
                     if line.strip() and (line.endswith(b"\n") or not may_be_torn):
                         raise self._damaged(self.count, first_problem(error)) from None
                 else:
@@ -56,22 +61,26 @@ class StoredTrials:
     def of(self, case_id: str) -> list[Trial]:
         """Each attempt once."""
         attempts: dict[tuple[str, int], tuple[int, Trial]] = {}
-        with open(self._path, "rb", buffering=0) as file:  # noqa: PTH123 (once for each case)
-            for number in self._lines[case_id]:
-                start, end = self._starts[number - 1 : number + 1]
-                line = os.pread(file.fileno(), end - start, start)
-                trial = self._parsed(number, line.removeprefix(BOM_UTF8), case_id)
-                if not trial.nodes <= self._nodes:
+        for number in self._lines[case_id]:
+            trial = self._parsed(number, self._line(number), case_id)
+            for allocation in trial.allocations:
+                if allocation.node not in self._nodes:
                     raise self._foreign(number)
-                first_number, first = attempts.setdefault(
-                    (trial.id, trial.attempt), (number, trial)
+            first_number, first = attempts.setdefault((trial.id, trial.attempt), (number, trial))
+            if first is not trial and first != trial:
+                raise InputError(
+                    f"{self._path}:{first_number} and line {number} give one trial different "
+                    "figures, so one is from another run. Delete that one."
                 )
-                if first is not trial and first != trial:
-                    raise InputError(
-                        f"{self._path}:{first_number} and line {number} give one trial different "
-                        "figures, so one is from another run. Delete that one."
-                    )
         return [trial for _, trial in attempts.values()]
+
+    def _line(self, number: int) -> bytes:
+        """The file is not kept open, since a report may be of a thousand runs."""
+        start, file = self._starts[number - 1], os.open(self._path, os.O_RDONLY)
+        try:
+            return os.pread(file, self._starts[number] - start, start).removeprefix(BOM_UTF8)
+        finally:
+            os.close(file)
 
     def _parsed(self, number: int, line: bytes, case_id: str) -> Trial:
         """A resumed run of format 1 has lines of both formats."""

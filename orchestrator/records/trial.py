@@ -1,18 +1,18 @@
 """A trial: the request that a node gets, the worker's reply, and the stored record."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 from pydantic import AwareDatetime, Field, JsonValue, model_validator
 
 from orchestrator.choices import RuntimeName
-from orchestrator.core.bulk import changed
 from orchestrator.core.case import Case
 from orchestrator.core.dtypes import Dtype
 from orchestrator.core.workload_spec import Label
 from orchestrator.records.base import FORMAT, Id, NotNegative, Positive, Real, Record, Tally, Whole
 from orchestrator.records.findings import Finding
-from orchestrator.records.hardware import Allocation, Gpu, target_name
+from orchestrator.records.hardware import Allocation, NamedGpu, target_name
 from orchestrator.spec.job import TrialMeasure
 
 # A retest measures a straggler again. It was chosen by its figure, so it has no part in that.
@@ -48,7 +48,8 @@ class Setup(Record):
     counts: dict[str, Annotated[float, Field(ge=0, lt=1e24)]] | None = None
 
 
-class Latency(Record):
+@dataclass(slots=True)
+class Latency:
     p50: Positive
     p90: Positive
     p99: Positive
@@ -197,7 +198,7 @@ class NodeContext(Record):
 
     node: str
     cpu: str
-    gpus: list[Gpu]
+    gpus: list[NamedGpu]
     driver: str | None
     runtime: RuntimeName
     # A hash of the lock or of the image's content, and the id of the node's copy of the image.
@@ -262,26 +263,27 @@ class TrialResponse(Record):
 
     def redacted(self, redact: Callable[[str], str]) -> "TrialResponse":
         """With `redact` applied to all text that a model or a library may have written."""
-        reason, profile = self.reply.reason, self.reply.profile
-        if profile:
+        reply = self.reply
+        parts: dict[str, object] = {"reason": redact(reply.reason)} if reply.reason else {}
+        if profile := reply.profile:
             operators = [
                 operator.model_copy(update={"name": redact(operator.name)})
                 for operator in profile.operators
             ]
-            profile = Profile(steps=profile.steps, operators=operators, trace=redact(profile.trace))
-        setup = self.reply.setup
-        if setup and setup.notes:
-            setup = setup.model_copy(update={"notes": list(map(redact, setup.notes))})
-        timing = self.reply.timing
-        if timing and timing.levels:
+            parts["profile"] = Profile(
+                steps=profile.steps, operators=operators, trace=redact(profile.trace)
+            )
+        if (setup := reply.setup) and setup.notes:
+            parts["setup"] = setup.model_copy(update={"notes": list(map(redact, setup.notes))})
+        if (timing := reply.timing) and timing.levels:
             levels = [
                 level.model_copy(update={"error": level.error and redact(level.error)})
                 for level in timing.levels
             ]
-            timing = timing.model_copy(update={"levels": levels})
-        parts = {"profile": profile, "setup": setup, "timing": timing}
-        reply = changed(self.reply, reason=reason and redact(reason), **parts)
-        return changed(self, reply=reply, log=redact(self.log))
+            parts["timing"] = timing.model_copy(update={"levels": levels})
+        if parts:
+            reply = reply.model_copy(update=parts)
+        return TrialResponse(reply=reply, context=self.context, log=redact(self.log))
 
 
 class Sizing(Record):

@@ -3,14 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from orchestrator.core.values import some
+from orchestrator.core.values import listed, some
 from orchestrator.records.comparison import Comparisons
 from orchestrator.records.purchase import Offer, Purchase, Quote
 from orchestrator.report import words
 from orchestrator.report.recommendation import device_noun, money, percent, unit_of
 from orchestrator.report.run_tables import unfinished
 from orchestrator.report.view import View
-from orchestrator.report.words import listed
 
 MAX_NAMED, MAX_NOTES, MAX_MIX_CHANGES, MAX_PRICES = 6, 3, 2, 2
 _LIMITS = {"max_kw": "{} kW", "max_purchase": "{} to pay now", "max_yearly_cost": "{} a year"}

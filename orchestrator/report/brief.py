@@ -136,7 +136,7 @@ def _side_by_side(offers: list[Offer], purchase: Purchase, comparisons: Comparis
         "Payback": payback,
     }
     rows = [[title, *map(cell, offers)] for title, cell in cells.items()]
-    money = f", in {purchase.currency}" if purchase.currency else ""
+    money = words.in_currency(purchase.currency)
     notes = dict.fromkeys(f"{why_not_eligible(o)}." for o in offers if o.eligible is False)
     if any(payback(offer) != MISSING for offer in offers):
         notes[f"Payback is against {purchase.payback_against}."] = None

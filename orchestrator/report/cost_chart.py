@@ -1,14 +1,17 @@
 """The chart of each offer's yearly cost."""
 
+from dataclasses import asdict
+
 from orchestrator.report.brief import MAX_OFFERS, cost_parts, in_page_order, scope
 from orchestrator.report.charts import COLOURS, Chart, Point, titled
 from orchestrator.report.safe import printable
 from orchestrator.report.view import View
+from orchestrator.report.words import in_currency
 
 
 def cost_chart(view: View) -> list[Chart]:
     """Stacked by what the money is for, with the interval of the total."""
-    comparisons = view.comparisons
+    comparisons = view.given_comparisons
     if not (comparisons and (purchase := comparisons.purchase)):
         return []
     parts: list[Point] = []
@@ -16,7 +19,7 @@ def cost_chart(view: View) -> list[Chart]:
     for offer in in_page_order(purchase, comparisons.offers)[:MAX_OFFERS]:
         if offer.yearly_cost:
             name = printable(offer.name) + ("" if offer.eligible else " (not eligible)")
-            totals.append({"offer": name, **dict(offer.yearly_cost)})
+            totals.append({"offer": name, **asdict(offer.yearly_cost)})
             parts += [
                 {"offer": name, "part": part, "order": order, "cost": cost}
                 for order, (part, cost) in enumerate(cost_parts(offer))
@@ -60,5 +63,5 @@ def cost_chart(view: View) -> list[Chart]:
             },
         ],
     }
-    money = f", in {purchase.currency}" if purchase.currency else ""
+    money = in_currency(purchase.currency)
     return [titled(spec, printable(f"Cost a year {scope(purchase)}{money}"))]

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 
 from orchestrator.analysis.change_points import MIN_POINTS
 from orchestrator.analysis.work import why
@@ -18,7 +19,7 @@ MAX_NAMED, MAX_VALUE_LENGTH = 4, 60
 def series_names(view: View) -> dict[str, str]:
     """By the id of each series' result."""
     places = {
-        series.result: words.where(view.results[series.result].model_copy(update={"run": None}))
+        series.result: words.where(replace(view.results[series.result], run=None))
         for series in view.report.history
     }
     has_several = len(set(places.values())) > 1

@@ -1,5 +1,7 @@
 """The charts of results over time."""
 
+from dataclasses import asdict
+
 from orchestrator.records.history import Series
 from orchestrator.report.charts import COLOURS, Chart, Point, titled
 from orchestrator.report.history import series_names
@@ -28,7 +30,9 @@ def history_charts(view: View) -> list[Chart]:
 def _design(view: View, series: Series, name: str) -> Point:
     unit = unit_of(view.results[series.result].metric)
     y = {"type": "quantitative", "title": unit, "scale": {"zero": False}, "axis": {"tickCount": 4}}
-    points = [{"when": point.started.isoformat(), **dict(point.figure)} for point in series.points]
+    points = [
+        {"when": point.started.isoformat(), **asdict(point.figure)} for point in series.points
+    ]
     changes = [
         {"when": change.started.isoformat(), "text": f"{change.speedup - 1:+.1%} speed"}
         for change in series.changes

@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-from concurrent.futures import ThreadPoolExecutor
 from html import escape
 from pathlib import Path
 
@@ -13,7 +12,7 @@ from orchestrator.report import brief, history, levels
 from orchestrator.report.abridging import abridge
 from orchestrator.report.charts import Charts
 from orchestrator.report.cost_chart import cost_chart
-from orchestrator.report.drawing import to_svg
+from orchestrator.report.drawing import Drawing
 from orchestrator.report.health_charts import heat_maps, timelines
 from orchestrator.report.history_charts import history_charts
 from orchestrator.report.outline import outline
@@ -39,12 +38,10 @@ def page(view: View) -> str:
     charts |= {"Fleet health": heat_maps(view), "Sustained load": timelines(view)}
     charts |= {brief.TITLE: cost_chart(view), history.TITLE: history_charts(view)}
     charts[levels.TITLE] = levels.level_charts(view)
-    with ThreadPoolExecutor(1) as pool:  # the tables are made while the charts are drawn
-        specs = [chart.spec for in_section in charts.values() for chart in in_section]
-        drawing = pool.submit(to_svg, specs)
-        sections = abridge(outline(view), MAX_ROWS)
-        bodies = {id(table): _body(table) for section in sections for table in section.tables}
-    svgs = drawing.result()
+    drawing = Drawing([chart.spec for in_section in charts.values() for chart in in_section])
+    sections = abridge(outline(view), MAX_ROWS)
+    bodies = {id(table): _body(table) for section in sections for table in section.tables}
+    svgs = drawing.svgs()
     drawn = iter(svgs or ())
     return templates.get_template("report.html").render(
         report=view.report,

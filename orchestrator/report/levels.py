@@ -1,11 +1,13 @@
 """A server's load levels: a table for each result, and a curve for each kind of hardware."""
 
 from collections import defaultdict
+from dataclasses import asdict
 
 from orchestrator.analysis.levels import REQUESTS_FOR_P99
 from orchestrator.analysis.merging import by_kind
 from orchestrator.analysis.speedup import devices_used
 from orchestrator.analysis.work import entries_of, work_key
+from orchestrator.core.values import listed
 from orchestrator.records.result import LevelResult, Result
 from orchestrator.report import words
 from orchestrator.report.charts import COLOURS, Chart, Point, titled
@@ -51,7 +53,7 @@ def _table(view: View, result: Result, percentiles: tuple[str, ...]) -> Table:
     stated = [
         f"{_name(key)} {figure(limit)}" for key, limit in limits.items() if key != "error_share"
     ]
-    notes = [f"Times are in ms.{f' The limits are {words.listed(stated)}.' if stated else ''}"]
+    notes = [f"Times are in ms.{f' The limits are {listed(stated)}.' if stated else ''}"]
     if any(level.requests < REQUESTS_FOR_P99 for level in result.levels):
         notes.append(f"† Too few in a trial to bound a p99, which takes {REQUESTS_FOR_P99}.")
     title = f"{view.labels[result.id]} on {words.where(result)}"
@@ -67,7 +69,7 @@ def _verdict(level: LevelResult) -> str:
     if level.is_overloaded:
         return "overloaded"
     if level.misses:
-        return f"misses {words.listed(list(map(_name, level.misses)))}"
+        return f"misses {listed(list(map(_name, level.misses)))}"
     return "best" if level.is_best else ""
 
 
@@ -93,7 +95,7 @@ def _chart(view: View, results: list[Result]) -> Chart:
             if tpot in level.metrics and level.metrics[tpot].mean:
                 each = level.metrics[result.metric.name].times(1 / devices_used(result))
                 place = {"x": 1000 / level.metrics[tpot].mean, "load": level.amount}
-                points.append({"curve": name, "meets": level.meets_slo, **place, **dict(each)})
+                points.append({"curve": name, "meets": level.meets_slo, **place, **asdict(each)})
     names = list(dict.fromkeys(point["curve"] for point in points))
     unit = "GPU" if first.case.device == "gpu" else "machine"
     colour = {"field": "curve", "scale": {"domain": names, "range": COLOURS}}

@@ -9,6 +9,7 @@ from orchestrator.core.values import some
 from orchestrator.records.hardware import gpu_label
 from orchestrator.records.result import Result
 from orchestrator.records.run import PlacedCase, PlannedCase
+from orchestrator.records.sweeps import once_per_sweep
 from orchestrator.report.safe import printable
 from orchestrator.report.words import devices, duration, precisions
 
@@ -26,8 +27,8 @@ class Name(NamedTuple):
     variant: str
 
     def without(self, *parts: str) -> str:
-        subject, mode, *rest = self._replace(**dict.fromkeys(parts))  # type: ignore[arg-type]
-        head = " ".join(filter(None, (subject, mode)))
+        subject, mode, *rest = self._replace(**dict.fromkeys(parts)) if parts else self  # type: ignore[arg-type]
+        head = f"{subject} {mode}" if subject and mode else subject or mode
         return printable(", ".join(filter(None, (head, *rest)))) or self.without()
 
 
@@ -40,29 +41,27 @@ class Names(Mapping[str, Name]):
         for row in rows:
             self._alike[row.label.subject, row.case.mode].append(row)
         self._telling: dict[object, list[str]] = {}
-        self._named: dict[object, Name] = {}
+        self._variants: dict[object, tuple[str | None, str]] = {}
 
     def __getitem__(self, row_id: str) -> Name:
         row = self._rows[row_id]
-        if (key := (row.parts_identity(), row.status == "skipped")) not in self._named:
-            case, settings = row.case, _settings(row)
-            keys = dict.fromkeys([*row.label.shown, "image", "duration", *self._keys_for(row)])
+        label, case = row.label, row.case
+        if (
+            key := (row.sweep_identity(), label.shown, row.status == "skipped")
+        ) not in self._variants:
+            settings = _settings(row)
+            keys = dict.fromkeys([*label.shown, "image", "duration", *self._keys_for(row)])
             variant = ", ".join(_setting(row, k, settings[k]) for k in keys if k in settings)
             count = gpu_label(row.pair) or (devices(case) if case.devices != 1 else None)
-            self._named[key] = Name(row.label.subject, case.mode, row.label.size, count, variant)
-        return self._named[key]
+            self._variants[key] = count, variant
+        return Name(label.subject, case.mode, label.size, *self._variants[key])
 
     def _keys_for(self, row: PlannedCase | Result) -> list[str]:
         """A case that ran need not be told from those that were skipped."""
         group, is_skipped = (row.label.subject, row.case.mode), row.status == "skipped"
         if (group, is_skipped) not in self._telling:
-            rivals = {
-                other.parts_identity(): other
-                for other in self._alike[group]
-                if is_skipped or other.status != "skipped"
-            }
-            members = [(other, _settings(other)) for other in rivals.values()]
-            self._telling[group, is_skipped] = _telling(members)
+            rivals = [row for row in self._alike[group] if is_skipped or row.status != "skipped"]
+            self._telling[group, is_skipped] = _telling(rivals)
         return self._telling[group, is_skipped]
 
     def __iter__(self) -> Iterator[str]:
@@ -116,23 +115,31 @@ def _setting(row: PlacedCase, key: str, value: Any) -> str:
     return f"{key.rpartition('.')[2]}={text}"
 
 
-def _telling(members: Sequence[tuple[PlacedCase, dict[str, Any]]]) -> list[str]:
+def _telling(rows: Sequence[PlacedCase]) -> list[str]:
     """The keys that differ between rows.
 
     A key that only some rows have mostly follows from another, and then says nothing.
     """
+    sweeps = {row.sweep_identity(): row for row in rows}
+    by_sweep = {identity: _settings(row) for identity, row in sweeps.items()}
     values, counts = defaultdict(set), Counter[str]()
-    for _, settings in members:
+    for settings in by_sweep.values():
         counts.update(settings.keys())
         for key, value in settings.items():
             values[key].add(str(value))
-    partial = [key for key in values if counts[key] < len(members)]
+    partial = [key for key in values if counts[key] < len(by_sweep)]
     telling = [key for key in values if len(values[key]) > 1 or ("." in key and key in partial)]
     namesakes = defaultdict(set)
-    for row, settings in members if partial else ():
+
+    @once_per_sweep
+    def traits(row: PlacedCase) -> tuple[object, frozenset[str]]:
+        settings = by_sweep[row.sweep_identity()]
         told = str([settings.get(key) for key in (*row.label.shown, "duration", *telling)])
-        present = frozenset(settings.keys() & partial)
-        namesakes[row.label.size, row.case.devices, row.case.device, told].add(present)
+        return (row.case.devices, row.case.device, told), frozenset(settings.keys() & partial)
+
+    for row in rows if partial else ():
+        name, present = traits(row)
+        namesakes[row.label.size, name].add(present)
     for sets in namesakes.values():
         telling += sorted(frozenset.union(*sets) - frozenset.intersection(*sets))
     return telling

@@ -30,8 +30,10 @@ class PlainProgress(Watcher):
     def message(self, text: str) -> None:
         self._show(text)
 
-    def _show(self, text: str) -> None:
-        print(printable(text), file=sys.stderr, flush=True)
+    def _show(self, *lines: str) -> None:
+        print(
+            "".join(f"{printable(line)}\n" for line in lines), end="", file=sys.stderr, flush=True
+        )
 
     def planned(self, cases: list[PlannedCase]) -> None:
         planned = [case for case in cases if case.status == "planned"]
@@ -48,8 +50,8 @@ class PlainProgress(Watcher):
 
     def progress(self, running: list[str], done: int, total: int, left: float | None) -> None:
         estimate = f", about {words.duration(left)} left" if left and running else ""
-        for line in self._unsaid:
-            self._show(f"[{done}/{total}{estimate}] {line}")
+        if self._unsaid:
+            self._show(*(f"[{done}/{total}{estimate}] {line}" for line in self._unsaid))
         self._unsaid.clear()
 
     def _label(self, case_id: str) -> str:
@@ -88,8 +90,8 @@ class LiveProgress(PlainProgress):
         self._ends: float | None = None
         self._latest = ""
 
-    def _show(self, text: str) -> None:
-        self._console.print(Text(printable(text)), soft_wrap=True)
+    def _show(self, *lines: str) -> None:
+        self._console.print(Text("\n".join(map(printable, lines))), soft_wrap=True)
 
     def finished(self, trial: Trial) -> None:
         if trial.status == "ok":

@@ -1,9 +1,9 @@
 """The purchase decision in one sentence, and the words for offers that its page shares."""
 
-from orchestrator.core.values import some
+from orchestrator.core.values import listed, some
 from orchestrator.records.comparison import Comparisons
 from orchestrator.records.purchase import Offer, Purchase, Quote
-from orchestrator.report.words import figure, listed, plural
+from orchestrator.report.words import figure, plural
 
 _VERBS = {"purchase": "Buy", "owned": "Keep", "on_demand": "Rent", "committed": "Commit to renting"}
 _PERIODS = {None: "", "hour": " an hour", "month": " a month"}

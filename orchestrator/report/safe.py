@@ -7,4 +7,6 @@ _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u
 
 
 def printable(text: str) -> str:
+    if text.isprintable():  # much quicker than the pattern
+        return text
     return _UNPRINTABLE.sub(lambda match: " " if match[0].isspace() else "\ufffd", text)

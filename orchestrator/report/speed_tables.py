@@ -1,6 +1,7 @@
 """The sections on speed: each metric, peers, latency, scaling, batch size and energy."""
 
 from collections import defaultdict
+from dataclasses import fields
 
 from orchestrator.analysis.batches import batch_families, best_batch
 from orchestrator.core.workload_spec import OF_PEAK, Metric
@@ -15,6 +16,7 @@ _INTERVALS = (
     "Each trial is a new process, and the interval comes from the spread between trials and "
     "between cards."
 )
+_NOTHING_TOLD = GpuUse(**{field.name: None for field in fields(GpuUse)})
 
 
 def _trials(result: Result) -> str:
@@ -107,11 +109,10 @@ def peers(view: View) -> Section:
 def latency(view: View) -> Section:
     def row(result: Result) -> list[str]:
         assert result.throughput
-        speed, times = (
-            figure(result.throughput.mean),
-            (figure(ms) for _, ms in result.latency_ms or ()),
-        )
-        return [view.labels[result.id], view.place(result), speed, *times]
+        assert result.latency_ms
+        times = result.latency_ms
+        figures = map(figure, (result.throughput.mean, times.p50, times.p90, times.p99))
+        return [view.labels[result.id], view.place(result), *figures]
 
     timed = (r for r in view.measured if r.latency_ms and r.workload.has_latency and r.throughput)
     rows = Rows(list(timed), row)
@@ -191,7 +192,7 @@ def energy(view: View) -> Section:
     told = [
         (result, use)
         for result in view.measured
-        if (use := result.telemetry) and any(value is not None for value in vars(use).values())
+        if (use := result.telemetry) and use != _NOTHING_TOLD
     ]
     rows = Rows(told, row)
     headings = [

@@ -1,5 +1,6 @@
 """The sections that look inside a case: API styles, epochs, operators and shapes."""
 
+from dataclasses import replace
 from operator import attrgetter
 
 from orchestrator.analysis.rankings import Rank, style_rankings
@@ -17,9 +18,7 @@ def rankings(view: View) -> Section:
         dict.fromkeys(k for group in groups for k in group[0].result.workload.keys("style"))
     )
     firsts = [
-        first.model_copy(
-            update={"case": first.case.with_params(first.case.params | dict.fromkeys(styles))}
-        )
+        replace(first, case=first.case.with_params(first.case.params | dict.fromkeys(styles)))
         for first in (group[0].result for group in groups)
     ]
     titles = labels(firsts)
@@ -121,7 +120,7 @@ def shapes(view: View) -> Section:
         """Kinds share a row unless they have figures of their own."""
         if result.peak_memory_mib or result.compile_seconds:
             return result.id
-        return hash(f"{result.case.key()} {result.measure.sync} {built(result)}")
+        return result.split_key(), result.measure.sync, str(built(result))
 
     distinct = {key(result): result for result in view.by_kind if result.input_shapes}
     headings = [

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import Literal
 
+from orchestrator.core.values import listed
 from orchestrator.records.comparison import (
     Alarm,
     CaseComparison,
@@ -18,8 +19,8 @@ from orchestrator.report.view import Rows, Section, Table, View
 from orchestrator.report.words import (
     MISSING,
     figure,
+    in_currency,
     interval,
-    listed,
     percent,
     plural,
     precisions,
@@ -230,8 +231,9 @@ def _costs(comparison: Comparison, currency: str, name: CaseName) -> Table:
         *("Case", "Side", "Hardware, an hour#", "Electricity#", "A million samples#"),
         *("Figure for 1 an hour#", "95% interval#"),
     ]
-    money = f", in {currency}" if currency else ""
-    return Table(f"What each case costs at the side's best offer{money}", headings, rows)
+    return Table(
+        f"What each case costs at the side's best offer{in_currency(currency)}", headings, rows
+    )
 
 
 def gate(view: View) -> Section:

@@ -87,7 +87,7 @@ class Section:
         return bool(self.lines or self.tables)
 
 
-def shows_latest_only(report: Report) -> bool:
+def _shows_latest_only(report: Report) -> bool:
     """Whether it has a history, and too many runs that differ to show them side by side."""
     apart = {result.run for result in report.results} - {None}
     return bool(report.history) and len(apart) > MAX_RUNS_SIDE_BY_SIDE
@@ -110,14 +110,24 @@ def _latest(report: Report) -> Report:
 
 class View:
     def __init__(
-        self, report: Report, comparisons: Comparisons | None = None, folder: Path | None = None
+        self,
+        report: Report,
+        comparisons: Comparisons | None = None,
+        folder: Path | None = None,
+        compare: Callable[[Report], Comparisons] | None = None,
     ) -> None:
-        self.shows_latest_only = comparisons is None and shows_latest_only(report)
+        """`compare` makes the comparisons if none are given, once they are needed."""
+        self.shows_latest_only = comparisons is None and _shows_latest_only(report)
         if self.shows_latest_only:
-            report = _latest(report)
-        self.report, self.comparisons, self.folder = report, comparisons, folder or Path()
+            report, compare = _latest(report), None
+        self.report, self.folder = report, folder or Path()
+        self.given_comparisons, self._compare = comparisons, compare
         self.names = Names(report.results)
         self.labels = Labels(self.names)
+
+    @cached_property
+    def comparisons(self) -> Comparisons | None:
+        return self.given_comparisons or (self._compare(self.report) if self._compare else None)
 
     @cached_property
     def results(self) -> dict[str, Result]:

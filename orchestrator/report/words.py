@@ -47,9 +47,9 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
-def listed(names: list[str], conjunction: str = "and") -> str:
-    """Such as `a, b and c`."""
-    return f" {conjunction} ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+def in_currency(currency: str) -> str:
+    """For the end of a title."""
+    return f", in {currency}" if currency else ""
 
 
 def shares(weights: dict[str, float], most: int) -> str:

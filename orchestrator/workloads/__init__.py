@@ -70,6 +70,11 @@ def resolve(
     return case.with_params(vars(workload.resolve(params, case)))
 
 
+def open_keys(swept: Case) -> list[str]:
+    workload, params = of_case(swept)
+    return workload.open_keys(params)
+
+
 def with_each_engine(case: Case) -> list[Case]:
     """For `engine: auto`, the case on each engine that has its mode, the preferred one first."""
     if case.engine != "auto":

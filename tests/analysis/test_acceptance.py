@@ -172,9 +172,7 @@ def test_a_reference_of_another_network_under_the_same_name_is_refused(home):
 
 def test_a_network_whose_size_proves_to_differ_from_the_references_fails():
     simulation = Simulation(job(), FLEET)
-    simulation.run.cases[0] = simulation.run.cases[0].model_copy(
-        update={"reference_parameters": 5000}
-    )
+    simulation.run.cases[0].reference_parameters = 5000
     (fault,) = simulation.report().acceptance.faults
     assert "another network than the reference, with 1,000 parameters against 5,000" in fault.text
 

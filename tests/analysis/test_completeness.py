@@ -56,15 +56,13 @@ def test_a_larger_batch_that_stopped_when_a_smaller_ran_out_of_memory_lacks_noth
 
 
 def test_a_merged_report_succeeds_only_if_each_run_did():
-    good, budget = (
-        Simulation(TWO + one, [node()]).report() for one in ("", "measure: {budget: 50s}")
-    )
+    good, budget = (Simulation(TWO + one, [node()]) for one in ("", "measure: {budget: 50s}"))
     empty = Simulation(TWO, [node()])
     empty.trials.clear()
     skipped = Simulation("benchmarks: [{model: vgg11, dtype: float16}]", [node()])
-    assert merge({"a": budget, "b": good}).succeeded
-    assert merge({"a": budget, "b": empty.report()}).ending == "incomplete"
-    assert not merge({"a": good, "b": skipped.report()}).succeeded
+    assert merge({"a": budget.report(), "b": good.report()}).succeeded
+    assert merge({"a": budget.report(), "b": empty.report()}).ending == "incomplete"
+    assert not merge({"a": good.report(), "b": skipped.report()}).succeeded
 
 
 def test_resuming_gives_a_lost_trial_three_new_attempts():

@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 
 import pytest
 from support.commands import orchestrate
@@ -232,9 +233,7 @@ def test_ethernet_is_no_fault_and_is_not_verified_without_a_limit(home):
 
 def test_a_slow_fleet_with_a_reference_or_an_own_limit_is_one_line():
     run = deliver(NODES, settings=QUICK)
-    run.run.cases[:] = [
-        case.model_copy(update={"limit": 9e3, "mark": None}) for case in run.run.cases
-    ]
+    run.run.cases[:] = [replace(case, limit=9e3, mark=None) for case in run.run.cases]
     (fault,) = run.report().acceptance.faults
     assert (fault.scope, fault.code) == ("fleet", "below_limit")
 

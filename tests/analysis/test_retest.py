@@ -1,6 +1,7 @@
 """What a retest takes again, and what it remembers."""
 
 from collections import Counter
+from dataclasses import replace
 
 from support.delivery import deliver, with_card
 from support.faults import (
@@ -57,16 +58,14 @@ def test_taking_a_bad_card_out_is_no_repair():
 
 def test_each_pair_keeps_the_limit_that_a_reference_gave_it():
     run = Simulation("expect: {}\nbenchmarks: [{mode: peer_transfer}]", [node("a", 3)])
-    run.run.cases[:] = [
-        case.model_copy(update={"limit": 10 + n}) for n, case in enumerate(run.run.cases)
-    ]
+    run.run.cases[:] = [replace(case, limit=10 + n) for n, case in enumerate(run.run.cases)]
     plan, _ = plan_after_repair(run.run, run.job, [], [node("new", 3)])
     assert [case.limit for case in plan.cases] == [10, 11, 12]
 
 
 def test_a_retest_keeps_no_trial_of_another_build():
     run = deliver(NODES[:2], settings=QUICK)
-    cases = [case.model_copy(update={"build": "torch-cu12"}) for case in run.run.cases]
+    cases = [replace(case, build="torch-cu12") for case in run.run.cases]
     before = run.run.model_copy(update={"cases": cases})
     assert plan_after_repair(before, run.job, [], NODES[:2])[1] == set()
 

@@ -8,7 +8,7 @@ import pytest
 from support.commands import trials_in
 from support.simulated_cluster import COMMAND, cluster
 
-pytestmark = pytest.mark.large
+pytestmark = [pytest.mark.slow, pytest.mark.alone]
 
 
 def test_two_thousand_quick_trials_are_each_stored_once(home):

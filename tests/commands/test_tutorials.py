@@ -4,16 +4,22 @@ A run on GPUs is simulated from the tutorial's own job, and what the page shows 
 what the commands print.
 """
 
+import contextlib
 import random
 import re
 import shlex
+from unittest import mock
 
 import pytest
 from support.commands import ROOT, orchestrate
-from support.delivery import deliver, h100_nodes
+from support.delivery import deliver, h100_nodes, with_card
 from support.manual import PAGES
 from support.serving import simulated_timing
 from support.simulated import Simulation, node, steady, with_power
+
+from orchestrator import render, retest
+from orchestrator.api.running import measure
+from orchestrator.version import __version__
 
 # Each card's compute capability, watts, and speed against the first.
 CARDS = {"a100": ((8, 0), 400, 1), "h100": ((9, 0), 600, 2.5)}
@@ -46,7 +52,28 @@ def simulated(home, words):
         settings = words[words.index("--set") + 1 :][:1] if "--set" in words else []
         slow = {("n02", 5): 0.95} if out == "delivery" else {}
         run = deliver(h100_nodes(4), lambda *card: slow.get(card[:2], 1), settings=settings)
+        run.run = run.run.model_copy(update={"id": out, "version": __version__})
+        run.trials = [trial.model_copy(update={"run": out}) for trial in run.trials]
     return orchestrate("report", run.store(home / out), "--format=text").stdout
+
+
+def retested(words):
+    """The real `retest`, on a simulated cluster whose slow card has been replaced."""
+    repaired = deliver(with_card(h100_nodes(4), "n02", 5, uuid="GPU-new-5"))
+
+    def hardware(job, planner, *_):
+        return contextlib.nullcontext((planner(repaired.nodes), None))
+
+    def simulate(run, schedule, provision, folder, watcher):
+        everything = len(repaired.trials)
+        repaired.take_trials(schedule)
+        assert 0 < len(repaired.trials) < everything / 4
+        for trial in repaired.trials:
+            folder.append(trial.model_copy(update={"run": run.id}))
+        return measure(run, schedule, provision, folder, watcher)
+
+    with mock.patch.multiple("orchestrator.api.retest", hardware=hardware, measure=simulate):
+        return render(retest(words[1], out=words[words.index("--out") + 1]).report, "text")
 
 
 def follow(name, home, is_simulated):
@@ -61,7 +88,7 @@ def follow(name, home, is_simulated):
             if is_simulated and words[0] in ("submit", "retest"):
                 # Its options are parsed before --help is seen.
                 assert orchestrate(*words, "--help").returncode == 0
-                printed = simulated(home, words) if words[0] == "submit" else ""
+                printed = simulated(home, words) if words[0] == "submit" else retested(words)
                 continue
             quick = ["--set=measure.warmup=2", "--set=measure.steps=10"] * (words[0] == "submit")
             done = orchestrate(*words, *quick)
@@ -72,7 +99,7 @@ def follow(name, home, is_simulated):
 @pytest.mark.parametrize("name", ["purchase", "delivery", "llm-serving"])
 def test_on_simulated_gpus_it_prints_what_the_page_shows(name, home):
     outputs = list(follow(name, home, is_simulated=True))
-    assert len(outputs) == 2
+    assert len(outputs) == (3 if name == "delivery" else 2)
     for shown, printed in outputs:
         lines = printed.splitlines()
         assert [line for line in shown.splitlines() if line not in (*lines, "…")] == [], printed

@@ -80,7 +80,9 @@ def test_the_sites_settings_reach_a_trial_and_the_jobs_prevail(tmp_path, monkeyp
     planned = plan("benchmarks: [{mode: gemm, env: {NCCL_ALGO: Tree}}]", machine)
     ((allocation,),), (case,) = planned.pools[planned.cases[0].id].targets(), planned.cases
     request = TrialRequest.model_construct(case=case.case, allocation=allocation, data_folder=None)
-    launch = make_launch(request, machine, Prepared({}, {}, tmp_path), "/host")
+    launch = make_launch(
+        request, machine, Prepared({}, {}, tmp_path), "/host", fabric.nccl_settings()
+    )
     assert launch.env == {
         **{"NCCL_SOCKET_IFNAME": "bond0", "NCCL_ALGO": "Tree", "NCCL_IB_HCA": "mlx5"},
         "NCCL_TOPO_FILE": f"/host{tmp_path}/topology.xml",

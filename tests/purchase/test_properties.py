@@ -97,10 +97,10 @@ def test_reordering_runs_under_the_same_baseline_changes_nothing(
 ):
     speeds[0][2:] = speeds[0][2:] if fits else [None, None]
     jobs = [JOB, JOB.replace("weight: 3", "weight: 9"), JOB]
-    reports = {one[0]: simulate(*one).report() for one in zip(CARDS, speeds, jobs, strict=True)}
+    runs = {one[0]: simulate(*one) for one in zip(CARDS, speeds, jobs, strict=True)}
     first, second = (
         decide(
-            merge({card: reports[card] for card in cards}, True),
+            merge({card: runs[card].report() for card in cards}, True),
             sheet(prices),
             demand,
             baseline="A100",

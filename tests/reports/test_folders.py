@@ -10,6 +10,7 @@ from support.commands import COMMAND, ROOT, orchestrate
 from support.simulated import Simulation, node, steady
 
 from orchestrator import InputError, compare, load_report, render, resume
+from orchestrator.records.folder import RunFolder
 
 RELEASED = ROOT / "tests" / "released" / "format-1"
 JOB = "benchmarks: [{model: vgg11}]"
@@ -243,8 +244,28 @@ def test_a_damaged_plan_is_named_and_the_trials_are_not_blamed(tmp_path, damage)
         load_report(path.parent)
 
 
-def test_what_results_share_cannot_be_changed_by_mistake():
-    (result,) = Simulation("benchmarks: [{model: vgg11}]", [node()]).report().results
-    for shared in (result.left_out, result.levels):
-        with pytest.raises(TypeError, match="read-only"):
-            shared.append(1)
+def test_a_case_that_lacks_its_optional_fields_has_their_defaults(tmp_path):
+    folder = Simulation("benchmarks: [{model: vgg11}]", [node()]).store(tmp_path / "run")
+    whole, stored = (
+        render(load_report(folder), "json"),
+        json.loads((folder / "run.json").read_text()),
+    )
+    for key in ("node", "weight", "required", "chosen", "is_spare", "workload_name"):
+        del stored["cases"][0][key]
+    (folder / "run.json").write_text(json.dumps(stored, indent=4, sort_keys=True))
+    assert render(load_report(folder), "json") == whole
+
+    del stored["cases"][0]["status"]
+    (folder / "run.json").write_text(json.dumps(stored))
+    with pytest.raises(InputError, match=r"run\.json is damaged: cases\.0\.status"):
+        load_report(folder)
+
+
+def test_a_trials_log_replaces_a_link_and_does_not_follow_it(tmp_path):
+    folder, other = RunFolder(tmp_path), tmp_path / "other"
+    other.write_text("kept")
+    assert (tmp_path / folder.write_log("a-1", "first")).read_text() == "first"
+    (tmp_path / "logs" / "b-1.log").symlink_to(other)
+    for name in ("a-1", "b-1", "c-1"):
+        assert (tmp_path / folder.write_log(name, "second")).read_text() == "second"
+    assert other.read_text() == "kept"

@@ -137,21 +137,8 @@ class Simulation:
         loaded = self.job = job(text, *settings)
         self.plan = make_plan(loaded, nodes)
         self.schedule = Schedule(self.plan, loaded.spec.isolation, loaded.spec.measure.budget, seed)
-        self.trials, self.spans, self.now = [], [], 0.0
-        by_name = {one.name: one for one in nodes}
-        running, order = [], itertools.count()
-        while True:
-            for assignment in self.schedule.start(self.now):
-                outcome = behave(assignment)
-                self.spans.append((self.now, self.now + outcome[2], assignment))
-                heapq.heappush(running, (self.now + outcome[2], next(order), assignment, outcome))
-            if not running:
-                break
-            self.now, _, assignment, outcome = heapq.heappop(running)
-            self.trials.append(trial(assignment, by_name, *outcome))
-            if amend:
-                self.trials[-1] = amend(assignment, self.trials[-1])
-            self.schedule.finish(assignment, self.trials[-1])
+        self.nodes, self._behave, self._amend = nodes, behave, amend
+        self.take_trials(self.schedule)
         self.run = Run(
             name=loaded.name,
             version="0",
@@ -171,6 +158,23 @@ class Simulation:
             stranded=self.schedule.stranded,
             cases=self.plan.cases,
         )
+
+    def take_trials(self, schedule):
+        self.trials, self.spans, self.now = [], [], 0.0
+        by_name = {one.name: one for one in self.nodes}
+        running, order = [], itertools.count()
+        while True:
+            for assignment in schedule.start(self.now):
+                outcome = self._behave(assignment)
+                self.spans.append((self.now, self.now + outcome[2], assignment))
+                heapq.heappush(running, (self.now + outcome[2], next(order), assignment, outcome))
+            if not running:
+                break
+            self.now, _, assignment, outcome = heapq.heappop(running)
+            self.trials.append(trial(assignment, by_name, *outcome))
+            if self._amend:
+                self.trials[-1] = self._amend(assignment, self.trials[-1])
+            schedule.finish(assignment, self.trials[-1])
 
     def report(self):
         return summarise(self.run, by_case(self.trials))

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from orchestrator.analysis.acceptance.symptoms import FAILURES, SLOWNESS, Symptom
+from orchestrator.core.values import listed, some
 from orchestrator.records.acceptance import Fault, Identity, Scope
 from orchestrator.records.finding_words import SLOW_CAUSES, WORDINGS
 from orchestrator.records.findings import Part
@@ -178,5 +179,4 @@ def _evidence(symptoms: list[Symptom]) -> list[str]:
 
 
 def _listed(names: list[str], most: int) -> str:
-    shown = [*names[:most], *([f"{len(names) - most:,} more"] if names[most:] else [])]
-    return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
+    return some(names, most) if names[most:] else listed(names)

@@ -23,7 +23,7 @@ def accept(
     run: Run, expect: Expect, results: list[Result], slow: list[Straggler], folder: str
 ) -> Acceptance:
     loads: dict[str, UnderLoad] = {}
-    for uuid, load in (item for r in results for e in r.evidence for item in e.loads.items()):
+    for uuid, load in (item for r in results for e in r.evidence for item in e.loads):
         loads[uuid] = load.joined(loads.get(uuid))
     lacking = [result for result in results if result.missing_trials]
     is_unfinished = run.ending not in (*FINISHED, "incomplete") or any(

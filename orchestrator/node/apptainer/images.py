@@ -11,7 +11,7 @@ from orchestrator.errors import OrchestrateError
 from orchestrator.node.apptainer.command import Exec, mount, program, variables
 from orchestrator.node.cache import cache_folder, make_once
 from orchestrator.node.containers.images import SavedImage
-from orchestrator.node.environments import LINK_LIBRARIES, Environment
+from orchestrator.node.environments import LINK_LIBRARIES, Environment, chosen_base
 from orchestrator.node.relay import Say, relay
 from orchestrator.node.supplies import fetched, is_offline, online_or_supplied
 from orchestrator.node.wheels import Wheels
@@ -27,10 +27,6 @@ class Image(NamedTuple):
     path: Path
     # Equal for equal content.
     digest: str
-
-
-def base_of(environment: Environment) -> str:
-    return os.environ.get("ORCHESTRATE_BASE_IMAGE") or environment.base
 
 
 def _home(key: str) -> Path:
@@ -99,7 +95,7 @@ def _digest(image: Path) -> str:
 
 
 def _environment_home(environment: Environment) -> Path:
-    return _home(f"{environment.folder_name} {base_of(environment)}")
+    return _home(f"{environment.folder_name} {chosen_base(environment.base)}")
 
 
 def is_built(environment: Environment) -> bool:

@@ -11,7 +11,7 @@ from orchestrator.errors import OrchestrateError
 from orchestrator.node.apptainer import images
 from orchestrator.node.apptainer.command import NOT_INSTALLED, Exec, mount, program, variables
 from orchestrator.node.cache import cache_folder
-from orchestrator.node.environments import ENVIRONMENTS
+from orchestrator.node.environments import ENVIRONMENTS, chosen_base, version_command
 from orchestrator.node.owner import Owner
 from orchestrator.node.process_worker import ProcessWorker
 from orchestrator.node.relay import Say
@@ -21,7 +21,6 @@ from orchestrator.records.health import Level, Problem, RuntimeHealth
 from orchestrator.records.run import Software
 
 _NO_NETWORK = ("--net", "--network", "none")
-_VERSION = "python3 -c 'import sys; print(\"%d.%d\" % sys.version_info[:2])'"
 # Apptainer would drop the image's own values of these two, and lets nobody set HOME.
 _START = (
     'export HOME=/tmp USER=orchestrate PATH="${1:+$1/bin:}$PATH" '
@@ -69,10 +68,10 @@ class ApptainerRuntime:
     def __init__(self, software: Software, owner: Owner, say: Say) -> None:
         self._scratch, self._options, self._prefix = owner.folder, list[str](), ""
         environment = None if software.is_image else ENVIRONMENTS[software.base]
-        name = images.base_of(environment) if environment else software.name
+        name = chosen_base(environment.base) if environment else software.name
         image = images.obtain(name, software.image_file, say)
         self._exec = Exec(image.path)
-        self._python = self._exec.run([], _VERSION).stdout.strip().rpartition("\n")[2]
+        self._python = self._exec.run([], version_command()).stdout.strip().rpartition("\n")[2]
         if not self._python:
             raise OrchestrateError(f"{name} has no python3. Use an image that has one.")
         self.identity = f"{name} (content sha256:{image.digest})"

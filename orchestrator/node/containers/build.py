@@ -1,7 +1,6 @@
 """Builds our images, from wheels that the host has fetched."""
 
 import contextlib
-import os
 import re
 import tarfile
 import tempfile
@@ -14,7 +13,13 @@ import docker
 from orchestrator.errors import OrchestrateError
 from orchestrator.node.cache import cache_folder
 from orchestrator.node.containers import images
-from orchestrator.node.environments import DRIVER, LINK_LIBRARIES, Environment
+from orchestrator.node.environments import (
+    DRIVER,
+    LINK_LIBRARIES,
+    Environment,
+    chosen_base,
+    version_command,
+)
 from orchestrator.node.relay import Say
 from orchestrator.node.supplies import fetched, online_or_supplied
 from orchestrator.node.wheels import Wheels
@@ -84,7 +89,7 @@ def with_rdma(client: Any, base_id: str, say: Say) -> str:
 
 def _base(client: Any, name: str | None, default: str, say: Say) -> tuple[str, str, str]:
     """Its name, its id, and the version of its Python."""
-    name = name or os.environ.get("ORCHESTRATE_BASE_IMAGE") or default
+    name = name or chosen_base(default)
     base_id = images.obtain(client, name, say)["Id"]
     if not (version := python_in(client, base_id, "ensurepip")):
         raise OrchestrateError(f"{name} has no python3 with venv. Choose another --base.")
@@ -93,10 +98,9 @@ def _base(client: Any, name: str | None, default: str, say: Say) -> tuple[str, s
 
 def python_in(client: Any, image: str, module: str = "sys") -> str | None:
     """The version of its Python, if it has one with this module."""
-    ask = f"python3 -c 'import {module}, sys; print(\"%d.%d\" % sys.version_info[:2])'"
     container = client.create_container(
         image,
-        [ask],
+        [version_command(module)],
         entrypoint=["sh", "-c"],
         host_config=client.create_host_config(network_mode="none", cap_drop=["ALL"]),
     )

@@ -1,6 +1,7 @@
 """The pinned environments. Each is one hashed requirements file, shared by both runtimes."""
 
 import hashlib
+import os
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -15,6 +16,15 @@ PINNED_LAYERS = {name: FOLDER / f"{name}.txt" for name in ("transformers", "torc
 CLIENT_LOCK = FOLDER / "client.txt"
 # The minor version of the oldest C library that the pinned environments run on.
 OLDEST_GLIBC = 28
+
+
+def chosen_base(default: str) -> str:
+    return os.environ.get("ORCHESTRATE_BASE_IMAGE") or default
+
+
+def version_command(module: str = "sys") -> str:
+    """A shell's line that prints the version of an image's Python, if that has the module."""
+    return f"python3 -c 'import {module}, sys; print(\"%d.%d\" % sys.version_info[:2])'"
 
 
 @dataclass(frozen=True)
