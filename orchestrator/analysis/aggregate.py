@@ -92,7 +92,8 @@ def _joined_conditions(evidence: Sequence[Evidence]) -> tuple[dict[str, str], li
 
 def _add_figures(result: Result, trials: list[Observation]) -> None:
     metric = result.metric
-    result.metrics, result.telemetry = estimates(result, trials), gpu_use(trials, metric)
+    result.set_metrics(estimates(result, trials))
+    result.telemetry = gpu_use(trials, metric)
     for trial in trials:
         speed = metric.speed(trial.values[metric.name])
         if trial.target in result.trial_speeds:

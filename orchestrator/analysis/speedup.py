@@ -90,9 +90,8 @@ def device_time(result: Result) -> float:
 
 
 def _time(result: Result) -> float:
-    speed = result.speed
-    assert speed
-    return 1 / speed.mean
+    assert result.speed
+    return 1 / result.speed.mean
 
 
 def speedup(

@@ -78,12 +78,13 @@ def _what_would_be_lost(path: Path, inputs: tuple[Path | None, ...]) -> str | No
 
 
 def _is_job_or_prices(path: Path) -> bool:
+    from orchestrator.report.spreadsheet import is_spreadsheet
     from orchestrator.spec import document
     from orchestrator.spec.prices import load_prices
 
     try:
         if path.suffix.lower() == ".csv":
-            return bool(load_prices(path))
+            return not is_spreadsheet(path) and bool(load_prices(path))
         root = document.read(path)
     except InputError:
         return False

@@ -151,17 +151,22 @@ class Result(PlacedCase):
     evidence: Annotated[tuple[Evidence, ...], SkipValidation, Field(exclude=True)] = field(
         default=(), repr=False
     )
+    # The first metric as a figure that is higher for better hardware.
+    speed: Annotated[Estimate | None, Field(exclude=True)] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.speed = None
+        if self.metrics:
+            self.set_metrics(self.metrics)
+
+    def set_metrics(self, metrics: dict[str, MetricEstimate]) -> None:
+        self.metrics, figure = metrics, metrics.get(self.metric.name)
+        self.speed = figure.reciprocal() if figure and not figure.higher_is_better else figure
 
     @property
     def figure(self) -> MetricEstimate | None:
         """Of the first metric."""
         return self.metrics.get(self.workload.metrics[0].name)
-
-    @property
-    def speed(self) -> Estimate | None:
-        """The first metric as a figure that is higher for better hardware."""
-        figure = self.metrics.get(self.workload.metrics[0].name)
-        return figure.reciprocal() if figure and not figure.higher_is_better else figure
 
     @computed_field  # type: ignore[prop-decorator]
     @property

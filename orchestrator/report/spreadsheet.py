@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+from pathlib import Path
 from typing import Any
 
 from orchestrator.records.result import Report, Result
@@ -24,6 +25,12 @@ def spreadsheet(report: Report) -> str:
     writer.writerow({column: _cell(column) for column in columns})
     writer.writerows(rows)
     return text.getvalue()
+
+
+def is_spreadsheet(path: Path) -> bool:
+    """Whether a file begins as these do. With its `hardware`, it would pass for a price file."""
+    with path.open("rb") as file:
+        return b",hardware,status,throughput_mean," in file.readline(1000)
 
 
 def _row(result: Result) -> dict[str, Any]:

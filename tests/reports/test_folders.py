@@ -269,3 +269,11 @@ def test_a_trials_log_replaces_a_link_and_does_not_follow_it(tmp_path):
     for name in ("a-1", "b-1", "c-1"):
         assert (tmp_path / folder.write_log(name, "second")).read_text() == "second"
     assert other.read_text() == "kept"
+
+
+@pytest.mark.parametrize("name", ["r.csv", "r.json", "r.md", "r.txt"])
+def test_a_report_replaces_the_one_before_it(tmp_path, name):
+    folder = Simulation(JOB, [node()]).store(tmp_path / "run")
+    for _ in range(2):
+        done = orchestrate("report", folder, "--output", tmp_path / name)
+        assert done.returncode == 0, done.stderr
