@@ -78,7 +78,9 @@ def serving(folder: Path, requests: int) -> Timings:
     load = {"input_tokens": 8, "output_tokens": 1, "concurrency": 128, "python": sys.executable}
     measure = {"repeats": 1, "steps": requests, "timeout": "1h"}
     (folder / "job.yaml").write_text(json.dumps({"benchmarks": [entry | load], "measure": measure}))
-    return {"command": timed([ORCHESTRATE, "submit", "job.yaml"], folder)}
+    return _both(
+        folder, ["submit", "job.yaml"], "assert submit(load_job('job.yaml')).report.succeeded"
+    )
 
 
 def bundle(folder: Path, images: int) -> Timings:

@@ -51,15 +51,16 @@ def write_job(folder: Path, results: int) -> None:
     (folder / "job.yaml").write_text(json.dumps({"benchmarks": [entry], "measure": {"repeats": 1}}))
 
 
-def _commands(code: Path, folder: Path) -> dict[str, Timed]:
-    folder.mkdir()
-    write_job(folder, RESULTS)
-    timings = {"submit": on_a_cluster(code, folder, "submit", "job.yaml", "--out=run")}
-    shutil.copytree(folder / "run", folder / "other", ignore=shutil.ignore_patterns("logs"))
-    for words in (["report", "run", "--output=page.html"], ["compare", "run", "other"]):
-        command = [sys.executable, "-m", "orchestrator", *words]
-        timings[words[0]] = timed(command, folder, _variables(code))
-    return timings
+def _command(name: str, code: Path, folder: Path) -> Timed:
+    if name == "submit":
+        folder.mkdir()
+        write_job(folder, RESULTS)
+        timing = on_a_cluster(code, folder, "submit", "job.yaml", "--out=run")
+        shutil.copytree(folder / "run", folder / "other", ignore=shutil.ignore_patterns("logs"))
+        os.sync()
+        return timing
+    words = ["run", "--output=page.html" if name == "report" else "other"]
+    return timed([sys.executable, "-m", "orchestrator", name, *words], folder, _variables(code))
 
 
 def run(folder: Path) -> Iterator[str]:
@@ -68,11 +69,13 @@ def run(folder: Path) -> Iterator[str]:
     packed = subprocess.check_output(["git", "archive", RELEASE], cwd=HERE.parent)
     subprocess.run(["tar", "-x"], input=packed, cwd=release, check=True)
     (release / "tests" / "orchestrator").symlink_to("../orchestrator")  # its nodes look only there
-    old, new = _commands(release, folder / "old"), _commands(HERE.parent, folder / "new")
     for name, target in TARGETS.items():
-        yield against(name, new[name].seconds, old[name].seconds, "s", target)
-        text = f"{name}: {new[name].peak_mb:,.0f} MB against {old[name].peak_mb:,.0f}, under 1,000"
-        yield judged(text, new[name].peak_mb < 1000)
+        # One right after the other, since the machine's speed drifts.
+        old = _command(name, release, folder / "old")
+        new = _command(name, HERE.parent, folder / "new")
+        yield against(name, new.seconds, old.seconds, "s", target)
+        text = f"{name}: {new.peak_mb:,.0f} MB against {old.peak_mb:,.0f}, under 1,000"
+        yield judged(text, new.peak_mb < 1000)
     # As if its last hundredth had been lost.
     timed(["sed", "-i", f"{RESULTS * 99 // 100}q", "run/trials.jsonl"], folder / "new")
     resumed = on_a_cluster(HERE.parent, folder / "new", "resume", "run")

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from orchestrator.analysis.wiring import wirings
-from orchestrator.core.bulk import Shared
+from orchestrator.core.bulk import Shared, without_collection
 from orchestrator.core.case import Case
 from orchestrator.core.pass_marks import Wiring
 from orchestrator.errors import InputError
@@ -63,6 +63,7 @@ class Plan:
         }
 
 
+@without_collection()
 def make_plan(job: LoadedJob, cluster: list[Node]) -> Plan:
     plan = Plan(chosen_nodes(cluster, job.spec.only))
     spec = job.spec
@@ -93,6 +94,7 @@ def make_plan(job: LoadedJob, cluster: list[Node]) -> Plan:
     return plan
 
 
+@without_collection()
 def replan(run: Run, only: Only, cluster: list[Node]) -> Plan:
     """A stored run's cases on today's cluster. A case whose hardware has gone gets no pool."""
     plan = Plan(chosen_nodes(cluster, only, all_must_exist=False), run.cases, kinds=run.kinds)

@@ -36,6 +36,7 @@ class Redactor:
             if len(value) >= MIN_SECRET_LENGTH
         }
         self._forms = sorted(forms.items(), key=lambda item: -len(item[0]))
+        self._long = [(form, name) for form, name in self._forms if len(form) > MIN_PART_LENGTH]
 
     def __call__(self, text: str) -> str:
         for form, replacement in self._forms:
@@ -43,11 +44,11 @@ class Redactor:
                 text = text.replace(form, replacement)
             elif form in text:
                 text = re.sub(rf"(?<![^\W_]){re.escape(form)}(?![^\W_])", replacement, text)
-        long = [(form, name) for form, name in self._forms if len(form) > MIN_PART_LENGTH]
-        text = _without_starts(text, long)
-        if any(form[-MIN_PART_LENGTH:] in text for form, _ in long):
-            backwards = [(form[::-1], name[::-1]) for form, name in long]
-            text = _without_starts(text[::-1], backwards)[::-1]
+        if long := self._long:
+            text = _without_starts(text, long)
+            if any(form[-MIN_PART_LENGTH:] in text for form, _ in long):
+                backwards = [(form[::-1], name[::-1]) for form, name in long]
+                text = _without_starts(text[::-1], backwards)[::-1]
         return without_home(replace_in_urls(text, lambda part: part if has_secret(part) else "***"))
 
 
