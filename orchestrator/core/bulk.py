@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 Model = TypeVar("Model", bound=BaseModel)
 Value = TypeVar("Value")
+_MANY_OBJECTS = 200_000
 
 
 @contextlib.contextmanager
@@ -19,10 +20,11 @@ def without_collection() -> Iterator[None]:
     try:
         yield
     finally:
-        if was_enabled:
+        if was_enabled and gc.get_count()[0] > _MANY_OBJECTS:
             # This makes them old. As young ones they would still be walked twice.
             gc.freeze()
             gc.unfreeze()
+        if was_enabled:
             gc.enable()
 
 
