@@ -143,10 +143,8 @@ def _add_from_parts(result: Result) -> None:
         if part.disturbed_targets:
             names = {*result.left_out, *part.disturbed_targets}
             result.left_out = sorted(names - result.trial_speeds.keys())
-        if part.sustained and not (
-            result.sustained and result.sustained.rank <= part.sustained.rank
-        ):
-            result.sustained = part.sustained
+        if load := part.sustained:
+            result.sustained = min(result.sustained or load, load, key=attrgetter("rank"))
         if part.profile and result.operators is None:
             result.operators, result.profile_steps = part.profile.operators, part.profile.steps
             result.trace = part.profile.trace

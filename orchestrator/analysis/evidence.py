@@ -2,7 +2,6 @@
 
 import sys
 from collections import Counter
-from operator import attrgetter
 
 from orchestrator.analysis.completeness import lacks_profile, missing_trials, why_cut_short
 from orchestrator.analysis.conditions import Conditions
@@ -24,7 +23,6 @@ from orchestrator.spec.expect import Expect
 # The link of a GPU that is less busy than this may be asleep.
 MIN_LOADED = 0.5
 _DEFAULT_MARGIN: float = Expect.model_fields["margin"].default
-_kept_of_setup = attrgetter(*Built._fields[:-1])
 
 
 class RunFacts:
@@ -38,7 +36,17 @@ class RunFacts:
 
     def built(self, trial: Trial) -> Built:
         """Neighbouring cases mostly have the same, and then share it."""
-        built = Built._make((*_kept_of_setup(trial.setup), trial.built))
+        setup = trial.setup
+        assert setup
+        built = Built(
+            parameters=setup.parameters,
+            precision=setup.precision,
+            input_shapes=setup.input_shapes,
+            output_shapes=setup.output_shapes,
+            tokens_per_sample=setup.tokens_per_sample,
+            notes=setup.notes,
+            keys=trial.built,
+        )
         if built != self._built:
             self._built = built
         return self._built

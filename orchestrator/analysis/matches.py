@@ -8,7 +8,7 @@ from orchestrator.analysis.mix import Mix
 from orchestrator.analysis.pairing import Pair, pair_up
 from orchestrator.analysis.sides import Side
 from orchestrator.analysis.weights import Weighting, job_weights, pair_shares
-from orchestrator.analysis.work import entries_of, is_open, why, work_key
+from orchestrator.analysis.work import entries_of, is_open, remembering_work_key, why
 from orchestrator.records.comparison import Unmatched, Which
 from orchestrator.records.result import Result
 
@@ -58,6 +58,7 @@ def _cannot_do_some(lacking: list[Result], results: list[Result]) -> bool:
     """Whether the work of any of these is beyond the side in every way."""
     if not lacking:
         return False
+    work_key = remembering_work_key()
     possible = {work_key(result) for result in results if result.speed or is_open(result)}
     # A run on fewer devices has not shown what more of them could do.
     narrow = (r for r in lacking if r.status != "skipped" or r.case.devices == 1)

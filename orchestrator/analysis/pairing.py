@@ -117,21 +117,20 @@ def _fixed_keys(
     rounds: tuple[str, ...], any_batch: bool, any_way: bool
 ) -> Callable[[Result], object]:
     """Gives what a result's partner must have too, after these rounds."""
-    known: dict[object, tuple[bytes, int, bool, bool]] = {}
+    known: dict[object, tuple[bytes, set[str]]] = {}
 
     def fixed(result: Result) -> object:
         own = result.sweep_identity(), result.whole_node, not result.search, *result.chosen
         if own not in known:
-            free, is_batch = (
-                _free_keys(result, rounds, any_batch, any_way),
-                result.workload.size_is_batch,
-            )
-            keys = to_json({key: value for key, value in _keys(result).items() if key not in free})
-            devices = (result.case.devices or 1) if is_batch else 1
-            known[own] = keys, devices, "size" not in free, is_batch and "total" not in free
-        keys, devices, has_size, has_total = known[own]
-        size = result.size or 0
-        return keys, size / devices if has_size else None, size if has_total else None
+            free = _free_keys(result, rounds, any_batch, any_way)
+            keys = {key: value for key, value in _keys(result).items() if key not in free}
+            known[own] = to_json(keys), free
+        text, free = known[own]
+        size: float | None = result.size
+        total = None
+        if result.workload.size_is_batch:
+            size, total = (size or 0) / (result.case.devices or 1), size
+        return text, None if "size" in free else size, None if "total" in free else total
 
     return fixed
 

@@ -19,7 +19,9 @@ BLIP_SECONDS, BLIP_SHARE = 1.0, 0.25
 FOREIGN_CORES, FOREIGN_SHARE = 0.3, 0.05
 Combine = Callable[[list[float]], float]
 Readings = Sequence[float | None]
-_readings = attrgetter(*GpuLoad._fields)
+_readings = attrgetter(
+    "power_w", "clock_mhz", "temperature_c", "utilisation", "memory_mib", "throttled"
+)
 
 
 def harmful_throttling(context: NodeContext, seconds: float) -> Iterator[Finding]:
@@ -67,12 +69,12 @@ def _combined(
     """Each reading over the parts that have it."""
     watts, clocks, heats, shares, memories, causes = zip(*map(_readings, parts), strict=True)
     return GpuLoad(
-        power(watts),
-        _mean(clocks),
-        _highest(heats),
-        _mean(shares),
-        _highest(memories),
-        _throttling(causes, throttling),
+        power_w=power(watts),
+        clock_mhz=_mean(clocks),
+        temperature_c=_highest(heats),
+        utilisation=_mean(shares),
+        memory_mib=_highest(memories),
+        throttled=_throttling(causes, throttling),
     )
 
 

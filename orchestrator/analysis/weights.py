@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
 from orchestrator.analysis.pairing import Pair
-from orchestrator.analysis.work import entries_of, work_keys
+from orchestrator.analysis.work import entries_of, remembering_work_key
 from orchestrator.core.values import suggestion
 from orchestrator.errors import InputError
 from orchestrator.records.result import Result
@@ -92,7 +92,7 @@ def job_weights(results: Sequence[Result]) -> dict[str, float]:
 
 def pair_shares(pairs: Sequence[Pair], weights: Weighting) -> list[dict[str, float]]:
     """For each pair, what it has of each entry that its baseline's result is in."""
-    work = work_keys()
+    work = remembering_work_key()
     members = [
         (index, entry, work(result))
         for index, (result, _) in enumerate(pairs)

@@ -29,8 +29,8 @@ def work_key(result: Result) -> str:
     return f"{result.case.key(*way_keys(result))} {result.measures()}"
 
 
-def work_keys() -> Callable[[Result], str]:
-    """Gives the same for many results, and quickly where the size is only a way."""
+def remembering_work_key() -> Callable[[Result], str]:
+    """`work_key` for very many results. A batch size is only a way, so its sweep has one key."""
     of_any_batch = once_per_sweep(work_key)
     return lambda result: (of_any_batch if result.workload.size_is_batch else work_key)(result)
 
@@ -149,7 +149,7 @@ class Work:
 
 def _pieces_of(side: Side, freedom: Freedom) -> list[Piece]:
     groups: dict[tuple[str, str], list[Result]] = defaultdict(list)
-    work = work_keys()
+    work = remembering_work_key()
     for result in side.results:
         if freedom == "way":
             key = work(result)

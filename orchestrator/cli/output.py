@@ -84,7 +84,7 @@ def _is_job_or_prices(path: Path) -> bool:
 
     try:
         if path.suffix.lower() == ".csv":
-            return not is_spreadsheet(path) and bool(load_prices(path))
+            return bool(load_prices(path)) and not is_spreadsheet(path)
         root = document.read(path)
     except InputError:
         return False

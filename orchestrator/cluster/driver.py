@@ -46,8 +46,9 @@ class Driver:
         self._provision, self._schedule, self._folder = provision, schedule, folder
         self._run_id, self._redact = run_id, Redactor(provision.job.secrets.known)
         self._fleet, self._watcher = provision.fleet, watcher
-        # Each call that is out, with its node. The schedule has paused one that is being restored.
+        # Each call that is out, with its node. It carries trials, unless it restores that node.
         self._calls: dict[Future[Any], str] = {}
+        self._restoring: set[str] = set()
         # By node, and then by name.
         self._running: dict[str, dict[str, RunningTrial]] = defaultdict(dict)
         # The nodes that have answered a call, and may need another.
@@ -108,7 +109,7 @@ class Driver:
             for node, trials in self._running.items()
             for running in trials.values()
         ]
-        awaited += [f"{node}'s new actor" for node in sorted(self._schedule.paused)]
+        awaited += [f"{node}'s new actor" for node in sorted(self._restoring)]
         log.debug("Waiting for %s. Trials left: %d.", some(awaited, 8), self._schedule.left())
 
     def _await(self, call: Any, node: str) -> None:
@@ -126,9 +127,11 @@ class Driver:
             for request in running.requests:
                 self._running[request.allocation.node][running.name] = running
                 requests[request.allocation.node].append(request)
-        unheard = {node for node in self._answering if self._running[node]} - requests.keys()
-        for node in (*requests, *(unheard and unheard.difference(self._calls.values()))):
-            self._await(self._fleet.actors[node].exchange.remote(packed(requests[node])), node)
+        for node in self._answering - requests.keys():
+            if self._running[node] and node not in self._calls.values():
+                requests[node] = []
+        for node, new in requests.items():
+            self._await(self._fleet.actors[node].exchange.remote(packed(new)), node)
         self._answering.clear()
 
     def _tell(self) -> None:
@@ -153,7 +156,8 @@ class Driver:
         self._changed = True
         try:
             answered = answer(node, call.result)
-            if node in self._schedule.paused:
+            if node in self._restoring:
+                self._restoring.remove(node)
                 self._provision.confirm(node, answered)
                 self._schedule.paused.discard(node)
                 return
@@ -198,6 +202,7 @@ class Driver:
         """Its trials are lost. The node gets a new actor, unless it is gone or keeps failing."""
         self._changed = True
         self._fleet.dismiss(node)
+        self._restoring.discard(node)
         reason = self._redact(reason)
         alive = {ray_node["NodeID"] for ray_node in ray.nodes() if ray_node["Alive"]}  # type: ignore[no-untyped-call]
         if self._fleet.ray_nodes[node]["NodeID"] not in alive:
@@ -210,4 +215,5 @@ class Driver:
         (self._schedule.quarantine if for_good else self._schedule.record_failure)(node, reason)
         if node not in self._schedule.quarantined:
             self._schedule.paused.add(node)
+            self._restoring.add(node)
             self._await(self._provision.revive(node), node)

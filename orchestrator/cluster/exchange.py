@@ -56,7 +56,9 @@ class Exchange:
                 trial.add_done_callback(partial(self._end, request.trial))
             self._changed.wait_for(lambda: self._ended or not self._running or self._calls > own)
             self._changed.wait_for(lambda: not self._running or self._calls > own, _LINGER_SECONDS)
-            ended, self._ended = self._ended, {}
+            # An error of our own loses the node, so it comes after the responses.
+            names = [name for name, trial in self._ended.items() if not trial.exception()]
+            ended = {name: self._ended.pop(name) for name in names or list(self._ended)}
         return _RESPONSES.dump_json({name: trial.result() for name, trial in ended.items()})
 
     def _end(self, name: str, trial: Future[TrialResponse]) -> None:

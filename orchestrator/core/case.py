@@ -182,7 +182,10 @@ class Case(BaseModel):
         return self.model_dump_json(exclude=set(ignoring))
 
     def split_key(self, workload: WorkloadSpec) -> tuple[str, str]:
-        """The key without the size, and the size. Reports group by these again and again."""
+        """The key without the size, and the size. `workload` is its own.
+
+        Reports group by these again and again, so they are worked out once.
+        """
         try:
             known: tuple[str, str] = _SPLIT_KEY.__get__(self)
         except AttributeError:

@@ -49,9 +49,5 @@ def figures_of(case: Case, reply: Reply, card: Gpu | None = None) -> dict[str, A
         )
         return {"status": "failed", "reason": reason, "timing": None}
     asked, built = vars(params), vars(workload.as_built(params, vars(setup)))
-    return {
-        "values": workload.values(params, case, measured),
-        "built": {}
-        if built == asked
-        else {key: built[key] for key in built if built[key] != asked[key]},
-    }
+    decided = {key: value for key, value in built.items() if value != asked[key]}
+    return {"values": workload.values(params, case, measured), "built": decided}

@@ -151,7 +151,7 @@ class Result(PlacedCase):
     evidence: Annotated[tuple[Evidence, ...], SkipValidation, Field(exclude=True)] = field(
         default=(), repr=False
     )
-    # The first metric as a figure that is higher for better hardware.
+    # The first metric as a figure that is higher for better hardware. `set_metrics` keeps it.
     speed: Annotated[Estimate | None, Field(exclude=True)] = field(init=False)
 
     def __post_init__(self) -> None:

@@ -43,7 +43,7 @@ class PlacedCase:
     hardware: str | None
     # With `gpus`: where it ran, if `placement` is narrower than a kind.
     node: str | None = None
-    gpus: list[Whole] | None = None
+    gpus: Annotated[list[Whole], Field(min_length=1)] | None = None
     # The weight of each entry that asked for it, by the entry's name.
     entries: dict[str, NotNegative] = field(default_factory=dict)
     # The largest of those.

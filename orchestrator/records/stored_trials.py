@@ -91,6 +91,8 @@ class StoredTrials:
             trial = Trial.model_validate_json(line)
         except DAMAGE as error:
             raise self._damaged(number, first_problem(error)) from None
+        if trial.timing and not trial.setup:
+            raise self._damaged(number, "it has no setup")
         if trial.timing and trial.values.get(planned.metric.name, 0) <= 1e-15:
             raise self._damaged(number, f"it has no {planned.metric.name}")
         size = trial.sizing.size if trial.sizing else planned.size

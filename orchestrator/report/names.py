@@ -3,13 +3,13 @@
 import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 from orchestrator.core.values import some
 from orchestrator.records.hardware import gpu_label
 from orchestrator.records.result import Result
 from orchestrator.records.run import PlacedCase, PlannedCase
-from orchestrator.records.sweeps import once_per_sweep
 from orchestrator.report.safe import printable
 from orchestrator.report.words import devices, duration, precisions
 
@@ -129,16 +129,16 @@ def _telling(rows: Sequence[PlacedCase]) -> list[str]:
             values[key].add(str(value))
     partial = [key for key in values if counts[key] < len(by_sweep)]
     telling = [key for key in values if len(values[key]) > 1 or ("." in key and key in partial)]
+
+    @cache
+    def traits(identity: object, shown: tuple[str, ...]) -> tuple[object, frozenset[str]]:
+        case, settings = sweeps[identity].case, by_sweep[identity]
+        told = str([settings.get(key) for key in (*shown, "duration", *telling)])
+        return (case.devices, case.device, told), frozenset(settings.keys() & partial)
+
     namesakes = defaultdict(set)
-
-    @once_per_sweep
-    def traits(row: PlacedCase) -> tuple[object, frozenset[str]]:
-        settings = by_sweep[row.sweep_identity()]
-        told = str([settings.get(key) for key in (*row.label.shown, "duration", *telling)])
-        return (row.case.devices, row.case.device, told), frozenset(settings.keys() & partial)
-
     for row in rows if partial else ():
-        name, present = traits(row)
+        name, present = traits(row.sweep_identity(), row.label.shown)
         namesakes[row.label.size, name].add(present)
     for sets in namesakes.values():
         telling += sorted(frozenset.union(*sets) - frozenset.intersection(*sets))

@@ -57,9 +57,12 @@ def test_each_response_comes_once_however_calls_overlap():
     assert sorted(heard) == sorted((name, name) for name in names)
 
 
-def test_an_error_of_the_nodes_own_reaches_the_caller():
+def test_an_error_of_the_nodes_own_reaches_the_caller_and_costs_no_response(monkeypatch):
+    monkeypatch.setattr("orchestrator.cluster.exchange._LINGER_SECONDS", 10)
+    exchange = Exchange(lambda request: 1 / 0 if request.trial == "bad" else ended(request))
+    assert call(exchange, "bad", "good").keys() == {"good"}
     with pytest.raises(ZeroDivisionError):
-        call(Exchange(lambda _: 1 / 0), "a")
+        call(exchange)
 
 
 def test_a_response_that_could_not_be_read_back_is_not_taken():

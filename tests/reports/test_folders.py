@@ -234,6 +234,7 @@ def test_output_may_be_a_stream_and_a_full_or_closed_one_is_told_apart():
         lambda text: json.dumps({k: v for k, v in json.loads(text).items() if k != "workloads"}),
         lambda text: text.replace('"args":{}', '"args":{"a":' + "[" * 300 + "]" * 300 + "}"),
         lambda text: text.replace('"args":{}', '"args":' + "[" * 100_000),
+        lambda text: text.replace('"gpus":null', '"gpus":[]'),
         lambda text: text.replace('"name":"job"', '"name":"\\ud800"'),
     ],
 )
@@ -277,3 +278,10 @@ def test_a_report_replaces_the_one_before_it(tmp_path, name):
     for _ in range(2):
         done = orchestrate("report", folder, "--output", tmp_path / name)
         assert done.returncode == 0, done.stderr
+
+
+def test_a_timing_with_no_setup_is_damage(tmp_path):
+    simulation = Simulation(JOB, [node()])
+    simulation.trials[0] = simulation.trials[0].model_copy(update={"status": "lost", "setup": None})
+    with pytest.raises(InputError, match=r"trials\.jsonl:1 is damaged: it has no setup"):
+        load_report(simulation.store(tmp_path / "run"))
