@@ -42,6 +42,14 @@ def test_the_figures_are_those_of_the_best_level_within_the_limits():
     assert (result.telemetry.power_w, result.notes) == (300, [])
 
 
+def test_an_idle_gpu_counts_in_its_level():
+    simulation = simulated(A100, 18, 0.5, scale=lambda _: 0.99)
+    for trial in simulation.trials:
+        trial.contexts[0].telemetry[0].by_level[:] = [(100, 0.0)] * 4
+    (result,) = simulation.report().results
+    assert result.busy_share == 0
+
+
 def test_a_level_at_the_limit_is_judged_over_all_trials_and_a_search_trial_by_trial():
     def scale(one):
         return (0.98, 0.98, 1.01)[one.number]
