@@ -23,6 +23,7 @@ class Outputs(nn.Linear):
             "distribution": torch.distributions.Normal(y, 1.0),
             "named loss": {"logits": y, "side": side, "loss": y.sum(1)},
             "one loss": (y, y.sum().reshape(1)),
+            "infinite loss": (y, y.sum() - torch.inf),
             "penalty": (y, side.square().mean()),
             "nothing": "text",
         }[self.kind]

@@ -14,6 +14,11 @@ TORCH = {
     "distribution": ("Outputs", TRAINS | {"args": {"kind": "distribution"}}, {}),
     "named loss": ("Outputs", TRAINS | {"args": {"kind": "named loss"}}, {}),
     "a loss of one value": ("Outputs", TRAINS | {"args": {"kind": "one loss"}}, {}),
+    "a loss of minus infinity": (
+        "Outputs",
+        TRAINS | {"args": {"kind": "infinite loss"}},
+        "not finite",
+    ),
     "a penalty is not the loss": ("PenaltyOnly", TRAINS, {}),
     "no tensor": ("Outputs", {"args": {"kind": "nothing"}}, "returned str, with no tensor"),
     "inputs in another order": ("Recurrent", TRAINS | {"input": STATE}, {"parameters": 168}),
