@@ -144,10 +144,12 @@ def differences(pairs: list[Pair], kinds: dict[str, Traits], any_way: bool = Fal
     texts: dict[str, None] = {}
     seen = set()
     for a, b in pairs:
-        if (both := (_all_but_size(a), _all_but_size(b))) in seen:
+        sweeps = a.sweep_identity(), b.sweep_identity()
+        is_one_sweep = sweeps[0] == sweeps[1]
+        if (both := (is_one_sweep or sweeps, _circumstances(a), _circumstances(b))) in seen:
             continue
         seen.add(both)
-        ours, theirs = (_keys(r) | r.conditions for r in (a, b))
+        ours, theirs = (({} if is_one_sweep else _keys(r)) | r.conditions for r in (a, b))
         ours["precision"], theirs["precision"] = a.precision, b.precision
         pins = [set(r.conditions.get("requirements", "").split(", ")) for r in (a, b)]
         ours["requirements"] = ", ".join(sorted(pins[0] - pins[1])) or None
@@ -164,8 +166,8 @@ def differences(pairs: list[Pair], kinds: dict[str, Traits], any_way: bool = Fal
     return sorted(texts)
 
 
-def _all_but_size(result: Result) -> object:
-    return result.sweep_identity(), id(result.conditions), result.precision, result.hardware
+def _circumstances(result: Result) -> object:
+    return id(result.conditions), result.precision, result.hardware
 
 
 def _unequal(ours: dict[str, Any], theirs: dict[str, Any]) -> Iterator[str]:
