@@ -1,14 +1,15 @@
 """A trial under Apptainer against the same as a process, with the two taking turns."""
 
 import json
-import math
 from collections.abc import Iterator
 from pathlib import Path
-from statistics import fmean, stdev
+from statistics import fmean
 
 from measuring import ORCHESTRATE, judged, timed
-from scipy.stats import t as student
+from support.commands import report_in
 from support.docker import base_archive
+
+from orchestrator.analysis.intervals import students
 
 TURNS = 8
 _CASE = {"model": "resnet18_v1", "batch_size": 4, "input": "3x112x112", "device": "cpu"}
@@ -17,7 +18,7 @@ _CASE = {"model": "resnet18_v1", "batch_size": 4, "input": "3x112x112", "device"
 def _speeds(folder: Path, runtime: str, turn: int) -> dict[str, float]:
     out, env = f"{runtime}-{turn}", {"ORCHESTRATE_BASE_IMAGE": f"docker-archive:{base_archive()}"}
     timed([ORCHESTRATE, "submit", "job.yaml", "--runtime", runtime, "--out", out], folder, env)
-    results = json.loads((folder / out / "report.json").read_text())["results"]
+    results = report_in(folder / out)["results"]
     return {result["case"]["mode"]: result["throughput"]["mean"] for result in results}
 
 
@@ -27,9 +28,6 @@ def run(folder: Path) -> Iterator[str]:
     turns = [(_speeds(folder, "apptainer", n), _speeds(folder, "process", n)) for n in range(TURNS)]
     for mode in turns[0][0]:
         gaps = [100 * (contained[mode] / plain[mode] - 1) for contained, plain in turns]
-        gap, half_width = (
-            fmean(gaps),
-            student.ppf(0.975, TURNS - 1) * stdev(gaps) / math.sqrt(TURNS),
-        )
+        gap, half_width = fmean(gaps), students(gaps)
         text = f"ResNet-18 {mode}: {gap:+.1f}% ± {half_width:.1f}, within its noise"
         yield judged(text, abs(gap) <= half_width)

@@ -48,7 +48,7 @@ def entries(engine: str, root: str = "") -> dict[str, dict[str, Any]]:
 
 def _by_hand(case: Case) -> tuple[str, list[str], dict[str, str]]:
     name = "mlp" if case.params["args"] else case.path("model")
-    what = [name, case.mode, case.params["batch_size"], case.params["input"]]
+    what = [case.engine, name, case.mode, case.params["batch_size"], case.params["input"]]
     return f"{name} {case.mode}", *loop_for("loop.py", case.engine, *what, 1.5, 2)
 
 
@@ -57,7 +57,7 @@ def loop_for(script: str, engine: str, *what: object) -> tuple[list[str], dict[s
     python, env = python_with(engine)
     threads = str(len(take_inventory().cores))
     env |= dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), threads)
-    return list(map(str, (python, HERE / "by_hand" / script, engine, *what))), env
+    return list(map(str, (python, HERE / "by_hand" / script, *what))), env
 
 
 @contextlib.contextmanager

@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import fmean, median, stdev
 from typing import Any
 
-from support.captures import CAPTURES
+from support.needs import SHARED
 from support.simulated import Simulation, node, plan
 
 from orchestrator.analysis.outliers import outliers
@@ -16,7 +16,7 @@ from orchestrator.analysis.outliers import outliers
 JOB = "placement: each_device\nexpect: {}\nbenchmarks: [{model: vgg11}]\nmeasure: {repeats: 3}"
 NODES = [node(f"n{index}", 8) for index in range(8)]
 NOISE = 0.01
-RATES = CAPTURES / "a100-card-rates.json"
+RATES = SHARED / "real-hardware" / "a100-card-rates.json"
 # Of the real cards' medians over all benchmarks.
 COMMON_SPREAD = 0.003
 

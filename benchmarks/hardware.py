@@ -7,15 +7,13 @@ from fidelity import PAIRS, alternate, loop_for
 
 from orchestrator.core.case import Case
 
+_KEYS = ("size", "message_size", "dtype")
+
 
 def _by_hand(case: Case) -> tuple[str, list[str], dict[str, str]]:
     what = [case.mode, *(case.params[key] for key in _KEYS if key in case.params)]
     command, env = loop_for("kernel.py", "torch", *what)
-    command.remove("torch")
     return " ".join(map(str, what)), command, env
-
-
-_KEYS = ("size", "message_size", "dtype")
 
 
 def run(folder: Path) -> Iterator[str]:

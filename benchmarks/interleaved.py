@@ -83,9 +83,8 @@ def _ratio(runtime: Runtime, engine: str, model: str, mode: str) -> float:
     request = entries(engine, runtime.root)[model] | {"engine": engine, "mode": mode}
     request |= {"threads": allocation.threads, "warmup": 2, "duration": SECONDS}
     launch = Launch(allocation, ALLOCATOR, [WORKER, HERE], node.memory_mib // 2, False)
-    command, env = loop_for(
-        "endless.py", engine, model, mode, request["batch_size"], request["input"]
-    )
+    what = [engine, model, mode, request["batch_size"], request["input"]]
+    command, env = loop_for("endless.py", engine, *what)
     with (
         contextlib.closing(runtime.start(launch)) as worker,
         subprocess.Popen(

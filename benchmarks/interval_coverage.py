@@ -32,11 +32,11 @@ def simulate(
 ) -> tuple[float, float]:
     """The share of intervals that cover the truth, and the mean number of trials."""
     draw, measure = random.Random(1), TrialMeasure(repeats=repeats or "auto")
-    luck: list[float] = []
+    effects: list[float] = []
     covered = spent = 0
     for _ in range(runs):
-        luck[:] = [draw.gauss(0, between_cards) for _ in range(cards)]
-        values = until_enough(lambda n: 1 + luck[n % cards] + level * noise(draw), measure)
+        effects[:] = [draw.gauss(0, between_cards) for _ in range(cards)]
+        values = until_enough(lambda n: 1 + effects[n % cards] + level * noise(draw), measure)
         baseline = estimate(values, [str(n % cards) for n in range(len(values))], measure)
         covered += (
             baseline.low is not None

@@ -14,7 +14,8 @@ from statistics import median
 from typing import Any
 
 from measuring import against
-from support.commands import QUICK, trials_in, until
+from support.commands import QUICK, trials_in
+from support.processes import until
 from support.site import site
 
 from orchestrator.cluster.ray_settings import cluster_settings, home_settings

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
-from support.commands import MODELS, kill_leftovers
+from support.commands import MODELS
 from support.needs import has_torch, need
+from support.processes import kill_leftovers
 from support.workers import Interpreter
 
 from orchestrator.node.environments import ENVIRONMENTS
@@ -17,7 +18,6 @@ from orchestrator.node.installing import install
 HEAVY_FIXTURES = {"torch", "fashion", "kubectl"}
 SLOW_FILES = {
     "commands": "resume|lifetime|privacy|docs_commands|installed|shipped_jobs",
-    "gpus": "simulated",
     "node": "cache|workers",
     "own_work": "command|requirements",
     "serving": "runs|figures",

@@ -1,6 +1,6 @@
 """A causal language model's training or decoding, timed by hand. It prints sequences/s.
 
-Usage: python causal_lm.py torch FOLDER MODE BATCH LENGTH
+Usage: python causal_lm.py FOLDER MODE BATCH LENGTH
 """
 
 import sys
@@ -10,7 +10,7 @@ from loop import seconds_per_step
 from transformers import AutoConfig, AutoModelForCausalLM
 
 if __name__ == "__main__":
-    folder, mode, batch, length = sys.argv[2], sys.argv[3], int(sys.argv[4]), int(sys.argv[5])
+    folder, mode, batch, length = sys.argv[1], sys.argv[2], int(sys.argv[3]), int(sys.argv[4])
     config = AutoConfig.from_pretrained(folder)
     model = AutoModelForCausalLM.from_config(config).train(mode == "training")
     tokens = torch.randint(config.vocab_size, (batch, length))

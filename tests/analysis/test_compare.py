@@ -119,7 +119,7 @@ def test_different_networks_are_never_paired():
     assert (one.speedup, one.verdict, len(one.unmatched)) == (None, "undecided", 2)
 
 
-def test_on_the_same_cards_their_luck_cancels():
+def test_on_the_same_cards_their_random_effects_cancel():
     def run(factor):
         draw = random.Random(factor)
 

@@ -4,14 +4,14 @@ import json
 
 import pytest
 from fleet_errors import RATES, large_fleet
-from support.captures import CAPTURES, captured
-from support.needs import need
+from support.captures import captured
+from support.needs import shared
 from support.simulated import Simulation, node, plan
 
 
 @pytest.fixture(autouse=True)
 def captures():
-    need(CAPTURES.is_dir(), "the captures in ../shared/real-hardware")
+    return shared("real-hardware")
 
 
 def faults(slow=None, repeats=6, entry="model: vgg11, batch_size"):
@@ -47,8 +47,8 @@ def test_a_healthy_fleet_of_1024_with_their_spread_has_no_suspect():
 
 
 @pytest.mark.parametrize("mode", ["all_reduce", "all_to_all"])
-def test_real_collectives_keep_their_marks_and_a_third_of_them_does_not(mode):
-    rows = (CAPTURES / "nccl-tests" / f"{mode.replace('_', '')}.txt").read_text().splitlines()
+def test_real_collectives_keep_their_marks_and_a_third_of_them_does_not(captures, mode):
+    rows = (captures / "nccl-tests" / f"{mode.replace('_', '')}.txt").read_text().splitlines()
     figures = {int(row.split()[0]): float(row.split()[-6]) for row in rows if " float " in row}
     sizes = [size for size in figures if size >= 2**21]
     one = captured("a100")

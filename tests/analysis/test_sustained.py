@@ -8,6 +8,13 @@ from orchestrator.analysis.sustained import judged
 from orchestrator.records.acceptance import Moment
 
 
+def timeline(speeds):
+    draw = random.Random(0)
+    blank = {"clock_mhz": None, "temperature_c": None}
+    noisy = (speed * draw.gauss(1, 0.005) for speed in speeds)
+    return [Moment(seconds=at, throughput=speed, **blank) for at, speed in enumerate(noisy)]
+
+
 @pytest.mark.parametrize(
     ("speed", "is_fading"),
     [
@@ -20,18 +27,7 @@ from orchestrator.records.acceptance import Moment
     ids=["warms", "sinks", "early", "late", "middle"],
 )
 def test_a_drop_anywhere_in_a_sustained_run_is_fading(speed, is_fading):
-    draw = random.Random(0)
-    blank = {"clock_mhz": None, "temperature_c": None}
-    timeline = [
-        Moment(seconds=at, throughput=speed(at) * draw.gauss(1, 0.005), **blank) for at in range(60)
-    ]
-    assert judged(timeline, 0.05).is_fading == is_fading
-
-
-def timeline(speeds, draw):
-    blank = {"clock_mhz": None, "temperature_c": None}
-    noisy = (speed * draw.gauss(1, 0.005) for speed in speeds)
-    return [Moment(seconds=at, throughput=speed, **blank) for at, speed in enumerate(noisy)]
+    assert judged(timeline(map(speed, range(60))), 0.05).is_fading == is_fading
 
 
 @pytest.mark.parametrize("count", [8, 25, 60])
@@ -40,7 +36,7 @@ def timeline(speeds, draw):
 def test_an_early_pause_does_not_hide_a_fade(count, paused, during):
     speeds = [100] * (count // 2) + [68] * (count // 2)
     speeds[paused] = during
-    found = judged(timeline(speeds, random.Random(0)), 0.05)
+    found = judged(timeline(speeds), 0.05)
     assert found.is_fading
     assert found.change == pytest.approx(-0.32, abs=0.015)
 
@@ -55,8 +51,8 @@ def test_an_early_pause_does_not_hide_a_fade(count, paused, during):
     ],
 )
 def test_a_faster_stretch_later_on_does_not_hide_a_fade(speeds):
-    assert judged(timeline(speeds, random.Random(0)), 0.05).worst < -0.27
+    assert judged(timeline(speeds), 0.05).worst < -0.27
 
 
 def test_an_early_pause_alone_is_no_fade():
-    assert not judged(timeline([10] + [100] * 59, random.Random(0)), 0.05).is_fading
+    assert not judged(timeline([10] + [100] * 59), 0.05).is_fading

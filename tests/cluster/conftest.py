@@ -7,9 +7,10 @@ import shutil
 import subprocess
 
 import pytest
-from support.commands import MODELS, ROOT, until
+from support.commands import MODELS, ROOT
 from support.docker import built, docker
 from support.needs import has_torch, need
+from support.processes import until
 
 from orchestrator.node.environments import ENVIRONMENTS
 from orchestrator.node.installing import install

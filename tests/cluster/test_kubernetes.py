@@ -4,21 +4,17 @@ import os
 import re
 import shlex
 import shutil
-import socket
 import subprocess
 
 import pytest
 import yaml
-from support.commands import ROOT, until
+from support.commands import ROOT
 from support.manual import commands
 from support.needs import need
+from support.processes import until
 
 from orchestrator.node.environments import DRIVER
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+from orchestrator.worker.serving.server import free_port
 
 
 @pytest.fixture(scope="module")

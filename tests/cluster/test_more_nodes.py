@@ -4,8 +4,9 @@ import secrets
 
 import pytest
 import yaml
-from support.commands import ROOT, until
+from support.commands import ROOT
 from support.docker import built, docker
+from support.processes import until
 
 pytestmark = pytest.mark.large
 

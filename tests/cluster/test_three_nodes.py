@@ -7,9 +7,10 @@ import signal
 
 import pytest
 import yaml
-from support.commands import ROOT, until
+from support.commands import ROOT
 from support.docker import docker
 from support.manual import commands
+from support.processes import until
 
 WORKERS = ("worker-1", "worker-2")
 # Each step touches a file on its node, so that a test can tell when a trial is under way.

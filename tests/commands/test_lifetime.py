@@ -11,18 +11,9 @@ import subprocess
 
 import psutil
 import pytest
-from support.commands import (
-    COMMAND,
-    QUICK,
-    assert_gone,
-    orchestrate,
-    standing_ray,
-    start,
-    submit,
-    trials_in,
-    until,
-)
+from support.commands import COMMAND, QUICK, orchestrate, standing_ray, start, submit, trials_in
 from support.needs import need
+from support.processes import assert_gone, until
 
 SMALL = "benchmarks: [{model: small.py:dense, input: 8, device: cpu}]\n" + QUICK
 pytestmark = pytest.mark.usefixtures("mxnet")

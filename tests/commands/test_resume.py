@@ -7,16 +7,16 @@ import sys
 import pytest
 from support.commands import (
     COMMAND,
-    ROOT,
+    RELEASED,
     Submitted,
     orchestrate,
     standing_ray,
     start,
     submit,
     trials_in,
-    until,
 )
 from support.needs import need
+from support.processes import until
 
 from orchestrator import load_job, plan
 
@@ -134,7 +134,7 @@ def test_data_that_has_changed_is_not_pooled_with_the_old(home, fashion):
 
 
 def test_a_run_of_the_first_release_is_resumed(home):
-    released = ROOT / "tests" / "released" / "format-1" / "interrupted"
+    released = RELEASED / "interrupted"
     run = Submitted(shutil.copytree(released, home / "run"), None)
     # As if it had run here.
     (here,) = plan(

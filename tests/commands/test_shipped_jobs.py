@@ -16,7 +16,7 @@ def run_small(home, name, *settings):
     return submit(home, shipped_jobs()[name], *options, standing=True)
 
 
-@pytest.mark.large  # test_docs.py runs its CPU entry
+@pytest.mark.large  # test_docs_commands.py runs its CPU entry
 def test_resnet(home):
     run = run_small(home, "resnet", "input=3x32x32", "device_count=2", "mode=training")
     assert [(one["status"], one["parameters"]) for one in run.results] == [

@@ -7,10 +7,11 @@ import subprocess
 
 import psutil
 import pytest
-from support.commands import QUICK, assert_gone, orchestrate, start, submit, trials_in, until
+from support.commands import QUICK, orchestrate, start, submit, trials_in
 from support.docker import base_archive
 from support.isolation import assert_isolated
 from support.needs import need
+from support.processes import assert_gone, until
 
 
 @pytest.fixture(scope="module")

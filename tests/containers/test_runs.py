@@ -4,10 +4,11 @@ import os
 import signal
 
 import pytest
-from support.commands import QUICK, node_actor, orchestrate, start, submit, trials_in, until
+from support.commands import QUICK, orchestrate, start, submit, trials_in
 from support.docker import IMAGES, built, docker, trial_containers
 from support.fake_gpus import build_libcuda, gpu, nvml
 from support.isolation import assert_isolated
+from support.processes import node_actor, until
 
 SMALL = "benchmarks: [{model: small.py:dense, input: 8, device: cpu}]\n" + QUICK
 

@@ -6,10 +6,9 @@ import subprocess
 import sys
 
 import pytest
-from support.captures import CAPTURES, MACHINES, captured, variables
+from support.captures import MACHINES, captured, variables
 from support.commands import orchestrate
 from support.fake_gpus import build_libcuda
-from support.needs import need
 from support.simulated import Simulation
 
 NAMES = {
@@ -120,7 +119,6 @@ def test_memory_is_as_nvidia_smi_has_it_and_ranks_without_any_are_no_strangers(t
 
 
 def test_the_real_ports_are_read():
-    need(CAPTURES.is_dir(), "the captures in ../shared/real-hardware")
     ports = captured("h100").ports
     assert [(port.link_layer, port.is_active, port.gbps) for port in ports] == [
         *[("InfiniBand", True, 400)] * 8,

@@ -4,9 +4,8 @@ import subprocess
 from contextlib import closing
 
 import pytest
-from support.commands import ROOT
 from support.docker import IMAGES, base
-from support.needs import need
+from support.needs import shared
 from support.simulated import node, plan
 
 from orchestrator.node import fabric
@@ -18,8 +17,6 @@ from orchestrator.node.supervise import supervise
 from orchestrator.records.hardware import Port
 from orchestrator.records.trial import TrialRequest
 from orchestrator.worker import nccl
-
-LOGS = ROOT.parent / "shared" / "cases" / "nccl-logs"
 
 
 @pytest.mark.parametrize(
@@ -33,8 +30,7 @@ LOGS = ROOT.parent / "shared" / "cases" / "nccl-logs"
     ],
 )
 def test_the_transport_is_read(name, transport):
-    need(LOGS.is_dir(), "the logs in ../shared/cases")
-    assert nccl.transports((LOGS / f"{name}.txt").read_text()) == [transport]
+    assert nccl.transports(shared(f"cases/nccl-logs/{name}.txt").read_text()) == [transport]
 
 
 ABORTS = """

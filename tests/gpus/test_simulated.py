@@ -6,8 +6,9 @@ import re
 import shutil
 
 import pytest
-from support.commands import MODELS, orchestrate, standing_ray, start, submit, trials_in, until
+from support.commands import MODELS, orchestrate, standing_ray, start, submit, trials_in
 from support.fake_gpus import build_libcuda, gpu, nvml
+from support.processes import until
 
 from orchestrator.node.environments import ENVIRONMENTS
 from orchestrator.node.nvml.device import Sample

@@ -1,7 +1,6 @@
 """A bundle, run by another user with no network, an empty home and no Python."""
 
 import hashlib
-import json
 import os
 import shutil
 import subprocess
@@ -9,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from support.commands import MODELS, QUICK, ROOT, orchestrate
+from support.commands import MODELS, QUICK, ROOT, orchestrate, report_in
 from support.needs import need, need_index
 
 pytestmark = pytest.mark.alone
@@ -44,10 +43,6 @@ def run_bare(folder, *words, code=0):
     return done.stdout
 
 
-def results_in(folder):
-    return json.loads((folder / "report.json").read_text())["results"]
-
-
 def test_it_runs_with_its_code_data_and_requirements_and_notices_damage(home, vendor, fashion):
     need_index()
     (home / "job.yaml").write_text(
@@ -61,7 +56,7 @@ def test_it_runs_with_its_code_data_and_requirements_and_notices_damage(home, ve
         assert made.stdout.split()[0] == hashlib.file_digest(content, "sha256").hexdigest()
 
     run_bare(vendor, file.name, "--out=run")
-    results = results_in(vendor / "run")
+    results = report_in(vendor / "run")["results"]
     assert [(one["status"], one["case"]["batch_size"]) for one in results] == [("ok", 5)] * 2
     assert "humanize" in results[1]["conditions"]["requirements"]
     assert "<svg" in (vendor / "run" / "report.html").read_text()
@@ -87,4 +82,4 @@ def test_it_runs_a_hugging_face_model(home, vendor):
     )
     assert orchestrate("bundle", "job.yaml", "--output", vendor / "job.run").returncode == 0
     run_bare(vendor, "job.run", "--out=run")
-    assert results_in(vendor / "run")[0]["conditions"]["weights"] == "pretrained"
+    assert report_in(vendor / "run")["results"][0]["conditions"]["weights"] == "pretrained"

@@ -1,12 +1,12 @@
 """On a real Slurm: n1 and n2 have a core each, and n3 has both."""
 
-import json
 import os
 import re
 import shutil
 
 import pytest
-from support.commands import QUICK, assert_gone, trials_in, until
+from support.commands import QUICK, report_in, trials_in
+from support.processes import assert_gone, until
 from support.site import mxnet_wheels
 
 from orchestrator.node.cache import cache_folder
@@ -28,10 +28,6 @@ def output_of(slurm, job):
     said = (slurm.work / f"slurm-{job}.out").read_text()
     assert "Traceback" not in said, said
     return said
-
-
-def report_in(folder):
-    return json.loads((folder / "report.json").read_text())
 
 
 def test_one_sbatch_line_trains_across_both_nodes_with_one_install(slurm):

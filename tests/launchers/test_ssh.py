@@ -1,9 +1,8 @@
 """On real SSH hosts that have no Python and no internet. The key of n3 is not known."""
 
-import json
-
 import pytest
-from support.commands import QUICK, assert_gone, trials_in, until
+from support.commands import QUICK, report_in, trials_in
+from support.processes import assert_gone, until
 
 pytestmark = pytest.mark.alone
 ON_EACH = "placement: each_node\nbenchmarks: [{model: %s, input: 8, device: cpu}]\n"
@@ -17,7 +16,7 @@ def test_one_command_measures_on_both_and_the_next_copies_nothing(hosts):
     (hosts.work / "hostfile").write_text("# DeepSpeed's\r\nn1 slots=8\r\ntester@n2 slots=8\r\n")
     said = hosts.run("orchestrate", "submit", "job.yaml", "--hosts=hostfile", "--out=run")
     assert "Sending the wheels of mxnet-cpu to n1, n2" in said
-    results = json.loads((hosts.work / "run" / "report.json").read_text())["results"]
+    results = report_in(hosts.work / "run")["results"]
     assert {(result["node"], result["status"]) for result in results} == {
         (node, "ok") for node in ("n1", "n2", "n1+n2")
     }

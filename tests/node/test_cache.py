@@ -9,7 +9,8 @@ import sys
 import threading
 
 import pytest
-from support.commands import orchestrate, until
+from support.commands import orchestrate
+from support.processes import until
 from support.workers import Interpreter
 
 from orchestrator import OrchestrateError

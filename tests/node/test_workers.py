@@ -9,8 +9,8 @@ from contextlib import closing
 
 import psutil
 import pytest
-from support.commands import until
 from support.docker import IMAGES, built, docker, trial_containers
+from support.processes import until
 from support.simulated import job
 
 from orchestrator.analysis.telemetry import disturbance

@@ -7,8 +7,9 @@ import sys
 
 import psutil
 import pytest
-from support.commands import orchestrate, start, submit, until
+from support.commands import orchestrate, start, submit
 from support.docker import IMAGES, built
+from support.processes import until
 
 from orchestrator import load_job, load_report, render
 from orchestrator.worker.readings import from_output

@@ -4,9 +4,9 @@ import json
 import shutil
 
 import pytest
-from support.commands import QUICK, ROOT, orchestrate, submit
+from support.commands import QUICK, orchestrate, submit
 from support.docker import IMAGES, built
-from support.needs import need
+from support.needs import shared
 
 from orchestrator.node import layers
 from orchestrator.records.run import Software
@@ -89,8 +89,7 @@ def test_the_starter_runs_a_timm_model(home, torch, runtime):
 
 
 def test_pillow_lets_mxnet_decode_webp(home, mxnet):
-    case = ROOT.parent / "shared" / "cases" / "data-layouts"
-    need(case.is_dir(), "the shared cases")
+    case = shared("cases/data-layouts")
     shutil.copytree(case, home, dirs_exist_ok=True, copy_function=shutil.copyfile)
     words = ["--set=data=webp", "--set=requirements=pillow"]
     assert submit(home, (home / "job.yaml").read_text(), *words, standing=True).results[0]["epochs"]

@@ -3,17 +3,15 @@
 import shutil
 
 import pytest
-from support.commands import ROOT, submit
-from support.needs import need
-
-CASES = ROOT.parent / "shared" / "cases"
+from support.commands import submit
+from support.needs import shared
 
 
 @pytest.fixture
 def case(home, torch, mxnet):
     def run(name, *words, code=0):
-        need(CASES.is_dir(), "the shared cases")
-        shutil.copytree(CASES / name, home, dirs_exist_ok=True, copy_function=shutil.copyfile)
+        source = shared(f"cases/{name}")
+        shutil.copytree(source, home, dirs_exist_ok=True, copy_function=shutil.copyfile)
         job = (home / "job.yaml").read_text()
         return submit(home, job, "--set=device=cpu", *words, standing=True, code=code).results
 

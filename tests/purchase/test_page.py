@@ -5,10 +5,9 @@ import re
 import shutil
 
 import pytest
-from playwright.sync_api import sync_playwright
+from support.browser import opened
 from support.buying import run
 from support.commands import orchestrate
-from support.needs import need
 
 from orchestrator.api.examples import examples
 
@@ -78,17 +77,10 @@ def test_one_run_is_enough_to_choose_between_buying_and_renting(folder):
 @pytest.mark.parametrize("prices", ["prices.yaml", "many.csv"])
 @pytest.mark.slow
 def test_the_first_page_has_it_all_on_screen_and_in_print(folder, prices, tmp_path):
-    browser = shutil.which("chromium") or shutil.which("google-chrome")
-    need(browser, "Chromium")
     words = ["--prices", prices, "--demand", "demand.yaml"]
     assert "\x1b" not in compare(folder, *words)
     compare(folder, *words, "--output", tmp_path / "page.html")
-    with sync_playwright() as driver:
-        page = driver.chromium.launch(executable_path=browser).new_context(offline=True).new_page()
-        trouble = []
-        for event in ("console", "pageerror", "dialog"):
-            page.on(event, lambda what: trouble.append(str(what)))
-        page.goto((tmp_path / "page.html").as_uri())
+    with opened(tmp_path / "page.html") as page:
         assert page.locator(".brief h2").all_inner_texts() == [
             *("Recommendation", "Assumptions"),
             *("What would change the answer", "What was not measured"),
@@ -104,4 +96,3 @@ def test_the_first_page_has_it_all_on_screen_and_in_print(folder, prices, tmp_pa
         for paper in ("A4", "Letter"):
             margin = dict.fromkeys(("top", "bottom", "left", "right"), "12mm")
             assert len(re.findall(rb"/Type /Page\b", page.pdf(format=paper, margin=margin))) == 1
-    assert trouble == []

@@ -4,15 +4,13 @@ import re
 
 import pytest
 from support.buying import decide, run, together
-from support.commands import ROOT
-from support.needs import need
+from support.needs import shared
 
 from orchestrator import InputError, render
 from orchestrator.api.examples import examples
 from orchestrator.core.cards import is_called, is_mentioned
 from orchestrator.spec.amounts import amount
 
-SHEETS = ROOT.parent / "shared" / "cases" / "price-sheets"
 CSV = "name,price,lifetime_years,utilisation\nA100,12000.5,4,70%\nH100,24000,4,70%\n"
 
 
@@ -61,8 +59,7 @@ A_SERVER = [("A100", "purchase", 15000), ("H100", "purchase", 265000 / 8)]
     ],
 )
 def test_the_shared_sheets(cards, sheet, expected, unused):
-    need(SHEETS.is_dir(), "the shared price sheets")
-    decided = decide(cards, (SHEETS / sheet).read_bytes(), file=sheet)
+    decided = decide(cards, shared(f"cases/price-sheets/{sheet}").read_bytes(), file=sheet)
     assert for_one_gpu(decided) == expected
     assert decided.purchase.unused_columns + decided.purchase.unused_rows == unused
     page = render(cards, "markdown", decided).replace("\\", "")

@@ -21,7 +21,7 @@ measure: {repeats: 2}
 speeds = st.lists(st.lists(st.integers(10, 400), min_size=4, max_size=4), min_size=3, max_size=3)
 amounts = st.lists(st.integers(1000, 40000), min_size=3, max_size=3)
 demands = st.sampled_from([None, "replace: 96", "rates: {vgg11: 9000, vgg13: 500}"])
-quick = settings(max_examples=40, derandomize=True, deadline=None, database=None)
+quick = settings(max_examples=40)
 
 
 def simulate(card, of_cases, job=JOB):

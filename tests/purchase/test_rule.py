@@ -4,6 +4,7 @@ import re
 
 import pytest
 from support.buying import HALVES, costs, decide, offers, run, together
+from support.commands import RELEASED
 from support.simulated import Simulation, node
 
 from orchestrator import InputError, compare, load_report
@@ -254,9 +255,8 @@ def test_a_verdict_from_a_single_card_says_so_in_the_same_sentence():
         assert "a single card" in sentence.split(". ")[0]
 
 
-def test_a_release_s_run_gets_its_entries_back_from_its_job(request):
-    folder = request.config.rootpath / "tests" / "released" / "format-1"
-    for run_folder in folder.iterdir():
+def test_a_release_s_run_gets_its_entries_back_from_its_job():
+    for run_folder in RELEASED.iterdir():
         assert all(result.entries for result in load_report(run_folder).results), run_folder
 
 

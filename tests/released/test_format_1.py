@@ -2,13 +2,12 @@
 
 import json
 import re
-from pathlib import Path
 
 import pytest
+from support.commands import RELEASED
 
 from orchestrator import load_report, render
 
-RUNS = Path(__file__).with_name("format-1")
 REWORDED = ("fading: up to", "degraded under load: up to")
 NAMES = [
     *("engines", "profile", "epochs", "nodes", "acceptance"),
@@ -39,8 +38,8 @@ def forget_the_made_up_network(result):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_it_opens_with_every_field_and_figure(name):
-    released = json.loads((RUNS / name / "report.json").read_text().replace(*REWORDED))
-    today = json.loads(render(load_report(RUNS / name), "json"))
+    released = json.loads((RELEASED / name / "report.json").read_text().replace(*REWORDED))
+    today = json.loads(render(load_report(RELEASED / name), "json"))
     assert (released.pop("format"), today["format"]) == (1, 2)
     for result in released["results"]:
         del result["forked"]
@@ -66,6 +65,6 @@ def test_it_opens_with_every_field_and_figure(name):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_it_shows_in_every_format(name):
-    report = load_report(RUNS / name)
+    report = load_report(RELEASED / name)
     for format in ("html", "markdown", "csv", "text"):
         assert report.results[0].case.model in render(report, format).replace("\\", "")

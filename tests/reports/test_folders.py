@@ -6,13 +6,12 @@ import shutil
 import subprocess
 
 import pytest
-from support.commands import COMMAND, ROOT, orchestrate
+from support.commands import COMMAND, RELEASED, orchestrate
 from support.simulated import Simulation, node, steady
 
 from orchestrator import InputError, compare, load_report, render, resume
 from orchestrator.records.folder import RunFolder
 
-RELEASED = ROOT / "tests" / "released" / "format-1"
 JOB = "benchmarks: [{model: vgg11}]"
 
 

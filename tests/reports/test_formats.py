@@ -7,9 +7,8 @@ import re
 import shutil
 
 import pytest
-from playwright.sync_api import sync_playwright
+from support.browser import opened
 from support.commands import orchestrate, submit
-from support.needs import need
 from support.simulated import Simulation, node, steady, with_power
 
 from orchestrator import InputError, compare, load_report, render
@@ -40,17 +39,8 @@ def run(tmp_path_factory):
 
 
 def test_the_page_works_offline_with_charts_and_tables_that_sort_and_filter(run, tmp_path):
-    browser = shutil.which("chromium") or shutil.which("google-chrome")
-    need(browser, "Chromium")
     assert orchestrate("report", run, "--output", tmp_path / "page.html").returncode == 0
-    with sync_playwright() as driver:
-        page = driver.chromium.launch(executable_path=browser).new_context(offline=True).new_page()
-        trouble, requests = [], []
-        for event in ("console", "pageerror", "dialog"):
-            page.on(event, lambda what: trouble.append(str(what)))
-        page.on("request", lambda request: requests.append(request.url))
-        page.goto((tmp_path / "page.html").as_uri())
-
+    with opened(tmp_path / "page.html") as page:
         titles = page.locator("h2").all_inner_texts()
         assert titles[0] == "Findings"
         assert titles[2:] == [
@@ -73,7 +63,6 @@ def test_the_page_works_offline_with_charts_and_tables_that_sort_and_filter(run,
         assert speeds() == sorted(speeds())
         section.locator("input").fill("alexnet simulated")
         assert len(speeds()) == 4
-    assert (trouble, len(requests)) == ([], 1)
 
 
 def test_csv_has_a_row_for_each_result_and_no_formula(run):

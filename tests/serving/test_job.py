@@ -77,7 +77,6 @@ def test_an_slo_alone_is_searched_and_a_preset_gives_lengths():
         (f"{SERVER}, request_rate: [0]", "must be above 0"),
         (f"{SERVER}, input_tokens: 9-5", "a range such as 128-384"),
         (f"{SERVER}, slo: {{ttft: 500}}", "Write 500ms or 500s"),
-        (f"{SERVER}, slo: {{itl: 5ms}}", "itl"),
         (f"{SERVER}, slo: 2s", "has no limit"),
     ],
 )

@@ -9,9 +9,10 @@ import sys
 import psutil
 import pytest
 from support import tiny_gguf
-from support.commands import assert_gone, orchestrate, standing_ray, start, submit, trials_in, until
+from support.commands import orchestrate, report_in, standing_ray, start, submit, trials_in
 from support.docker import IMAGES, built
 from support.needs import need, need_index
+from support.processes import assert_gone, until
 from support.serving import LLAMA
 
 from orchestrator.api.examples import shipped_jobs
@@ -101,5 +102,5 @@ def test_a_kill_leaves_nothing_behind_and_resume_finishes_the_run(home, victim):
     expected = {"driver": [], "server": ["failed"], "client": ["lost", "ok"]}[victim]
     assert [one["status"] for one in trials_in("run")] == expected
     assert orchestrate("resume", "run", address, env=env).returncode == 0
-    (result,) = json.loads((home / "run" / "report.json").read_text())["results"]
+    (result,) = report_in("run")["results"]
     assert (result["status"], on_our_cores()) == ("ok", ([], []))

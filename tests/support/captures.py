@@ -9,11 +9,9 @@ import uuid
 from xml.etree import ElementTree
 
 from orchestrator.records.hardware import Node
-from support.commands import ROOT
 from support.fake_gpus import nvml
-from support.needs import need
+from support.needs import shared
 
-CAPTURES = ROOT.parent / "shared" / "real-hardware"
 # A capture does not have the compute capability.
 MACHINES = {
     "t4": (7, 5),
@@ -93,8 +91,7 @@ def _answers(card, index, capability):
 
 def variables(machine, **first_card):
     """Those that make the simulated NVML answer as the machine's did, but for its first card."""
-    need(CAPTURES.is_dir(), "the captures in ../shared/real-hardware")
-    log = ElementTree.parse(CAPTURES / "nvidia-smi" / f"{machine}.xml").getroot()
+    log = ElementTree.parse(shared(f"real-hardware/nvidia-smi/{machine}.xml")).getroot()
     cards = [_answers(card, n, MACHINES[machine]) for n, card in enumerate(log.findall("gpu"))]
     cards[0] |= first_card
     return nvml(*cards) | {"FAKE_DRIVER": log.findtext("driver_version")}
@@ -103,7 +100,7 @@ def variables(machine, **first_card):
 @functools.cache
 def _inventory(machine, first_card):
     env = os.environ | variables(machine, **json.loads(first_card))
-    ports = CAPTURES / ("infiniband" if machine == "h100" else "none")
+    ports = shared("real-hardware") / ("infiniband" if machine == "h100" else "none")
     return subprocess.check_output([sys.executable, "-c", _INVENTORY, ports], env=env)
 
 

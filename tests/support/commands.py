@@ -1,21 +1,18 @@
 """Drives the real command."""
 
 import atexit
-import contextlib
 import functools
 import json
 import os
 import secrets
 import subprocess
 import sys
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
-import psutil
-
 ROOT = Path(__file__).parents[2]
 MODELS = ROOT / "tests" / "models"
+RELEASED = ROOT / "tests" / "released" / "format-1"
 COMMAND = [sys.executable, "-m", "orchestrator"]
 QUICK = "measure: {repeats: 1, warmup: 1, steps: 3}\n"
 
@@ -44,28 +41,14 @@ def start(*arguments, env=None):
     )
 
 
-def kill_leftovers():
-    """A run that a failed test left would hold its locks against the tests after it."""
-    for process in psutil.Process().children():
-        with contextlib.suppress(psutil.Error):
-            if {"submit", "resume"} & set(process.cmdline()):
-                process.kill()
-                process.wait()
-
-
-def node_actor(run):
-    """Some of a run's processes have ended, and have no command line."""
-    for process in psutil.Process(run.pid).children(recursive=True):
-        with contextlib.suppress(psutil.NoSuchProcess):
-            if "".join(process.cmdline()).startswith("ray::NodeActor"):
-                return process
-    raise AssertionError("the run has no actor")
-
-
 def trials_in(folder):
     path = Path(folder, "trials.jsonl")
     lines = path.read_text().splitlines(keepends=True) if path.exists() else []
     return [json.loads(line) for line in lines if line.endswith("\n")]
+
+
+def report_in(folder):
+    return json.loads(Path(folder, "report.json").read_text())
 
 
 @dataclass
@@ -75,7 +58,7 @@ class Submitted:
 
     @property
     def results(self):
-        return json.loads((self.folder / "report.json").read_text())["results"]
+        return report_in(self.folder)["results"]
 
     @property
     def trials(self):
@@ -119,28 +102,3 @@ def submit(folder, job, *options, code=0, out="run", standing=False, **how):
     done = orchestrate("submit", job, "--out", out, *options, cwd=folder, **how)
     assert done.returncode == code, done.stdout + done.stderr
     return Submitted(folder / out, done)
-
-
-def until(condition, seconds=90):
-    deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        assert time.monotonic() < deadline, f"still not true after {seconds} s"
-        time.sleep(0.1)
-    return value
-
-
-def assert_gone(processes, seconds=10):
-    deadline = time.monotonic() + seconds
-    while alive(processes) and time.monotonic() < deadline:
-        time.sleep(0.1)
-    assert not [process.cmdline()[:3] for process in alive(processes)]
-
-
-def alive(processes):
-    def runs(process):
-        try:
-            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            return False
-
-    return [process for process in processes if runs(process)]

@@ -15,8 +15,9 @@ from orchestrator.node.environments import ENVIRONMENTS
 from orchestrator.node.portable_python import version_for
 from orchestrator.node.supplies import fetched
 from orchestrator.node.wheels import Wheels
-from support.commands import MODELS, ROOT, alive, until
+from support.commands import MODELS, ROOT
 from support.needs import need
+from support.processes import alive, until
 
 PROGRAMS = {"slurm": ("slurmctld", "munged"), "ssh": ("sshd", "ssh")}
 NAMESPACES = ("--net", "--mount", "--uts", "--pid")

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,9 +12,19 @@ from orchestrator.node.environments import PINNED_LAYERS
 from orchestrator.node.runtime import WORKER
 from support.commands import MODELS, ROOT
 
+ZOO_PARAMETERS = json.loads((ROOT / "tests" / "worker" / "zoo-parameters.json").read_text())
+
 
 def model(name):
     return f"{MODELS / name}"
+
+
+def spoiled(folder, file, right, wrong):
+    """A copy of the worker, with a fault put into one of its files."""
+    path = shutil.copytree(WORKER, folder / "worker") / file
+    assert right in path.read_text()
+    path.write_text(path.read_text().replace(right, wrong))
+    return folder / "worker"
 
 
 @dataclass

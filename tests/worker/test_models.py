@@ -1,12 +1,8 @@
-import json
-from pathlib import Path
-
 import pytest
-from support.workers import model
+from support.workers import ZOO_PARAMETERS, model
 
 from orchestrator.core.catalog import STUDIES, ZOO
 
-ZOO_PARAMETERS = json.loads(Path(__file__).with_name("zoo-parameters.json").read_text())
 SMALLEST_NORMAL_HALF, LARGEST_HALF = 6.1e-5, 65504
 
 

@@ -156,3 +156,24 @@ def test_training_keeps_its_pipeline_unless_asked_to_wait():
 def test_latency_percentiles_are_those_of_the_steps():
     found = measure(lambda step, now: (step + 1) / 1000, warmup=0, steps=100)
     assert found["latency_ms"] == pytest.approx({"p50": 50, "p90": 90, "p99": 99})
+
+
+def test_peak_memory_is_the_windows_without_autotuning_or_the_check():
+    class Hungry(Queueing):
+        peak = 0
+
+        def step(self):
+            self.peak = max(self.peak, 100 if self.steps else 9000)
+            super().step()
+
+        def verify(self):
+            self.peak = 5000
+
+        def peak_memory_mib(self):
+            peak, self.peak = self.peak, 0
+            return peak
+
+    workload = Hungry(lambda *_: 0.01)
+    workload.waits_each_step = True
+    request = Request("inference", "torch", warmup=2, steps=5)
+    assert timing.measure(workload, request, None, lambda: workload.now)["peak_memory_mib"] == 100

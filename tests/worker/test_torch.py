@@ -1,17 +1,13 @@
-import json
 import re
-from pathlib import Path
 
 import pytest
 import yaml
 from support.commands import QUICK, submit
 from support.simulated import node, plan
-from support.workers import model
+from support.workers import ZOO_PARAMETERS, model
 
 from orchestrator.api.examples import shipped_jobs
 from orchestrator.core.catalog import SHARED, TORCHVISION, TRANSFORMERS
-
-ZOO_PARAMETERS = json.loads(Path(__file__).with_name("zoo-parameters.json").read_text())
 
 
 def test_shared_names_are_the_same_networks_and_transformers_have_their_sizes(torch):

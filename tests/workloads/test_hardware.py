@@ -5,8 +5,7 @@ import random
 import re
 
 import pytest
-from support.commands import ROOT
-from support.needs import need
+from support.needs import shared
 from support.simulated import Simulation, job, node, plan
 
 from orchestrator import InputError, compare, load_report, render
@@ -19,7 +18,6 @@ from orchestrator.workloads import of_case
 
 H100 = {"gpu": "NVIDIA H100 80GB HBM3", "compute_capability": (9, 0), "nvlinks": 18}
 H100 |= {"pcie_generation": 5, "pcie_width": 16}
-CAPTURES = ROOT.parent / "shared" / "real-hardware" / "nccl-tests"
 
 
 def planned(entry, *nodes):
@@ -30,8 +28,7 @@ def planned(entry, *nodes):
     ("mode", "capture"), [("all_reduce", "allreduce.txt"), ("all_to_all", "alltoall.txt")]
 )
 def test_bus_bandwidth_is_that_of_nccl_tests(mode, capture):
-    need(CAPTURES.is_dir(), "the captures of nccl-tests")
-    text = (CAPTURES / capture).read_text()
+    text = shared(f"real-hardware/nccl-tests/{capture}").read_text()
     ranks = len(re.findall(r"^#\s+Rank ", text, re.MULTILINE))
     (one,) = planned(f"{{mode: {mode}, device_count: {ranks}}}", node(gpus=ranks))
     workload, params = of_case(one.case)

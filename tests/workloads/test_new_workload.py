@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support.commands import ROOT, orchestrate
+from support.commands import ROOT, orchestrate, report_in
 
 TOY = Path(__file__).with_name("toy")
 JOB = """
@@ -44,7 +44,7 @@ class Extended:
         )
 
     def report(self, run):
-        return json.loads((self.folder / run / "report.json").read_text())
+        return report_in(self.folder / run)
 
 
 @pytest.fixture(scope="module")

@@ -1,13 +1,12 @@
 """The hardware workloads, run for real on the CPU and over Gloo."""
 
 import re
-import shutil
 
 import pytest
 from support.commands import submit
+from support.workers import spoiled
 
 from orchestrator.api.examples import shipped_jobs
-from orchestrator.node.runtime import WORKER
 
 COLLECTIVES = ["all_reduce", "all_gather", "reduce_scatter", "all_to_all"]
 FLIP = "        product.view(torch.int16)[5, 6] ^= self._turns == %d\n        if first:"
@@ -72,11 +71,8 @@ def test_the_shipped_job(torch, home):
     ],
 )
 def test_a_wrong_result_fails_the_trial(torch, tmp_path, request_, file, right, wrong):
-    path = shutil.copytree(WORKER, tmp_path / "worker") / file
-    assert right in path.read_text()
-    path.write_text(path.read_text().replace(right, wrong))
     keys = {"size": 256, "dtype": "bfloat16", "message_size": 2**20} | request_
-    reply = torch.trial(tmp_path / "worker", **keys)
+    reply = torch.trial(spoiled(tmp_path, file, right, wrong), **keys)
     assert reply["status"] == "failed"
     assert re.search("wrong|differ|other bits", reply["reason"])
 
