@@ -1,6 +1,6 @@
 """Measures orchestrate against its baselines: `python benchmarks [NAME...]`.
 
-It needs the test dependencies, Docker, and a machine that is doing nothing else.
+It needs the test dependencies, Docker, GNU time, and a machine that is doing nothing else.
 """
 
 import argparse

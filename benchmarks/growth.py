@@ -10,15 +10,18 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 from datetime import timedelta
 from pathlib import Path
 
+import psutil
 from measuring import HERE, ORCHESTRATE, Timed, judged, timed
 from support.delivery import deliver, h100_nodes
 from support.simulated import WHEN, Simulation, node, steady, with_power
 
 from orchestrator.core.bulk import without_collection
 from orchestrator.core.catalog import ZOO
+from orchestrator.worker.processes import sizes_of
 
 # Each feature gives its timings by interface, for a folder and a size.
 Timings = dict[str, Timed]
@@ -26,10 +29,12 @@ Timings = dict[str, Timed]
 MOST = 11
 
 
-def _both(folder: Path, words: list[str], program: str) -> Timings:
+def _both(
+    folder: Path, words: list[str], program: str, timer: Callable[..., Timed] = timed
+) -> Timings:
     return {
-        "command": timed([ORCHESTRATE, *words], folder),
-        "Python": timed([sys.executable, "-c", f"from orchestrator import *; {program}"], folder),
+        "command": timer([ORCHESTRATE, *words], folder),
+        "Python": timer([sys.executable, "-c", f"from orchestrator import *; {program}"], folder),
     }
 
 
@@ -40,7 +45,6 @@ def _reported(folder: Path) -> Timings:
 
 
 def acceptance(folder: Path, gpus: int) -> Timings:
-    # In a process of its own, so that its memory counts for no command.
     planned = timed(
         [sys.executable, __file__, gpus], folder, {"PYTHONPATH": f"{HERE.parent}/tests"}
     )
@@ -72,15 +76,28 @@ def history(folder: Path, nights: int) -> Timings:
     return _reported(folder)
 
 
+def _with_descendants(command: list[object], folder: Path) -> Timed:
+    """The peak is that of the largest process. A trial's are not the command's own children."""
+    peak_kib = 0
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(timed, command, folder)
+        while wait([running], timeout=0.2).not_done:
+            for process in psutil.Process().children(recursive=True):
+                peak_kib = max(peak_kib, sizes_of(process.pid).get("VmHWM:", 0))
+    return running.result()._replace(peak_mb=peak_kib * 1024 / 1e6)
+
+
 def serving(folder: Path, requests: int) -> Timings:
-    """The server sets the pace, at 1,500 requests a second."""
-    entry = {"mode": "serving", "server": f"python {HERE}/by_hand/fast_server.py {{port}} 1500"}
-    load = {"input_tokens": 8, "output_tokens": 1, "concurrency": 128, "python": sys.executable}
+    """The server sets the pace, at 2,000 requests a second.
+
+    It answers all its users at once. With many more, the last would wait for the client.
+    """
+    entry = {"mode": "serving", "server": f"python {HERE}/by_hand/fast_server.py {{port}} 2000"}
+    load = {"input_tokens": 8, "output_tokens": 1, "concurrency": 16, "python": sys.executable}
     measure = {"repeats": 1, "steps": requests, "timeout": "1h"}
     (folder / "job.yaml").write_text(json.dumps({"benchmarks": [entry | load], "measure": measure}))
-    return _both(
-        folder, ["submit", "job.yaml"], "assert submit(load_job('job.yaml')).report.succeeded"
-    )
+    program = "assert submit(load_job('job.yaml')).report.succeeded"
+    return _both(folder, ["submit", "job.yaml"], program, _with_descendants)
 
 
 def bundle(folder: Path, images: int) -> Timings:

@@ -28,22 +28,22 @@ class Timed(NamedTuple):
 
 
 def timed(command: Sequence[object], folder: Path, env: Mapping[str, str] | None = None) -> Timed:
-    with tempfile.TemporaryFile("w+") as said, tempfile.TemporaryFile("w+") as complaints:
+    """GNU time starts it, since a child of this process would inherit our own peak of memory."""
+    with (
+        tempfile.TemporaryFile("w+") as said,
+        tempfile.TemporaryFile("w+") as complaints,
+        tempfile.NamedTemporaryFile("r") as peak_kib,
+    ):
+        words = ["time", "--format=%M", f"--output={peak_kib.name}", *map(str, command)]
+        variables = {**os.environ, **(env or {})}
         started = time.perf_counter()
-        child = subprocess.Popen(
-            list(map(str, command)),
-            cwd=folder,
-            env={**os.environ, **(env or {})},
-            stdout=said,
-            stderr=complaints,
-        )
-        _, child.returncode, usage = os.wait4(child.pid, 0)
+        done = subprocess.run(words, cwd=folder, env=variables, stdout=said, stderr=complaints)
         seconds = time.perf_counter() - started
         said.seek(0)
         complaints.seek(0)
-        if child.returncode:
+        if done.returncode:
             sys.exit(f"{command} failed:\n{said.read()[-2000:]}{complaints.read()[-2000:]}")
-        return Timed(seconds, usage.ru_maxrss * 1024 / 1e6, said.read())
+        return Timed(seconds, int(peak_kib.read()) * 1024 / 1e6, said.read())
 
 
 def python_with(engine: str) -> tuple[Path, dict[str, str]]:
