@@ -96,6 +96,9 @@ class Driver:
                 self._log_wait()
             with contextlib.suppress(queue.Empty):
                 self._receive(self._answered.get(timeout=BEAT_SECONDS))
+            # With all that has come, the next start needs fewer calls.
+            for _ in range(self._answered.qsize()):
+                self._receive(self._answered.get())
 
     def _log_news(self) -> None:
         if news := self._news:
