@@ -34,7 +34,7 @@ def followed(reports: Mapping[str, Report]) -> list[list[Sighting]]:
     groups = defaultdict(list)
     for run, report in sorted(reports.items(), key=lambda item: item[1].started):
         tried = [result for result in report.results if result.status != "skipped"]
-        keys = [_key(result, *_SOFTWARE, *result.workload.keys("style")) for result in tried]
+        keys = list(map(series_key, tried))
         counts = Counter(keys)
         for result, key in zip(tried, keys, strict=True):
             # A run that sweeps its software or its style has a series for each.
@@ -46,6 +46,11 @@ def followed(reports: Mapping[str, Report]) -> list[list[Sighting]]:
         if len({seen.run for seen in group}) >= MIN_RUNS
         and any(seen.result.speed for seen in group)
     ]
+
+
+def series_key(result: Result) -> str:
+    """The same through a change of software or style."""
+    return _key(result, *_SOFTWARE, *result.workload.keys("style"))
 
 
 def _key(result: Result, *ignoring: str) -> str:

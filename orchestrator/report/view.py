@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Generic, Literal, TypeVar
 
 from orchestrator.analysis.batches import size_families
+from orchestrator.analysis.history import series_key
 from orchestrator.analysis.merging import by_kind
 from orchestrator.analysis.peers import peer_groups
 from orchestrator.records.comparison import Comparisons
@@ -15,7 +16,6 @@ from orchestrator.report import words
 from orchestrator.report.names import Labels, Names
 from orchestrator.report.safe import printable
 
-MAX_RUNS_SIDE_BY_SIDE = 10
 Item = TypeVar("Item")
 
 
@@ -88,18 +88,18 @@ class Section:
 
 
 def _shows_latest_only(report: Report) -> bool:
-    """Whether it has a history, and too many runs that differ to show them side by side."""
-    apart = {result.run for result in report.results} - {None}
-    return bool(report.history) and len(apart) > MAX_RUNS_SIDE_BY_SIDE
+    """Whether it has a history, which then tells how its runs differ."""
+    return bool(report.history) and any(result.run for result in report.results)
 
 
 def _latest(report: Report) -> Report:
     """With each case's last result."""
     started = dict(zip(report.runs, (origin.started for origin in report.origins), strict=True))
-    last = {}
-    for result in sorted(report.results, key=lambda r: started.get(r.run or "", report.started)):
-        last[result.hardware, result.node, str(result.gpus), result.asked()] = result.id
-    kept = {*last.values(), *(series.result for series in report.history)}
+    in_order = sorted(report.results, key=lambda r: started.get(r.run or "", report.started))
+    keys = list(map(series_key, in_order))
+    last_run = {key: result.run for key, result in zip(keys, in_order, strict=True)}
+    kept = {series.result for series in report.history}
+    kept |= {r.id for key, r in zip(keys, in_order, strict=True) if r.run in (None, last_run[key])}
     results = [result for result in report.results if result.id in kept]
     update = {
         "results": results,

@@ -3,6 +3,7 @@
 import json
 import math
 import random
+import re
 from datetime import timedelta
 
 import history_errors
@@ -123,3 +124,14 @@ def test_a_case_that_stops_working_is_not_shown_at_its_last_figure():
     page = render(merged(nights), "markdown")
     assert "vgg11 inference, batch 32 has had no figure since night9: out of memory." in page
     assert "vgg11 inference, batch 32 runs at" not in page
+
+
+def test_the_rest_of_the_page_has_only_the_latest_and_no_verdict_on_single_nights():
+    after = {"job": JOB + "\ndefaults: {env: {FAST: 0}}"}
+    report = merged([night(n, 100) if n < 3 else night(n, 60, **after) for n in range(6)])
+    page = render(report, "markdown")
+    assert "From night3" in page
+    (speed,) = re.findall(r"vgg11 inference.* runs at ([\d.]+)", page)
+    assert float(speed) == pytest.approx(60, rel=0.03)
+    assert " against " not in page
+    assert len(json.loads(render(report, "json"))["results"]) == 12
