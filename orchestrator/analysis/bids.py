@@ -120,7 +120,9 @@ class Bid:
     def _unknown(self, bill: Bill) -> Iterator[str]:
         if bill.lacks_power or (self._demand.max_kw and bill.kw is None):
             yield (
-                "its power was not measured" if self.tariff.is_for_gpus else "it has no host_watts"
+                "its power was not measured"
+                if self.tariff.is_for_gpus
+                else "its price needs host_watts, since a CPU's power is not measured"
             )
 
     @cached_property

@@ -1,6 +1,7 @@
 """Every finding's severity and wording, by its code.
 
-A text may use the finding's `part`, and the names in its `data`.
+A text may use the finding's `part`, and the names in its `data`. `{s}` makes a noun plural
+unless `count` is 1.
 """
 
 from typing import Literal, NamedTuple
@@ -80,7 +81,7 @@ _RESULTS = {
     ),
     "over_latency": _note("its p99 of {p99:.3g} ms is over the max_latency of {limit:g} ms"),
     "few_requests": _note(
-        "a trial had only {count} requests at its best level, and bounding a p99 takes {needed}; "
+        "a trial had only {count} request{s} at its best level, and bounding a p99 takes {needed}; "
         "raise level_duration or measure.steps"
     ),
     "requests_failed": _note("{share:.1%} of the requests at its best level failed: {error}"),
@@ -101,12 +102,12 @@ _NOT_AS_ORDERED = "another part or setting than was ordered, or a card that is b
 _GIVES = "{part} gives {value:,.5g} {unit}, {gap:.0%} "
 _ACCEPTANCE = {
     "node_missing": _fault("{part} is missing", "it is off, or has not joined the cluster"),
-    "node_count": _fault("{part} has {count} nodes, expected {expected}: {names}"),
+    "node_count": _fault("{part} has {count} node{s}, expected {expected}: {names}"),
     "node_quarantined": _fault("{part} was quarantined: {reason}"),
     "node_unchecked": _fault("{part} was not checked, since the run's job has no expect"),
     "driver_problem": _fault("{part} has a problem: {problem}"),
     "gpu_count": _fault(
-        "{part} has {count} GPUs, expected {expected}", "a card that is absent or dead"
+        "{part} has {count} GPU{s}, expected {expected}", "a card that is absent or dead"
     ),
     "no_gpu": _fault("{part} has no GPU"),
     "no_rdma": _fault("{part} has no RDMA device", "a missing adapter, or its driver"),
@@ -126,7 +127,7 @@ _ACCEPTANCE = {
         "{part} is {gap:.0%} short in a pooled result, on {target}; use placement: each_device"
     ),
     "no_figure": _fault("{part} gave no figure ({status}): {reason}"),
-    "trials_missing": _fault("{part} lacks {count} trials that could not be taken"),
+    "trials_missing": _fault("{part} lacks {count} trial{s} that could not be taken"),
     "other_network": _fault(
         "{part} ran another network than the reference, with {parameters:,} parameters "
         "against {expected:,}"
@@ -190,7 +191,7 @@ _GATE = {
     ),
     "no_baseline_figure": _note("the baseline has no figure ({reason})", _SAME_JOB),
     "no_baseline_kind": _note("the baseline has none of its cases", _SAME_JOB),
-    "fewer_cases": _note("it tried {count} cases, and the baseline {baseline}", _SAME_JOB),
+    "fewer_cases": _note("it tried {count} case{s}, and the baseline {baseline}", _SAME_JOB),
     "candidate_disturbed": _note(
         "other work disturbed every trial on {target}", "Run the candidate again on idle hardware."
     ),

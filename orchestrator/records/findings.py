@@ -59,7 +59,8 @@ class Finding(Record):
         return self._filled(wording.predicate or wording.text.removeprefix("{part} "))
 
     def _filled(self, template: str) -> str:
-        return template.format_map({**self.data, "part": self.part})
+        ending = "" if self.data.get("count") == 1 else "s"
+        return template.format_map({**self.data, "part": self.part, "s": ending})
 
     @model_validator(mode="after")
     def _can_be_worded(self) -> "Finding":

@@ -52,12 +52,9 @@ def _league(compared: list[Comparison]) -> Iterator[str]:
             for ratio, name, is_barred in sorted(ranked, reverse=True)
         )
         yield f"By speed: {'; '.join(texts)}."
-    if unsure := [
-        comparison.candidate
-        for comparison in compared
-        if comparison.verdict in ("same", "undecided")
-    ]:
-        yield f"Not clearly different from {baseline}: {', '.join(unsure)}."
+    for verdict, start in (("same", "As fast as"), ("undecided", "Undecided against")):
+        if names := [other.candidate for other in compared if other.verdict == verdict]:
+            yield f"{start} {baseline}: {', '.join(names)}."
     if partial := [
         comparison.candidate
         for comparison in compared

@@ -143,12 +143,13 @@ def _section(view: View, comparison: Comparison, comparisons: Comparisons) -> Se
         is_free = ours.batch_size and (
             comparisons.best_batch or ours.batch_size != theirs.batch_size
         )
-        named = view.names[ours.result]
-        if ours.precision != theirs.precision:  # each side's cell has its own
-            own = precisions([ours.precision])
-            named = named._replace(
-                variant=", ".join(v for v in named.variant.split(", ") if v not in own)
-            )
+        named, shared = view.names[ours.result], view.names[theirs.result].variant.split(", ")
+        # Where the precisions differ, each side's cell has its own.
+        in_cell = precisions([ours.precision]) if ours.precision != theirs.precision else []
+        settings = (text for text in named.variant.split(", ") if text and text not in in_cell)
+        named = named._replace(
+            variant=", ".join(text if text in shared else f"{text} (baseline)" for text in settings)
+        )
         if comparisons.best_way and is_free:
             return named.without("size", "devices")
         text = named.without(*(["size"] if is_free else []))

@@ -53,7 +53,7 @@ def test_taking_a_bad_card_out_is_no_repair():
         run = run.model_copy(
             update={"repairs": repairs(run, [], [node("a", 1)]), "nodes": [node("a", 1)]}
         )
-        assert [one.text for one in run.repairs] == ["a has 1 GPUs, expected 2"]
+        assert [one.text for one in run.repairs] == ["a has 1 GPU, expected 2"]
 
 
 def test_each_pair_keeps_the_limit_that_a_reference_gave_it():

@@ -137,3 +137,18 @@ def test_compare_refuses_a_csv_and_a_limit_that_is_no_share(home):
 
 def test_a_latency_limit_needs_its_unit(home):
     assert "has no unit" in orchestrate("compare", "run", "--max-latency=7.5").stderr
+
+
+def test_a_setting_that_only_the_baseline_has_is_marked_in_a_pairs_name(home):
+    for name, keys in (("a", "env: {THREADS: 1}"), ("b", "")):
+        Simulation(f"benchmarks: [{{model: vgg11, {keys}}}]", [node()]).store(home / name)
+    assert "batch 32, THREADS=1 (baseline)  " in orchestrate("compare", "a", "b").stdout
+
+
+def test_among_many_sides_an_undecided_one_is_not_said_to_be_as_fast(home):
+    for name, speed, repeats in (("a", 100, 5), ("b", 100, 5), ("c", 60, 1)):
+        job = f"benchmarks: [{{model: vgg11}}]\nmeasure: {{repeats: {repeats}}}"
+        behave = steady(lambda *_, speed=speed: speed)
+        Simulation(job, [node(gpus=1, gpu=name.upper())], behave).store(home / name)
+    page = render(load_report("a", "b", "c"), "markdown")
+    assert ("As fast as A: B." in page, "Undecided against A: C." in page) == (True, True)
