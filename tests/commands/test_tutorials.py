@@ -5,6 +5,7 @@ what the commands print.
 """
 
 import contextlib
+import glob
 import random
 import re
 import shlex
@@ -91,6 +92,7 @@ def follow(name, home, is_simulated):
                 printed = simulated(home, words) if words[0] == "submit" else retested(words)
                 continue
             quick = ["--set=measure.warmup=2", "--set=measure.steps=10"] * (words[0] == "submit")
+            words = [path for word in words for path in glob.glob(word) or [word]]  # noqa: PTH207
             done = orchestrate(*words, *quick)
             assert done.returncode == ("--fail-if-slower" in words), done.stdout + done.stderr
             printed = done.stdout
