@@ -34,6 +34,9 @@ def pytest_configure():
     """Under xdist, each process keeps to a core of its own, so that no trial disturbs another's."""
     # A shell starts a background job with SIGINT ignored, and the runs would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    # So with nohup's SIGHUP. A handler keeps these tests alive too, and is not inherited.
+    if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, lambda *_: None)
     if worker := os.environ.get("PYTEST_XDIST_WORKER"):
         cpus = sorted(os.sched_getaffinity(0))
         os.sched_setaffinity(0, [cpus[int(worker.removeprefix("gw")) % len(cpus)]])
