@@ -28,6 +28,8 @@ log = logging.getLogger(__name__)
 
 # The forecast looks at every case, so it gets no more than this share of the driver's time.
 FORECAST_SHARE = 0.02
+# Answers that are stored before the devices that they free get new trials.
+MAX_AT_ONCE = 32
 # A power cut loses the trials of at most about this long.
 SYNC_SECONDS = 1.0
 # For a node to pass on a signal that it got from Slurm.
@@ -96,9 +98,8 @@ class Driver:
                 self._log_wait()
             with contextlib.suppress(queue.Empty):
                 self._receive(self._answered.get(timeout=BEAT_SECONDS))
-            # With all that has come, the next start needs fewer calls.
-            for _ in range(self._answered.qsize()):
-                self._receive(self._answered.get())
+                for _ in range(min(self._answered.qsize(), MAX_AT_ONCE)):
+                    self._receive(self._answered.get())
 
     def _log_news(self) -> None:
         if news := self._news:
