@@ -112,7 +112,7 @@ def _acceptance(reports: dict[str, Report]) -> Acceptance | None:
             devices = dict.fromkeys(node.devices, False) | devices
             found = finding("node_unchecked", part(node.name)).within(label)
             faults.append(
-                Fault(**dict(found), scope="node", subject=node.name, evidence=[found.predicate])
+                Fault(**dict(found), scope="node", subject=node.name, evidence=[found.predicate()])
             )
     return Acceptance(
         faults=faults,

@@ -1,7 +1,7 @@
 """Every finding's severity and wording, by its code.
 
 A text may use the finding's `part`, and the names in its `data`. `{s}` makes a noun plural
-unless `count` is 1.
+unless `count` is 1. `{up_to}` marks a shortfall as the worst of several that differ.
 """
 
 from typing import Literal, NamedTuple
@@ -91,7 +91,7 @@ _RESULTS = {
     "wide_interval": _note("short of its {percent:g}% tolerance: {cause}"),
 }
 _STRAGGLERS = {
-    "straggler": _fault("{part} is {deficit:.0%} below its peers ({details})"),
+    "straggler": _fault("{part} is {up_to}{deficit:.0%} below its peers ({details})"),
     "differs_from_peers": _note("{key} is {value}, where its peers have {usual}"),
     "shared_devices": _note("other work used its devices"),
     "throttled_window": _note("throttled ({cause}) for {share:.0%} of the window"),
@@ -99,7 +99,7 @@ _STRAGGLERS = {
     "hot": _note("at {celsius:.0f} °C against {usual:.0f}"),
 }
 _NOT_AS_ORDERED = "another part or setting than was ordered, or a card that is badly seated"
-_GIVES = "{part} gives {value:,.5g} {unit}, {gap:.0%} "
+_GIVES = "{part} gives {value:,.5g} {unit}, {up_to}{gap:.0%} "
 _ACCEPTANCE = {
     "node_missing": _fault("{part} is missing", "it is off, or has not joined the cluster"),
     "node_count": _fault("{part} has {count} node{s}, expected {expected}: {names}"),
@@ -136,7 +136,7 @@ _ACCEPTANCE = {
     "below_limit": _fault(_GIVES + "below its limit of {limit:,.5g}"),
     "above_limit": _fault("{part} gives {value:,.5g} {unit}, expected at most {limit:,.5g}"),
     "degradation": _fault("{part} degraded under load: up to {loss:.0%} slower than at the start"),
-    "lags_under_load": _fault("{part} ran {deficit:.0%} below its node's other cards"),
+    "lags_under_load": _fault("{part} ran {up_to}{deficit:.0%} below its node's other cards"),
     "sockets_not_rdma": _fault(
         "{part} ran NCCL over sockets, not RDMA",
         "no libibverbs, too little locked memory, NCCL's settings, or a plugin that chose TCP",

@@ -52,15 +52,15 @@ class Finding(Record):
     def text(self) -> str:
         return ": ".join([*self.context, self._filled(WORDINGS[self.code].text)])
 
-    @property
-    def predicate(self) -> str:
-        """What it says of its part."""
+    def predicate(self, is_worst: bool = False) -> str:
+        """What it says of its part, which may be the worst of several."""
         wording = WORDINGS[self.code]
-        return self._filled(wording.predicate or wording.text.removeprefix("{part} "))
+        template = wording.predicate or wording.text.removeprefix("{part} ")
+        return self._filled(template, "up to " if is_worst else "")
 
-    def _filled(self, template: str) -> str:
+    def _filled(self, template: str, up_to: str = "") -> str:
         ending = "" if self.data.get("count") == 1 else "s"
-        return template.format_map({**self.data, "part": self.part, "s": ending})
+        return template.format_map({**self.data, "part": self.part, "s": ending, "up_to": up_to})
 
     @model_validator(mode="after")
     def _can_be_worded(self) -> "Finding":

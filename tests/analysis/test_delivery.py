@@ -190,6 +190,15 @@ def test_two_causes_give_two_lines_though_they_share_a_node():
     assert [str(fault.part) for fault in report.acceptance.faults] == ["n03 GPU 5", "n03's network"]
 
 
+def test_graded_slots_leave_an_entrys_name_as_it_is():
+    run = deliver(NODES, lambda _, index, entry: SLOTS[index], settings=QUICK)
+    name = "5% below the order"
+    run.run.cases[:] = [replace(case, entries={name: 1}) for case in run.run.cases]
+    (fault,) = run.report().acceptance.faults
+    assert re.search(r"up to 3\d% below", fault.evidence[0])
+    assert fault.evidence[0].count(f"[{name}]") == 1
+
+
 HEALTHY = {
     "as ordered": ({}, None),
     "narrow while idle": ({"nodes": with_card(NODES, "n03", 5, pcie_width=1)}, None),

@@ -1,6 +1,5 @@
 """Joins parts that are wrong alike into one fault: a slot, a node, a group of nodes, the fleet."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
@@ -77,9 +76,9 @@ class Faults:
     def _fault(self, scope: Scope, parts: list[Part]) -> Fault:
         symptoms = sorted((s for part in parts for s in self._symptoms[part]), key=lambda s: s.rank)
         lead, gaps = symptoms[0], [self._shortfall(part) for part in parts]
-        evidence = _evidence(symptoms)
-        if all(gaps) and max(gaps) - min(gaps) >= 0.02:
-            evidence = [re.sub(r"\d+% below", r"up to \g<0>", text) for text in evidence]
+        gaps_differ = all(gaps) and max(gaps) - min(gaps) >= 0.02
+        evidence = _evidence(symptoms, gaps_differ)
+        if gaps_differ:
             evidence.append(f"the least shortfall is {min(gaps):.0%}")
         nodes = tuple(sorted({name for part in parts for name in part.nodes}))
         slots = sorted({index for part in parts for index in part.gpus})
@@ -161,7 +160,7 @@ def unplaced(symptoms: list[Symptom], places: dict[str, str]) -> Iterator[Fault]
         )
 
 
-def _evidence(symptoms: list[Symptom]) -> list[str]:
+def _evidence(symptoms: list[Symptom], gaps_differ: bool = False) -> list[str]:
     """The worst of each sort, with the entries that show it."""
     by_code = defaultdict(list)
     for symptom in symptoms:
@@ -174,8 +173,8 @@ def _evidence(symptoms: list[Symptom]) -> list[str]:
         shown = f" [{_listed(entries, 3)}]" if entries else ""
         count = len({item.part for item in (worst, *others)})
         which = f", in {count:,} of them" if count < len(parts) else ""
-        said.append(worst.finding.predicate.rstrip(".") + shown + which)
-    return said[:MAX_EVIDENCE] or [symptoms[0].finding.predicate]
+        said.append(worst.finding.predicate(gaps_differ).rstrip(".") + shown + which)
+    return said[:MAX_EVIDENCE] or [symptoms[0].finding.predicate()]
 
 
 def _listed(names: list[str], most: int) -> str:
