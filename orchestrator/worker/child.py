@@ -102,7 +102,9 @@ def _program(name: str, folder: Path, path: str) -> list[str]:
 
 
 def how_it_ended(code: int) -> str:
-    return f"exited with code {code}" if code >= 0 else f"was ended by {signal.strsignal(-code)}"
+    if code >= 0:
+        return f"exited with code {code}"
+    return f"was ended by signal {-code} ({signal.strsignal(-code)})"
 
 
 def with_end_of(output: str, cause: str) -> str:

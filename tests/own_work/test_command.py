@@ -23,6 +23,8 @@ if mode == "json":
     json.dump({"jobs": [{"read": {"iops": 250}}]}, open("out.json", "w"))
 elif mode == "exit":
     sys.exit("the disk is full")
+elif mode == "abort":
+    os.abort()
 elif mode == "hang":
     print("waiting for a lock", end="")
     time.sleep(60)
@@ -83,6 +85,8 @@ def test_a_json_file_or_the_wall_time_and_each_way_to_fail(home):
   - {{command: sleep 0.3}}
   - {{command: python run.py 1, {from_file}}}
   - {{command: python run.py exit}}
+  - command: python run.py abort
+    metrics: {{speed: {{pattern: '(\\d+) images/s', unit: images/s}}}}
   - {{command: python run.py hang}}
   - {{command: no-such-program}}
   - command: python run.py 1
@@ -97,6 +101,7 @@ def test_a_json_file_or_the_wall_time_and_each_way_to_fail(home):
         [
             ("the command did not write out.json", "step 4 ms"),
             ("exited with code 1", "the disk is full"),
+            ("was ended by signal 6 (Aborted)", "1 images/s"),
             ("no result after 3 s", "waiting for a lock"),
             ("there is no program no-such-program", "the node's own"),
             ("the metric step is 'nan'", "step nan ms"),
