@@ -48,10 +48,10 @@ class Cluster:
 
 
 @contextlib.contextmanager
-def embedded(measures: bool = True) -> Iterator[Head]:
+def embedded() -> Iterator[Head]:
     """A private Ray of this run's own, on loopback."""
     settings = cluster_settings(os.environ.get("RAY_AUTH_TOKEN") or secrets.token_hex(32))
-    with started(NodeSetup(measures=measures), [], settings) as address:
+    with started(NodeSetup(), [], settings) as address:
         yield Head(address, is_embedded=True)
 
 

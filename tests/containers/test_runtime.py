@@ -11,6 +11,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -43,8 +44,12 @@ def image(monkeypatch):
     return built("mxnet-cpu")
 
 
+def options_for(launch, info):
+    return container_options("image", launch, info, "owner", Path)
+
+
 def test_the_nvidia_runtime_is_asked_for_exactly_the_assigned_gpus():
-    options = container_options("image", LAUNCH, {"Runtimes": {"nvidia": {}}}, "owner")
+    options = options_for(LAUNCH, {"Runtimes": {"nvidia": {}}})
     assert options["host_config"]["device_requests"] == [
         {
             "Driver": "nvidia",
@@ -64,7 +69,7 @@ def test_cdi_is_asked_for_exactly_the_assigned_gpus(tmp_path):
     assert engine.gpu_driver({"CDISpecDirs": [str(tmp_path)]}, list(GPUS)) != "cdi"
 
     (tmp_path / "nvidia.yaml").write_text(json.dumps(spec | {"kind": "nvidia.com/gpu"}))
-    options = container_options("image", LAUNCH, {"CDISpecDirs": [str(tmp_path)]}, "owner")
+    options = options_for(LAUNCH, {"CDISpecDirs": [str(tmp_path)]})
     (request,) = options["host_config"]["device_requests"]
     assert (request["Driver"], request["Count"]) == ("cdi", 0)
     assert request["DeviceIDs"] == ["nvidia.com/gpu=GPU-aaaa", "nvidia.com/gpu=GPU-bbbb"]
@@ -72,21 +77,21 @@ def test_cdi_is_asked_for_exactly_the_assigned_gpus(tmp_path):
 
 def test_a_cpu_trial_gets_no_gpu_even_from_an_nvidia_default_runtime():
     launch = replace(LAUNCH, allocation=LAUNCH.allocation.model_copy(update={"gpus": ()}))
-    options = container_options("image", launch, {"Runtimes": {"nvidia": {}}}, "owner")
+    options = options_for(launch, {"Runtimes": {"nvidia": {}}})
     assert options["host_config"]["device_requests"] == []
     assert options["environment"]["NVIDIA_VISIBLE_DEVICES"] == "void"
 
 
 def test_a_trial_across_nodes_gets_rdma_devices_and_locked_memory():
     launch = replace(LAUNCH, spans_nodes=True, rdma_devices=("/dev/infiniband/uverbs0",))
-    config = container_options("image", launch, {}, "owner")["host_config"]
+    config = options_for(launch, {})["host_config"]
     assert config["devices"] == ["/dev/infiniband/uverbs0:/dev/infiniband/uverbs0:rw"]
     assert config["ulimits"] == [{"Name": "memlock", "Soft": -1, "Hard": -1}]
 
 
 def test_a_container_has_the_users_other_groups(monkeypatch):
     monkeypatch.setattr("os.getgroups", lambda: [27, 4001])
-    assert container_options("image", LAUNCH, {}, "o")["host_config"]["group_add"] == ["27", "4001"]
+    assert options_for(LAUNCH, {})["host_config"]["group_add"] == ["27", "4001"]
 
 
 def test_our_folders_in_a_private_nfs_home_are_mounted_from_a_local_copy(tmp_path, monkeypatch):

@@ -7,6 +7,7 @@ case's `env.SECONDS`.
 import contextlib
 import os
 import random
+import secrets
 import sys
 import time
 from pathlib import Path
@@ -14,7 +15,9 @@ from unittest import mock
 
 from orchestrator.cluster.actor import NodeActor
 from orchestrator.cluster.connect import connected
-from orchestrator.cluster.launchers import embedded
+from orchestrator.cluster.node_setup import NodeSetup
+from orchestrator.cluster.ray_settings import cluster_settings
+from orchestrator.cluster.sessions import started
 from orchestrator.records.health import Health, Problem, RuntimeHealth
 from orchestrator.records.trial import NodeContext, Telemetry, TrialResponse
 from support import simulated
@@ -64,7 +67,8 @@ class SimulatedActor(NodeActor):
 def cluster(nodes, gpus):
     """Yields the variables and the option that reach it. Half of its nodes are of each kind."""
     tests = {"PYTHONPATH": str(Path(__file__).parents[1])}
-    with embedded(measures=False) as head, connected(head.address), contextlib.ExitStack() as stack:
+    head = started(NodeSetup(measures=False), [], cluster_settings(secrets.token_hex(32)))
+    with head as address, connected(address), contextlib.ExitStack() as stack:
         from ray._private.node import Node
         from ray._private.parameter import RayParams
 
@@ -72,7 +76,7 @@ def cluster(nodes, gpus):
         for index in range(nodes):
             own = {"SIMULATED_NODE": f"n{index},{gpus},{list(SPEEDS)[index % 2]}"}
             options = RayParams(
-                gcs_address=head.address,
+                gcs_address=address,
                 node_ip_address="127.0.0.1",
                 num_cpus=0,
                 num_gpus=gpus,
@@ -83,7 +87,7 @@ def cluster(nodes, gpus):
             with mock.patch.dict(os.environ, tests | own):
                 node = Node(options, head=False, shutdown_at_exit=False, spawn_reaper=False)
             stack.callback(node.kill_all_processes, check_alive=False, allow_graceful=True)
-        yield tests, f"--address={head.address}"
+        yield tests, f"--address={address}"
 
 
 if __name__ == "__main__":

@@ -117,7 +117,7 @@ def container_options(
     launch: Launch,
     info: dict[str, Any],
     owner: str,
-    source: Callable[[Path], Path] = Path,
+    source: Callable[[Path], Path],
 ) -> dict[str, Any]:
     gpus = list(launch.allocation.gpus)
     driver = engine.gpu_driver(info, gpus) if gpus else None
