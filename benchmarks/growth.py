@@ -17,7 +17,7 @@ from pathlib import Path
 import psutil
 from measuring import HERE, ORCHESTRATE, Timed, judged, timed
 from support.delivery import deliver, h100_nodes
-from support.simulated import WHEN, Simulation, node, steady, with_power
+from support.simulated import WHEN, Simulation, mixed_sweep, node, steady, with_power
 
 from orchestrator.core.bulk import without_collection
 from orchestrator.core.catalog import ZOO
@@ -44,11 +44,19 @@ def _reported(folder: Path) -> Timings:
     return _both(folder, words, f"render(load_report(*{runs}), 'html')")
 
 
-def acceptance(folder: Path, gpus: int) -> Timings:
-    planned = timed(
-        [sys.executable, __file__, gpus], folder, {"PYTHONPATH": f"{HERE.parent}/tests"}
-    )
+def _planned(folder: Path, simulation: str, gpus: int) -> Timings:
+    """In a process of its own, for its peak of memory."""
+    command = [sys.executable, __file__, simulation, gpus]
+    planned = timed(command, folder, {"PYTHONPATH": f"{HERE.parent}/tests"})
     return {"planner": planned._replace(seconds=float(planned.output)), **_reported(folder)}
+
+
+def acceptance(folder: Path, gpus: int) -> Timings:
+    return _planned(folder, "acceptance", gpus)
+
+
+def sweep(folder: Path, gpus: int) -> Timings:
+    return _planned(folder, "sweep", gpus)
 
 
 def kinds(folder: Path, cases: int) -> Timings:
@@ -114,6 +122,7 @@ def bundle(folder: Path, images: int) -> Timings:
 
 FEATURES: list[tuple[Callable[[Path, int], Timings], int, str]] = [
     (acceptance, 1024, "GPUs"),
+    (sweep, 1024, "GPUs"),
     (kinds, 100, "cases on each of ten kinds"),
     (history, 37, "nights of 20 cases"),
     (bundle, 2000, "images"),
@@ -139,8 +148,11 @@ def run(folder: Path) -> Iterator[str]:
 
 
 if __name__ == "__main__":
-    began = time.perf_counter()
+    began, gpus = time.perf_counter(), int(sys.argv[2])
     with without_collection():
-        delivery = deliver(h100_nodes(int(sys.argv[1]) // 8), settings=["expect.level=quick"])
+        if sys.argv[1] == "sweep":
+            simulation = mixed_sweep(gpus)
+        else:
+            simulation = deliver(h100_nodes(gpus // 8), settings=["expect.level=quick"])
     print(time.perf_counter() - began)
-    delivery.store(Path("run"))
+    simulation.store(Path("run"))

@@ -22,7 +22,7 @@ def _seconds(assignment: Any) -> float:
     return random.Random(assignment.planned.id).uniform(10, 60)
 
 
-def makespan(nodes: int, trials: int) -> tuple[float, float]:
+def makespan(nodes: int, trials: int, seed: int = 0) -> tuple[float, float]:
     """In seconds: as planned, and the least that any plan could take."""
     cluster = [node(f"n{index}", 8) for index in range(nodes)]
     slow = {member.name for member in cluster[::SLOW_ONE_IN]}
@@ -32,7 +32,7 @@ def makespan(nodes: int, trials: int) -> tuple[float, float]:
         return "ok", 100, _seconds(assignment) * (SLOWDOWN if is_slowed else 1)
 
     job = JOB.format(variants=list(range(trials // TRIALS_OF_A_VARIANT)))
-    simulation = Simulation(job, cluster, behave)
+    simulation = Simulation(job, cluster, behave, seed)
     assert len(simulation.spans) == trials
     work, chains = 0.0, defaultdict[str, float](float)
     for *_, member in simulation.spans:

@@ -58,11 +58,13 @@ class TrialQueues:
         self._resources = resources
         self._queues: dict[tuple[Pool, frozenset[str]], TrialQueue] = {}
         self._by_node: dict[str, dict[TrialQueue, list[Option]]] = defaultdict(dict)
-        # By node: its queues that also have other nodes.
+        # By node: its queues whose every trial also needs other nodes.
         self._spanning: dict[str, list[TrialQueue]] = defaultdict(list)
         self._gone: set[str] = set()
         # The nodes on which something may start that could not before.
         self.changed: set[str] = set()
+        # Those that queues with a choice hold. A change on any other node may move such a hold.
+        self.held: set[str] = set()
 
     def push(self, pending: PendingTrial, avoid: frozenset[str] = frozenset()) -> None:
         """The nodes to `avoid` are used only if there are no others."""
@@ -71,7 +73,7 @@ class TrialQueues:
             self._queues[key] = TrialQueue()
             self._list_targets(*key)
         if not self._queues[key].waiting:
-            self.changed |= self._queues[key].nodes
+            self.change(self._queues[key])
         heapq.heappush(self._queues[key].waiting, pending)
 
     def drop(self, node: str) -> None:
@@ -81,19 +83,21 @@ class TrialQueues:
         for key in self._queues:
             self._list_targets(*key)
 
+    def change(self, queue: TrialQueue) -> None:
+        self.changed |= queue.nodes & self._resources.with_room
+
     def change_all(self) -> None:
         self.changed |= self._by_node.keys()
 
     def take_changed(self) -> tuple[set[str], set[str]]:
         """The nodes to look at, and those that share a trial with them and may hold them up.
 
-        Where each result is about one node, a trial so costs the same in a cluster of any size.
+        A trial so costs the same in a busy cluster of any size.
         """
-        changed, partners = self.changed, set[str]()
-        self.changed = set()
-        for queue in {queue for node in changed for queue in self._spanning[node] if queue.waiting}:
-            (changed if queue.has_choice else partners).update(queue.nodes)
-        return changed, partners - changed
+        changed = self.changed | self.held
+        self.changed, self.held = set(), set()
+        queues = {queue for node in changed for queue in self._spanning[node] if queue.waiting}
+        return changed, {node for queue in queues for node in queue.nodes} - changed
 
     def touching(self, nodes: Iterable[str]) -> list[tuple[TrialQueue, list[Option]]]:
         """Each queue that has pending trials, with its targets that touch these nodes."""
@@ -111,7 +115,7 @@ class TrialQueues:
         queue.nodes = frozenset(allocation.node for target in targets for allocation in target)
         queue.has_choice = len(queue.nodes) > pool.nodes_per_target
         self.changed |= queue.nodes
-        for node in queue.nodes if len(queue.nodes) > 1 else ():
+        for node in queue.nodes if len(queue.nodes) > 1 and not queue.has_choice else ():
             self._spanning[node].append(queue)
         for target in targets:
             option = Option(

@@ -50,15 +50,26 @@ class ResourceTracker:
             cpus = self._mask(node.name, [cpu for core in node.cores for cpu in core])
             self._whole[node.name], self._devices[node.name] = gpus | cpus, gpus or cpus
             self._nodes_of[node.machine].append(node.name)
+        # The nodes that have a device free. In a busy cluster they are few.
+        self.with_room = set(self._machines)
+
+    def take(self, claim: Claim) -> None:
+        self.busy.add(claim)
+        self.with_room -= {n for n in self.nodes_under(claim) if not self.has_room(n, self.busy)}
+
+    def give_back(self, claim: Claim) -> None:
+        self.busy.remove(claim)
+        self.with_room |= {n for n in self.nodes_under(claim) if self.has_room(n, self.busy)}
 
     def nodes_under(self, claim: Claim) -> list[str]:
         """With others on the same machines, which share their cores."""
         return [name for machine, _ in claim for name in self._nodes_of[machine]]
 
-    def with_room(self, names: Iterable[str]) -> list[str]:
-        """Those of the nodes that have a device free, in order. In a busy cluster they are few."""
-        free = (name for name in names if self._devices[name] & ~self.busy[self._machines[name]])
-        return sorted(free, key=self._positions.__getitem__)
+    def in_order(self, names: Iterable[str]) -> list[str]:
+        return sorted(names, key=self._positions.__getitem__)
+
+    def has_room(self, name: str, taken: Taken) -> bool:
+        return bool(self._devices[name] & ~taken[self._machines[name]])
 
     def claim_of(self, target: Target, is_exclusive: bool) -> Claim:
         masks = Taken()

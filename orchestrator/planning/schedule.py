@@ -8,7 +8,7 @@ import heapq
 import itertools
 import random
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -20,7 +20,7 @@ from orchestrator.planning.queues import Option, PendingTrial, TrialQueue, Trial
 from orchestrator.planning.resources import Claim, ResourceTracker, Taken
 from orchestrator.planning.retests import retests, spares_to_open
 from orchestrator.planning.searches import Searches
-from orchestrator.planning.spreading import cover_every_target, least_used, take_next
+from orchestrator.planning.spreading import cover_every_target, free_options, least_used, take_next
 from orchestrator.records.run import Ending, PlannedCase
 from orchestrator.records.trial import (
     ERRORS,
@@ -153,7 +153,8 @@ class Schedule:
     def _start_on(self, nodes: set[str], partners: set[str], elapsed: float) -> list[Assignment]:
         started, held = [], Taken(self._resources.busy)
         held.add(self._resources.claim_of_nodes(self.paused))
-        queues = self._queues.touching(self._resources.with_room(nodes | partners))
+        with_room = self._resources.in_order((nodes | partners) & self._resources.with_room)
+        queues = self._queues.touching(with_room)
         # Each queue's turn to start a trial, or else its later turn to hold devices for one.
         turns = [
             (head.priority, False, position)
@@ -161,14 +162,25 @@ class Schedule:
             if (head := self._head(queue, elapsed))
         ]
         heapq.heapify(turns)
-        while turns:
+        choices: dict[int, Iterator[list[Option]]] = {}
+        # Once every device of the changed nodes is taken or held, nothing more can start.
+        unfilled = [node for node in with_room if node in nodes]
+        while turns and unfilled:
+            if not self._resources.has_room(unfilled[-1], held):
+                unfilled.pop()
+                continue
             priority, is_overdue, position = heapq.heappop(turns)
             queue, options = queues[position]
             if is_overdue:
                 # Keep the target that is closest to free, or small trials would starve a wide one.
-                held.add(min((option.claim for option in options), key=held.clashes))
+                claim = min((option.claim for option in options), key=held.clashes)
+                held.add(claim)
+                if queue.has_choice:
+                    self._queues.held.update(self._resources.nodes_under(claim))
                 continue
-            free = [option for option in options if not held.clashes(option.claim)]
+            if position not in choices:
+                choices[position] = free_options(options, held, self._used, self._random)
+            free = next(choices[position])
             if not free or queue.nodes.isdisjoint(nodes):
                 heapq.heappush(turns, (priority + PATIENCE, True, position))
                 continue
@@ -182,7 +194,7 @@ class Schedule:
 
     def finish(self, assignment: Assignment, trial: Trial) -> None:
         pending, claim = self._running.pop(assignment)
-        self._resources.busy.remove(claim)
+        self._resources.give_back(claim)
         self._queues.changed.update(self._resources.nodes_under(claim))
         self.attempts += 1
         if trial.status == "ok":
@@ -304,13 +316,13 @@ class Schedule:
                     return queue.waiting[0]
                 self.out_of_budget = state.closed = True
             heapq.heappop(queue.waiting)
-            self._queues.changed |= queue.nodes  # it may have held them
+            self._queues.change(queue)  # it may have held devices
         return None
 
     def _assign(self, pending: PendingTrial, option: Option) -> Assignment:
         state, is_timing = pending.state, pending.purpose == "timing"
         target, claim, used = option
-        self._resources.busy.add(claim)
+        self._resources.take(claim)
         state.uses[used] += 1
         self._used.add(used)
         if is_timing and pending.attempt == 1:

@@ -1,15 +1,19 @@
 """Spreads each case's trials over its targets, so that a result speaks for all of them."""
 
 import heapq
+import itertools
 import math
 import random
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 from orchestrator.planning.case_state import CaseState
 from orchestrator.planning.queues import Option, PendingTrial, TrialQueue
+from orchestrator.planning.resources import Taken
 
 LOOK_AHEAD = 8
+# The most free targets that a trial chooses from, or filling a cluster would take quadratic time.
+MAX_CHOICES = 64
 
 
 def cover_every_target(states: Iterable[CaseState]) -> None:
@@ -21,6 +25,22 @@ def cover_every_target(states: Iterable[CaseState]) -> None:
         targets = len(pool.targets())
         for state in members:
             state.insist_on(math.ceil(targets / len(members)))
+
+
+def free_options(
+    options: list[Option], held: Taken, used: set[str], draw: random.Random
+) -> Iterator[list[Option]]:
+    """Yields those that are free each time, while `held` only grows.
+
+    Of very many it gives a random few, beginning with those that the run has not `used`.
+    """
+    if len(options) > MAX_CHOICES:
+        options = sorted(options, key=lambda option: (option.name in used, draw.random()))
+    unseen, free = iter(options), list[Option]()
+    while True:
+        left = (one for one in itertools.chain(free, unseen) if not held.clashes(one.claim))
+        free = list(itertools.islice(left, MAX_CHOICES))
+        yield free
 
 
 def least_used(state: CaseState, free: list[Option], used: set[str], draw: random.Random) -> Option:

@@ -1,8 +1,9 @@
 import itertools
 
 import pytest
-from support.simulated import Simulation, node, plan, trial
+from support.simulated import Simulation, mixed_sweep, node, plan, trial
 
+from orchestrator.planning.resources import Taken
 from orchestrator.planning.schedule import Schedule
 
 MODELS = "[vgg11, vgg13, vgg16, vgg19, alexnet]"
@@ -38,14 +39,40 @@ def test_they_spread_in_a_long_sweep_too_where_one_card_comes_free_at_a_time():
     assert sum(one.targets for one in results) >= 4.7 * len(results)
 
 
-def test_a_wide_case_is_not_starved_by_narrow_ones():
+def test_cards_of_a_large_cluster_are_each_used_though_all_come_free_at_once():
+    text = """
+    benchmarks: [{model: vgg11, batch_size: [1, 2]}]
+    measure: {repeats: 200}
+    """
+    nodes = [node(f"n{number}", 8) for number in range(50)]
+    trials = Simulation(text, nodes).trials
+    assert len({one.target for one in trials}) == len(trials) == 400
+
+
+@pytest.mark.parametrize("count", [1, 4])
+def test_a_wide_case_is_not_starved_by_narrow_ones(count):
     text = f"""
-    benchmarks: [{{model: {MODELS}, dtype: [float32, tf32]}}, {{model: vgg11, device_count: 8}}]
+    benchmarks:
+      - {{model: {MODELS}, dtype: [float32, tf32], env: {{VARIANT: {list(range(count))}}}}}
+      - {{model: vgg11, device_count: 8}}
     measure: {{repeats: 20}}
     """
-    simulation = Simulation(text, [node(gpus=8)], lambda one: ("ok", 100, 10 + one.number % 7))
+    nodes = [node(f"n{number}", 8) for number in range(count)]
+    simulation = Simulation(text, nodes, lambda one: ("ok", 100, 10 + one.number % 7))
     rounds = [one.number for _, _, one in simulation.spans]
     assert all(later >= earlier - 2 for earlier, later in itertools.pairwise(rounds))
+
+
+def test_a_trial_looks_at_no_more_targets_in_a_larger_cluster(monkeypatch):
+    looks, clashes = [], Taken.clashes
+    monkeypatch.setattr(Taken, "clashes", lambda *given: looks.append(1) or clashes(*given))
+
+    def looks_for_a_trial(gpus):
+        looks.clear()
+        trials = mixed_sweep(gpus).trials
+        return len(looks) / len(trials)
+
+    assert looks_for_a_trial(2048) < 1.5 * looks_for_a_trial(512)
 
 
 def test_a_models_error_is_not_repeated():

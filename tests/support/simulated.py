@@ -2,6 +2,7 @@
 
 import heapq
 import itertools
+import json
 import random
 from collections import defaultdict
 from datetime import datetime, timedelta, timezone
@@ -197,6 +198,15 @@ def steady(speed, noise=0.001, seed=0):
         return ("ok", mean * draw.gauss(1, noise), 10) if mean else ("out_of_memory", 0, 1)
 
     return behave
+
+
+def mixed_sweep(gpus):
+    """Trials on 1 to 8 GPUs of one kind. There are about as many for each GPU at any size."""
+    entry = {"model": ["vgg11", "alexnet"], "batch_size": list(range(1, 11))}
+    entry |= {"mode": "training", "device_count": [1, 2, 4, 8]}
+    text = json.dumps({"benchmarks": [entry], "measure": {"repeats": gpus // 32}})
+    nodes, draw = [node(f"n{number}", 8) for number in range(gpus // 8)], random.Random(0)
+    return Simulation(text, nodes, lambda _: ("ok", draw.gauss(100, 1), draw.uniform(5, 60)))
 
 
 def with_power(simulation, watts):
