@@ -63,7 +63,7 @@ class TrialQueues:
         self._gone: set[str] = set()
         # The nodes on which something may start that could not before.
         self.changed: set[str] = set()
-        # Those that queues with a choice hold. A change on any other node may move such a hold.
+        # Nodes held for a trial that could run elsewhere. A change on any node may move its hold.
         self.held: set[str] = set()
 
     def push(self, pending: PendingTrial, avoid: frozenset[str] = frozenset()) -> None:
@@ -92,7 +92,7 @@ class TrialQueues:
     def take_changed(self) -> tuple[set[str], set[str]]:
         """The nodes to look at, and those that share a trial with them and may hold them up.
 
-        A trial so costs the same in a busy cluster of any size.
+        They are few, so a trial costs the same in a busy cluster of any size.
         """
         changed = self.changed | self.held
         self.changed, self.held = set(), set()

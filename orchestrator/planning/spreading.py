@@ -30,7 +30,7 @@ def cover_every_target(states: Iterable[CaseState]) -> None:
 def free_options(
     options: list[Option], held: Taken, used: set[str], draw: random.Random
 ) -> Iterator[list[Option]]:
-    """Yields those that are free each time, while `held` only grows.
+    """Yields those that are still free, again and again. `held` must not shrink in between.
 
     Of very many it gives a random few, beginning with those that the run has not `used`.
     """
