@@ -1,10 +1,13 @@
 import itertools
+import random
 
 import pytest
 from support.simulated import Simulation, mixed_sweep, node, plan, trial
 
+from orchestrator.planning.queues import Option
 from orchestrator.planning.resources import Taken
 from orchestrator.planning.schedule import Schedule
+from orchestrator.planning.spreading import MAX_CHOICES, free_options
 
 MODELS = "[vgg11, vgg13, vgg16, vgg19, alexnet]"
 
@@ -39,7 +42,7 @@ def test_they_spread_in_a_long_sweep_too_where_one_card_comes_free_at_a_time():
     assert sum(one.targets for one in results) >= 4.7 * len(results)
 
 
-def test_cards_of_a_large_cluster_are_each_used_though_all_come_free_at_once():
+def test_cards_of_a_large_cluster_are_each_used():
     text = """
     benchmarks: [{model: vgg11, batch_size: [1, 2]}]
     measure: {repeats: 200}
@@ -47,6 +50,15 @@ def test_cards_of_a_large_cluster_are_each_used_though_all_come_free_at_once():
     nodes = [node(f"n{number}", 8) for number in range(50)]
     trials = Simulation(text, nodes).trials
     assert len({one.target for one in trials}) == len(trials) == 400
+
+
+def test_the_few_choices_among_many_free_cards_include_the_unused_ones():
+    options = [Option((), ((f"n{number}", 1),), f"n{number}") for number in range(400)]
+    unused = options[200:210]
+    used = {option.name for option in options if option not in unused}
+    choices = next(free_options(options, Taken(), used, random.Random(0)))
+    assert len(choices) == MAX_CHOICES
+    assert set(unused) < set(choices)
 
 
 @pytest.mark.parametrize("count", [1, 4])
